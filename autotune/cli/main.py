@@ -1,0 +1,26 @@
+"""The ``autotune`` command. Each command imports its heavy modules only when it runs."""
+
+import sys
+
+import typer
+
+from autotune.cli.output import print_json, say
+from autotune.errors import AutotuneError
+
+app = typer.Typer(
+    help="Tune GPU kernels, and see how hard and how portable their tuning spaces are.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="autotune")
+    except AutotuneError as error:
+        say(f"error: {error}")
+        if "--json" in sys.argv:
+            print_json({"error": error.cause, "remedy": error.remedy})
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Compilers and devices, each kind behind one interface."""

@@ -1,0 +1,1 @@
+"""How hard and how portable a tuning space is."""

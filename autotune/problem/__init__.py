@@ -1,0 +1,1 @@
+"""What can be tuned: parameters, restrictions, launches and arguments."""

@@ -1,0 +1,1 @@
+"""What was measured, and the reading and writing of its files."""

@@ -1,0 +1,116 @@
+"""The facts that a sweep adds to Kernel Tuner's format, as docs/cache.md lists them.
+
+These are stored by users: add fields with defaults, and never rename or remove one.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from autotune.problem.config import Value
+
+FORMAT_VERSION = 1
+
+FailureKind: TypeAlias = Literal[
+    "compile_error",
+    "compiler_crash",
+    "does_not_fit",
+    "launch_error",
+    "illegal_address",
+    "crash",
+    "timeout",
+    "wrong_answer",
+    "nan",
+    "out_of_bounds",
+    "input_modified",
+]
+
+
+class Failure(Struct, frozen=True):
+    """Why a configuration has no time. ``kind`` is a FailureKind, or Kernel Tuner's own word."""
+
+    kind: str
+    message: str = ""
+
+
+class KernelResources(Struct, frozen=True):
+    """What one launch of a configuration occupies. The CPU device knows no registers."""
+
+    name: str
+    shared_bytes: int
+    registers: int | None = None
+    local_bytes: int | None = None
+
+
+class Notes(Struct, frozen=True, omit_defaults=True):
+    """What an entry holds under its ``autotune`` key.
+
+    ``plan`` digests the source, launches and scratch sizes that were measured. An entry
+    without one was written by another tool.
+    """
+
+    plan: str = ""
+    dropped: bool = False
+    foreign: bool = False
+    resources: tuple[KernelResources, ...] = ()
+    failure: Failure | None = None
+
+
+class DeviceRecord(Struct, frozen=True):
+    """The card that measured. ``kind`` is ``cuda``, ``hip`` or ``cpu``."""
+
+    kind: str
+    name: str
+    vendor: str
+    architecture: str
+    uuid: str
+    driver: str
+    warp_size: int
+
+
+class CompilerRecord(Struct, frozen=True):
+    name: str
+    version: str
+    flags: tuple[str, ...]
+
+
+class TimingRecord(Struct, frozen=True):
+    mode: str
+    method: str
+
+
+class FileRecord(Struct, frozen=True):
+    """An input file, such as a grid, by its base name and its content."""
+
+    name: str
+    sha256: str
+
+
+class Final(Struct, frozen=True):
+    """A finalist's second measurement, taken in turns with the other finalists."""
+
+    key: str
+    time_ms: float
+    samples_ms: tuple[float, ...]
+
+
+class Provenance(Struct, frozen=True, kw_only=True):
+    """What the header holds under its ``autotune`` key."""
+
+    format: int
+    problem: str
+    precision: str
+    layout: str | None
+    size: dict[str, int]
+    files: dict[str, FileRecord]
+    timing: TimingRecord
+    device: DeviceRecord
+    compiler: CompilerRecord
+    fingerprint: str
+    source_hash: str
+    restrictions: tuple[str, ...]
+    space_size: int
+    default: dict[str, Value]
+    bytes_moved: int | None = None
+    copy_gb_per_s: float | None = None
+    finals: tuple[Final, ...] = ()

@@ -1,0 +1,202 @@
+"""Writing a sweep's cache file so that no interruption can damage it."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from autotune.errors import AutotuneError
+from autotune.problem.config import Config, Value, config_key
+from autotune.results.journal import append_to_journal, journal_path
+from autotune.results.kernel_tuner import failure_of, notes_of, provenance_of, read_document
+from autotune.results.records import Final, Notes, Provenance
+
+_KERNEL_TUNER_ERRORS = {
+    "compile_error": "CompilationFailedConfig",
+    "compiler_crash": "CompilationFailedConfig",
+    "does_not_fit": "InvalidConfig",
+}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One configuration's entry. The last three fields say what measuring it cost."""
+
+    config: Config
+    notes: Notes
+    time_ms: float | None = None
+    samples_ms: tuple[float, ...] = ()
+    compile_ms: float = 0.0
+    verify_ms: float = 0.0
+    benchmark_ms: float = 0.0
+
+
+def rounded(samples_ms: Sequence[float]) -> tuple[float, ...]:
+    """Six digits are more than any timer resolves, and keep files small."""
+    return tuple(float(f"{sample:.6g}") for sample in samples_ms)
+
+
+def final_of(key: str, samples_ms: Sequence[float]) -> Final:
+    return Final(key, rounded([median(samples_ms)])[0], rounded(samples_ms))
+
+
+class Store:
+    """The one writer of a cache file. Get one from :func:`locked_store`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._document = read_document(path) if path.exists() else {"cache": {}}
+        self.provenance = provenance_of(self._document, path)
+        try:
+            names = self._document.get("tune_params_keys", [])
+            self.measurements = {
+                key: _decode(entry, names) for key, entry in self._document["cache"].items()
+            }
+        except (KeyError, TypeError, AttributeError, msgspec.ValidationError) as error:
+            raise AutotuneError(
+                f"{path} has a damaged entry ({type(error).__name__}: {error}).",
+                "Mend the file or move it away; it has not been changed.",
+            ) from None
+
+    def begin(self, provenance: Provenance, parameters: Mapping[str, Sequence[Value]]) -> None:
+        """Write the header for a sweep, keeping every stored entry and the stored final."""
+        if self.provenance:
+            provenance = msgspec.structs.replace(
+                provenance,
+                finals=self.provenance.finals,
+                copy_gb_per_s=self.provenance.copy_gb_per_s,
+            )
+        self.provenance = provenance
+        stored = [measurement.config for measurement in self.measurements.values()]
+        self._document.update(
+            device_name=provenance.device.name,
+            kernel_name=provenance.problem,
+            problem_size=list(provenance.size.values())[:3] or [1],
+            tune_params_keys=list(parameters),
+            tune_params={
+                name: _widened(values, [config[name] for config in stored])
+                for name, values in parameters.items()
+            },
+            objective="time",
+        )
+        for entry in self._document["cache"].values():
+            entry.setdefault("autotune", {"foreign": True})
+        self.save()
+
+    def add(self, measurement: Measurement) -> None:
+        key = config_key(measurement.config.values())
+        entry = _encode(measurement)
+        with self._writing():
+            append_to_journal(self.path, key, entry)
+        self._document["cache"][key] = entry
+        self.measurements[key] = measurement
+
+    def conclude(self, finals: Sequence[Final], copy_gb_per_s: float | None) -> None:
+        assert self.provenance is not None
+        self.provenance = msgspec.structs.replace(
+            self.provenance, finals=tuple(finals), copy_gb_per_s=copy_gb_per_s
+        )
+
+    def save(self) -> None:
+        """Replace the JSON file atomically, and only then let go of the journal."""
+        self._document["autotune"] = msgspec.to_builtins(self.provenance)
+        draft = self.path.with_name(self.path.name + ".draft")
+        with self._writing():
+            try:
+                with draft.open("w", encoding="ascii") as file:
+                    file.writelines(_lines(self._document))
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(self.path)
+            finally:
+                draft.unlink(missing_ok=True)
+            journal_path(self.path).unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise AutotuneError(
+                f"Cannot write {self.path}: {error.strerror}.",
+                "Earlier results are safe. Make room, and the same command resumes.",
+            ) from None
+
+
+@contextmanager
+def locked_store(path: Path) -> Iterator[Store]:
+    """Open a cache file for writing. The lock dies with the process, however that ends."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise AutotuneError(
+            f"Another sweep is writing {path}.",
+            "Wait for it to end, or choose another folder with --cache.",
+        ) from None
+    except OSError as error:
+        raise AutotuneError(
+            f"Cannot write to {path.parent}: {error.strerror}.",
+            "Choose another folder with --cache or AUTOTUNE_CACHE.",
+        ) from None
+    try:
+        yield Store(path)
+    finally:
+        lock.release()
+
+
+def _widened(current: Sequence[Value], stored: Sequence[Value]) -> list[Value]:
+    """Today's values and those of stored entries. Numbers stay in order: neighbours matter."""
+    values = list(dict.fromkeys([*current, *stored]))
+    if len(values) > len(current):
+        with suppress(TypeError):
+            if list(current) == sorted(current):
+                values = sorted(values)
+    return values
+
+
+def _lines(document: dict[str, Any]) -> Iterator[str]:
+    """The layout that Kernel Tuner can reopen: ``cache`` last, an entry a line, no final break."""
+    yield "{\n"
+    for key, value in document.items():
+        if key != "cache":
+            yield f"{json.dumps(key)}: {json.dumps(value)},\n"
+    yield '"cache": {'
+    for row, (key, entry) in enumerate(document["cache"].items()):
+        yield f"{',' if row else ''}\n{json.dumps(key)}: {json.dumps(entry)}"
+    yield "}\n}"
+
+
+def _encode(measurement: Measurement) -> dict[str, Any]:
+    entry = dict(measurement.config)
+    if failure := measurement.notes.failure:
+        entry["__error__"] = _KERNEL_TUNER_ERRORS.get(failure.kind, "RuntimeFailedConfig")
+    else:
+        entry.update(time=measurement.time_ms, times=list(measurement.samples_ms))
+    entry.update(
+        compile_time=round(measurement.compile_ms, 2),
+        verification_time=round(measurement.verify_ms, 2),
+        benchmark_time=round(measurement.benchmark_ms, 2),
+        timestamp=datetime.now(UTC).isoformat(sep=" ", timespec="seconds"),
+        autotune=msgspec.to_builtins(measurement.notes),
+    )
+    return entry
+
+
+def _decode(entry: dict[str, Any], names: Sequence[str]) -> Measurement:
+    failure = failure_of(entry)
+    return Measurement(
+        config={name: entry[name] for name in names},
+        notes=msgspec.structs.replace(notes_of(entry), failure=failure),
+        time_ms=None if failure else entry["time"],
+        samples_ms=tuple(entry.get("times", ())),
+    )

@@ -1,0 +1,1 @@
+"""Running a search: compile ahead, verify, time, record."""
