@@ -1,29 +1,40 @@
 """Reading Kernel Tuner's cache format, which is also ours."""
 
-import gzip
-import json
-import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from autotune.errors import AutotuneError
+from autotune.problem.config import Value, config_key
 from autotune.results.journal import read_journal
+from autotune.results.json_file import read_json
 from autotune.results.records import FORMAT_VERSION, Failure, Notes, Provenance
-from autotune.results.table import Results
+
+ERROR_WORDS = ("InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig", "ErrorConfig")
+# The oldest caches store this number in place of a failed measurement.
+FAILED_VALUE = 1e20
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Any file of results as a Kernel Tuner document, with what was odd about it."""
+
+    document: dict[str, Any]
+    notes: tuple[str, ...] = ()
+    cut: bool = False
 
 
 def read_document(path: Path) -> dict[str, Any]:
-    """A cache file as parsed JSON, with the entries of its journal added."""
+    """A cache file as parsed JSON, with the entries of its journal added.
+
+    A file that is unclosed, or cut within an entry, gives its whole entries.
+    """
     pending, _ = read_journal(path)
-    try:
-        data = path.read_bytes()
-        document = json.loads(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data)
-    except (OSError, ValueError, EOFError) as error:
-        raise AutotuneError(f"Cannot read {path}: {error}") from None
-    if not isinstance(document, dict) or not isinstance(document.get("cache"), dict):
+    document = read_json(path).content
+    if not isinstance(document.get("cache"), dict):
         raise AutotuneError(f"{path} is not a cache file: it has no 'cache' object.")
     document["cache"].update(pending)
     return document
@@ -51,47 +62,69 @@ def notes_of(entry: dict[str, Any]) -> Notes:
     return msgspec.convert(entry.get("autotune", {"foreign": True}), Notes)
 
 
-def failure_of(entry: dict[str, Any]) -> Failure | None:
-    """Why an entry has no usable time; None where it has one."""
-    time = entry.get("time")
-    if "__error__" in entry or isinstance(time, str):
-        return notes_of(entry).failure or Failure(str(entry.get("__error__", time)))
-    if not isinstance(time, int | float) or not 0 < time < 1e20:
+def failure_of(entry: dict[str, Any], objective: str = "time") -> Failure | None:
+    """Why an entry has no usable value of the objective; None where it has one.
+
+    A failed time spoils every objective, since a throughput may have been computed from it.
+    """
+    time, value = entry.get("time"), entry.get(objective)
+    word = entry.get("__error__") or next((v for v in (time, value) if isinstance(v, str)), None)
+    if word is None and value is None:
+        word = next((v for v in entry.values() if v in ERROR_WORDS), None)
+    if word is not None:
+        return notes_of(entry).failure or Failure(str(word))
+    if time is not None and not (is_number(time) and 0 < time < FAILED_VALUE):
         return Failure("RuntimeFailedConfig", f"the stored time is {time}")
+    if value is None or not is_number(value) or not abs(value) < FAILED_VALUE:
+        return Failure("RuntimeFailedConfig", f"the stored {objective} is {value}")
     return None
 
 
-def to_results(document: dict[str, Any], path: Path) -> Results:
-    provenance = provenance_of(document, path)
-    parameters = {
-        name: tuple(document["tune_params"][name]) for name in document["tune_params_keys"]
-    }
-    places = {
-        name: {value: i for i, value in enumerate(values)} for name, values in parameters.items()
-    }
-    entries = list(document["cache"].values())
-    failures = {row: failure for row, entry in enumerate(entries) if (failure := failure_of(entry))}
-    finals = {final.key: final.time_ms for final in provenance.finals} if provenance else {}
-    indices = [[places[name][entry[name]] for name in parameters] for entry in entries]
-    return Results(
-        problem=document.get("kernel_name", ""),
-        device=document.get("device_name") or path.name.split(".")[0],
-        parameters=parameters,
-        indices=np.array(indices, np.int32).reshape(len(entries), len(parameters)),
-        time_ms=np.array(
-            [math.nan if row in failures else entry["time"] for row, entry in enumerate(entries)],
-            float,
-        ),
-        final_time_ms=np.array(
-            [
-                math.nan if row in failures else finals.get(key, math.nan)
-                for row, key in enumerate(document["cache"])
-            ],
-            float,
-        ),
-        samples_ms=tuple(np.array(entry.get("times", ()), float) for entry in entries),
-        dropped=np.array([notes_of(entry).dropped for entry in entries], bool),
-        failures=failures,
-        path=path,
-        provenance=provenance,
+def is_number(value: object) -> bool:
+    return type(value) is float or (type(value) is int and value.bit_length() < 1024)
+
+
+def as_value(stored: object) -> Value:
+    """A parameter's value. Kernel Tuner also allows tuples and None: those become text."""
+    plain = isinstance(stored, bool | int | str) or (
+        isinstance(stored, float) and abs(stored) < float("inf")
+    )
+    return stored if plain else str(stored)  # type: ignore[return-value]
+
+
+def in_order(values: Iterable[Value]) -> list[Value]:
+    """Distinct values: sorted if all are numbers, else as first seen. Order makes neighbours."""
+    distinct = list(dict.fromkeys(values))
+    try:
+        return sorted(distinct, key=float)
+    except (ValueError, OverflowError):
+        return distinct
+
+
+def failed_entry(word: str, kind: str) -> dict[str, Any]:
+    """The fields that tell Kernel Tuner ``word``, and keep another tool's finer ``kind``."""
+    notes = Notes(foreign=True, failure=Failure(kind))
+    return {"__error__": word, "autotune": msgspec.to_builtins(notes)}
+
+
+def assemble(
+    header: dict[str, Any], rows: list[tuple[dict[str, Any], dict[str, Any]]], path: Path
+) -> Cache:
+    """A document from another format's pairs of a configuration and its measurements."""
+    names = list(rows[0][0]) if rows else []
+    entries: dict[str, dict[str, Any]] = {}
+    for number, (config, measured) in enumerate(rows, 1):
+        if config.keys() != set(names):
+            raise AutotuneError(
+                f"{path}: result {number} has the parameters {', '.join(config)}, "
+                f"but the first has {', '.join(names)}.",
+                "Keep the results of one kernel in one file.",
+            )
+        values = {name: as_value(config[name]) for name in names}
+        entries.setdefault(config_key(values.values()), {**values, **measured, **values})
+    lists = {name: in_order(entry[name] for entry in entries.values()) for name in names}
+    repeats = len(rows) - len(entries)
+    return Cache(
+        {"tune_params_keys": names, "tune_params": lists, **header, "cache": entries},
+        (f"{repeats} results repeat a configuration; the first counts.",) if repeats else (),
     )

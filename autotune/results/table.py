@@ -1,14 +1,19 @@
 """Results: what was measured for one problem, size and device, in columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.problem.config import Value
+from autotune.results.objective import TIME, Objective
 from autotune.results.records import Failure, Provenance
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,6 +24,10 @@ class Results:
     ``time_ms`` is the first measurement, NaN where the configuration failed. ``final_time_ms``
     is the finalists' second measurement, NaN for all others. ``provenance`` is there for
     files that this tuner wrote. ``notes`` say what was odd about the file.
+
+    Where the ``objective`` is not the least time, ``score`` holds its values (NaN for a
+    failure) and ranks the rows. ``metrics`` are the entries' other numbers. ``label`` is the
+    device's name in tables and figures. ``cut`` says that the end of the file was missing.
     """
 
     problem: str
@@ -33,6 +42,13 @@ class Results:
     path: Path | None = None
     provenance: Provenance | None = None
     notes: tuple[str, ...] = ()
+    label: str = ""
+    vendor: str = ""
+    size: tuple[Value, ...] = ()
+    objective: Objective = TIME
+    score: NDArray[np.float64] | None = None
+    metrics: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    cut: bool = False
 
     def __len__(self) -> int:
         return len(self.time_ms)
@@ -40,7 +56,22 @@ class Results:
     @property
     def valid(self) -> NDArray[np.bool_]:
         """Which rows were measured without a failure."""
-        return np.isfinite(self.time_ms)
+        return np.isfinite(self.values)
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        """The objective's first measurement, in its own unit."""
+        return self.time_ms if self.score is None else self.score
+
+    @property
+    def fitness(self) -> NDArray[np.float64]:
+        """The first measurement such that less is better: a time, or one over a throughput."""
+        return self.values if self.objective.direction == "min" else 1 / self.values
+
+    @property
+    def emulated(self) -> bool:
+        """Whether the kernel ran on the CPU device, so that its times say nothing of a GPU."""
+        return self.provenance is not None and self.provenance.device.kind == "cpu"
 
     @property
     def settled_time_ms(self) -> NDArray[np.float64]:
@@ -59,6 +90,9 @@ class Results:
         late for the final. A default that lost to every other finalist has no such lead.
         """
         rows = np.flatnonzero(self.valid)
+        if self.score is not None:
+            sign = 1 if self.objective.direction == "min" else -1
+            return rows[np.argsort(sign * self.score[rows], kind="stable")]
         settled = self.settled_time_ms[rows]
         leading = np.isfinite(self.final_time_ms[rows])
         if leading.any():
@@ -69,3 +103,26 @@ class Results:
                 leading[last] = False
             leading |= late
         return rows[np.lexsort((settled, ~leading))]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each configuration: its parameters, then what was measured."""
+        import pandas as pd
+
+        columns: dict[str, object] = {
+            name: [values[place] for place in places]
+            for (name, values), places in zip(self.parameters.items(), self.indices.T, strict=True)
+        }
+        measured = [
+            ("time_ms", self.time_ms),
+            ("final_time_ms", self.final_time_ms),
+            ("samples", [len(samples) for samples in self.samples_ms]),
+            ("dropped", self.dropped),
+            ("failure", [self.failures.get(row, Failure("")).kind for row in range(len(self))]),
+            *self.metrics.items(),
+            ("device", [self.label if self.emulated else self.device] * len(self)),
+        ]
+        for name, column in measured:
+            while name in columns:
+                name += "_"
+            columns[name] = column
+        return pd.DataFrame(columns)

@@ -1,0 +1,153 @@
+"""T4, the results format that auto-tuners share, to and from Kernel Tuner's."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from autotune.errors import AutotuneError, unknown
+from autotune.results.kernel_tuner import Cache, assemble, failed_entry, is_number
+from autotune.results.table import Results
+
+_MS_PER_UNIT = {
+    **dict.fromkeys(("nanoseconds", "ns"), 1e-6),
+    **dict.fromkeys(("microseconds", "us", "µs"), 1e-3),
+    **dict.fromkeys(("milliseconds", "miliseconds", "ms"), 1.0),
+    **dict.fromkeys(("seconds", "s"), 1e3),
+}
+_COSTS = {
+    "compilation": "compile_time",
+    "benchmark": "benchmark_time",
+    "framework": "framework_time",
+    "search_algorithm": "strategy_time",
+    "validation": "verification_time",
+}
+_KERNEL_TUNER_WORDS = {"compile": "CompilationFailedConfig", "constraints": "InvalidConfig"}
+_INVALIDITIES = {
+    "compile": "compile CompilationFailedConfig CompilationFailed compile_error compiler_crash",
+    "constraints": "constraints InvalidConfig does_not_fit",
+    "correctness": "correctness ValidationFailed wrong_answer nan out_of_bounds input_modified",
+    "timeout": "timeout",
+}
+# T4 has no place for these. We keep them in its metadata, so that converting loses nothing.
+_HEADER_KEYS = (
+    "kernel_name",
+    "problem_size",
+    "tune_params",
+    "objective_higher_is_better",
+    "autotune",
+)
+
+
+class _Measurement(msgspec.Struct):
+    name: str
+    value: Any = None
+    unit: str | None = None
+
+
+class _Result(msgspec.Struct):
+    configuration: dict[str, Any]
+    invalidity: str = "correct"
+    correctness: float | bool = 1
+    times: dict[str, Any] = {}
+    measurements: list[_Measurement] = []
+    objectives: list[str] = []
+    timestamp: str | None = None
+    autotune: dict[str, Any] | None = None
+
+
+class _File(msgspec.Struct):
+    results: list[_Result]
+    metadata: dict[str, Any] = {}
+
+
+def ms_per(unit: object, path: Path) -> float:
+    if (factor := _MS_PER_UNIT.get(str(unit).strip().lower())) is None:
+        error = unknown("time unit", unit, _MS_PER_UNIT)
+        raise AutotuneError(f"{path}: {error.cause}", error.remedy)
+    return factor
+
+
+def from_t4(content: dict[str, Any], path: Path) -> Cache:
+    file = msgspec.convert(content, _File)
+    scale = ms_per(file.metadata.get("timeunit", "ms"), path)
+    header = {key: file.metadata[key] for key in _HEADER_KEYS if key in file.metadata}
+    header["device_name"] = file.metadata.get("device", "")
+    header["objective"] = next((r.objectives for r in file.results if r.objectives), "time")
+    spelt = file.metadata.get("autotuner") == "KTT"
+    rows = [
+        (_numbers_in(r.configuration) if spelt else r.configuration, _entry(r, scale, path))
+        for r in file.results
+    ]
+    cache = assemble(header, rows, path)
+    if "timeunit" in file.metadata:
+        return cache
+    return replace(cache, notes=(*cache.notes, "It names no time unit; milliseconds are assumed."))
+
+
+def _numbers_in(config: dict[str, Any]) -> dict[str, Any]:
+    """KTT writes every value as text."""
+
+    def parsed(text: Any) -> Any:
+        try:
+            return msgspec.json.decode(text, type=int | float)
+        except (msgspec.DecodeError, TypeError, UnicodeError):
+            return text
+
+    return {name: parsed(value) for name, value in config.items()}
+
+
+def _entry(result: _Result, scale: float, path: Path) -> dict[str, Any]:
+    def in_ms(value: Any, factor: float = scale) -> Any:
+        return value * factor if is_number(value) else value
+
+    entry: dict[str, Any] = {}
+    for measurement in result.measurements:
+        entry[measurement.name] = measurement.value
+        if measurement.name == "time":
+            factor = ms_per(measurement.unit, path) if measurement.unit else scale
+            entry["time"] = in_ms(measurement.value, factor)
+    if isinstance(runtimes := result.times.get("runtimes"), list) and runtimes:
+        entry["times"] = [in_ms(sample) for sample in runtimes]
+    entry |= {ours: in_ms(result.times[key]) for key, ours in _COSTS.items() if key in result.times}
+    if result.timestamp:
+        entry["timestamp"] = result.timestamp
+    if result.invalidity != "correct" or not result.correctness:
+        kind = "correctness" if result.invalidity == "correct" else result.invalidity
+        entry |= failed_entry(_KERNEL_TUNER_WORDS.get(kind, "RuntimeFailedConfig"), kind)
+    if result.autotune is not None:
+        entry["autotune"] = result.autotune
+    return entry
+
+
+def to_t4(document: dict[str, Any], results: Results) -> dict[str, Any]:
+    """The T4 form of a cache document and of the results that were read from it."""
+    invalidities = {kind: word for word, kinds in _INVALIDITIES.items() for kind in kinds.split()}
+    measured = {"time": results.time_ms, **results.metrics}
+    items = []
+    for row, entry in enumerate(document["cache"].values()):
+        failure = results.failures.get(row)
+        invalidity = invalidities.get(failure.kind, "runtime") if failure else "correct"
+        costs = {key: entry[ours] for key, ours in _COSTS.items() if is_number(entry.get(ours))}
+        items.append(
+            {
+                "configuration": results.config(row),
+                "times": {**costs, "runtimes": results.samples_ms[row].tolist()},
+                "invalidity": invalidity,
+                "correctness": int(invalidity != "correctness"),
+                "measurements": [
+                    {"name": name, "value": value, "unit": "ms" if name == "time" else ""}
+                    for name, column in measured.items()
+                    if name not in _COSTS.values() and abs(value := float(column[row])) < 1e308
+                ],
+                "objectives": [results.objective.name],
+                **{key: entry[key] for key in ("timestamp", "autotune") if key in entry},
+            }
+        )
+    metadata = {key: document[key] for key in _HEADER_KEYS if key in document}
+    return {
+        "schema_version": "1.0.0",
+        "metadata": {"timeunit": "milliseconds", "device": results.device, **metadata},
+        "results": items,
+    }
