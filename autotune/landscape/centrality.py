@@ -1,0 +1,98 @@
+"""PageRank on the flow graph, and the share of it that lies on good minima."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.landscape.graph import FlowGraph, Terrain
+
+DAMPING = 0.85
+# How far from the best a minimum may be and still count: 0%, 1%, ..., 15%.
+MARGINS = tuple(percent / 100 for percent in range(16))
+
+_TOLERANCE = 1e-9
+_PAPER_TOLERANCE = 1e-6
+
+Vector: TypeAlias = NDArray[np.float64]
+Ranker: TypeAlias = Callable[[FlowGraph], Vector]
+
+
+def ranker(terrain: Terrain, *, paper: bool = False) -> Ranker:
+    """A function from any graph on this terrain to its valid nodes' PageRank, up to a factor.
+
+    Teleports and sinks both spread rank evenly, so converged PageRank is proportional to the y
+    of y = 1 + DAMPING × (what flows in). The invalid nodes' part of that is solved here, once.
+    """
+    if paper:
+        return _as_the_paper
+    supply = 1 + DAMPING * _from_invalid_nodes(terrain)
+    return lambda graph: _flowed_downhill(graph, supply)
+
+
+def proportions(graph: FlowGraph, rank: Vector) -> Vector:
+    """For each of MARGINS, the rank of the minima within it over the rank of all minima."""
+    fitness, rank = graph.fitness[graph.is_minimum], rank[graph.is_minimum]
+    best = fitness.min()
+    return np.array([rank[fitness <= (1 + p) * best].sum() / rank.sum() for p in MARGINS])
+
+
+def _share_per_edge(degree: NDArray[np.float64] | NDArray[np.int32]) -> Vector:
+    share: Vector = np.divide(1.0, degree, out=np.zeros(len(degree)), where=degree > 0)
+    return share
+
+
+def _from_invalid_nodes(terrain: Terrain) -> Vector:
+    """What each valid node receives from its invalid neighbours.
+
+    With z = y / degree the invalid nodes obey (degree − DAMPING × neighbours) z = 1. Scaled by
+    the degree, that matrix has its eigenvalues within 1 ± DAMPING, and Chebyshev iteration
+    gains a digit in four steps where the power method needs fourteen. It also needs no inner
+    products, whose threads would stall on a busy machine.
+    """
+    share = _share_per_edge(terrain.invalid_degree)
+    if not share.any():
+        return np.zeros(len(terrain.valid_nodes))
+    rate = (1 - np.sqrt(1 - DAMPING**2)) / DAMPING
+    damped = DAMPING * share
+    previous, z, weight = np.zeros(terrain.nodes), share.copy(), 2.0
+    for _ in range(int(np.log(_TOLERANCE / 2) / np.log(rate)) + 1):
+        weight = 1 / (1 - DAMPING**2 * weight / 4)
+        following = terrain.matrix @ z
+        following *= damped
+        following += share
+        following -= previous
+        following *= weight
+        following += previous
+        previous, z = z, following
+    received: Vector = (terrain.matrix @ z)[terrain.valid_nodes]
+    return received
+
+
+def _flowed_downhill(graph: FlowGraph, supply: Vector) -> Vector:
+    """Pass the supply along the edges until what still moves cannot change a proportion."""
+    damped = DAMPING * _share_per_edge(graph.out_degree)
+    rank, moving = supply.copy(), supply
+    at_minima = np.flatnonzero(graph.is_minimum)
+    while moving.sum() * DAMPING / (1 - DAMPING) > _TOLERANCE * rank[at_minima].sum():
+        moving = graph.inflow @ (moving * damped)
+        rank += moving
+    return rank
+
+
+def _as_the_paper(graph: FlowGraph) -> Vector:
+    """Power iteration, stopped as networkx stops it: at an L1 change under nodes × 1e-6."""
+    terrain, nodes = graph.terrain, graph.nodes
+    valid = terrain.valid_nodes
+    invalid_share = _share_per_edge(terrain.invalid_degree)
+    valid_share = _share_per_edge(graph.out_degree)
+    is_sink = invalid_share == 0
+    is_sink[valid] = valid_share == 0
+    rank: Vector = np.full(nodes, 1 / nodes)
+    while True:
+        flow = terrain.matrix @ (rank * invalid_share)
+        flow[valid] += graph.inflow @ (rank[valid] * valid_share)
+        last, rank = rank, DAMPING * (flow + rank[is_sink].sum() / nodes) + (1 - DAMPING) / nodes
+        if np.abs(rank - last).sum() < nodes * _PAPER_TOLERANCE:
+            return rank[valid]

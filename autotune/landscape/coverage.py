@@ -1,0 +1,34 @@
+"""Whether a file holds a whole sweep. In a partial one, unmeasured nodes pass for invalid."""
+
+import math
+
+import numpy as np
+
+from autotune.landscape.graph import shape_of
+from autotune.results.table import Results
+
+
+def why_partial(results: Results) -> str | None:
+    """The evidence that a sweep is partial; None where it is, or looks, exhaustive.
+
+    Our files count their valid configurations. Other tools store no restrictions, so there the
+    evidence is the order of the entries: an exhaustive sweep runs through nested loops, and its
+    outermost parameter takes each of its values once.
+    """
+    rows, shape = len(results), shape_of(results)
+    if results.provenance:
+        size = results.provenance.space_size
+        return f"it holds {rows:,} of {size:,} configurations" if rows < size else None
+    if rows == math.prod(shape):
+        return None
+    if results.cut:
+        return "the file was never finished"
+    outer = []
+    for name, size, places in zip(results.parameters, shape, results.indices.T, strict=True):
+        seen, runs = len(np.unique(places)), 1 + np.count_nonzero(np.diff(places))
+        # Some slack, for a sweep that was resumed, widened or run on several workers.
+        if size > 1 and runs <= max(seen, min(3 * seen, rows // 10), rows // 100):
+            if seen < size and runs == seen:
+                return f"only {seen} of the {size} values of {name} occur"
+            outer.append(name)
+    return None if outer else "its entries are in the order of a search, not of a full sweep"

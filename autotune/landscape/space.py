@@ -1,0 +1,128 @@
+"""One device's tuning space. Each measure is worked out when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autotune.landscape import basins, centrality, coverage, samples, search, statistics
+from autotune.landscape.centrality import Vector
+from autotune.landscape.graph import FlowGraph, flow_graph, has_whole_product
+from autotune.landscape.neighbours import Neighbours
+from autotune.problem.config import Value
+from autotune.results.table import Results
+
+_LEADING_MINIMA = 16
+
+
+@dataclass(frozen=True)
+class Method:
+    """The choices that the measures depend on."""
+
+    neighbours: Neighbours = "adjacent"
+    paper: bool = False
+    resamples: int = 200
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """``label`` is unique within a group. All measures but ``best`` use the first timings."""
+
+    results: Results
+    label: str
+    method: Method
+
+    @property
+    def valid(self) -> int:
+        return int(np.count_nonzero(self.results.valid))
+
+    @property
+    def best(self) -> dict[str, Value]:
+        """The winner, as ``autotune top`` names it."""
+        return self.results.config(self.results.ranking()[0])
+
+    @cached_property
+    def efficiency(self) -> Vector:
+        """Performance over the best, for each valid configuration."""
+        return statistics.efficiency_of(self.results)[self.results.valid]
+
+    @property
+    def max_over_median(self) -> float:
+        """The tuning impact: the best performance over the median."""
+        return float(1 / np.median(self.efficiency))
+
+    @cached_property
+    def gain_over_default(self) -> float | None:
+        return statistics.gain_over_default(self.results)
+
+    @cached_property
+    def distribution(self) -> statistics.Distribution:
+        return statistics.distribution_of(self.results)
+
+    @cached_property
+    def effects(self) -> tuple[statistics.Effect, ...]:
+        return statistics.effects_of(self.results)
+
+    @cached_property
+    def partial(self) -> str | None:
+        """Why this sweep is taken to be partial, and so not comparable; None if it is whole."""
+        return coverage.why_partial(self.results)
+
+    @cached_property
+    def graph(self) -> FlowGraph:
+        return flow_graph(self.results, self.method.neighbours)
+
+    @cached_property
+    def _ranker(self) -> centrality.Ranker:
+        return centrality.ranker(self.graph.terrain, paper=self.method.paper)
+
+    @cached_property
+    def _rank(self) -> Vector:
+        return self._ranker(self.graph)
+
+    @cached_property
+    def centrality(self) -> Vector:
+        """The proportion of centrality within 0%, 1%, ..., 15% of the best."""
+        return centrality.proportions(self.graph, self._rank)
+
+    @cached_property
+    def centrality_interval(self) -> samples.Interval | None:
+        method = self.method
+        return samples.interval_of(self.graph, self._ranker, method.resamples, method.seed)
+
+    @cached_property
+    def minima(self) -> tuple[basins.Minimum, ...]:
+        """The fastest local minima and the most central ones."""
+        return basins.leading_minima(self.graph, self._rank, _LEADING_MINIMA)
+
+    @cached_property
+    def effort(self) -> search.Effort:
+        return search.effort_of(self.results, self.method.neighbours, self.method.seed)
+
+    @cached_property
+    def noise(self) -> samples.Noise | None:
+        return samples.noise_of(self.results)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader must know before trusting this space's numbers."""
+        notes = list(self.results.notes)
+        if self.results.emulated:
+            notes.append("The kernel was emulated on the CPU: its timings say nothing of a GPU.")
+        if self.partial:
+            verdict = "A" if self.results.provenance else "Probably a"
+            notes.append(
+                f"{verdict} partial sweep ({self.partial}). Its minima, centrality and search "
+                "effort are not comparable with a whole sweep's."
+            )
+        if not has_whole_product(self.results):
+            notes.append(
+                "Its Cartesian product is too large, so the graph has the measured nodes alone. "
+                "Its centrality is not comparable with that of a whole product."
+            )
+        return tuple(notes)
+
+    @property
+    def comparable(self) -> bool:
+        return self.partial is None and has_whole_product(self.results)

@@ -1,0 +1,87 @@
+"""The spread of performance over a space, and the parameters that cause it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.problem.config import Value
+from autotune.results.table import Results
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """The objective over the valid configurations, in its own unit."""
+
+    min: float
+    q1: float
+    median: float
+    q3: float
+    max: float
+    mean: float
+    std: float
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one parameter does on one device.
+
+    ``variance_share`` is the part of the variance of log fitness that it explains alone (ε², so
+    that many values over few rows explain nothing by chance). ``best_efficiency`` is, for each
+    value with a valid configuration, the best that tuning all other parameters reaches.
+    """
+
+    parameter: str
+    variance_share: float
+    values: tuple[Value, ...]
+    best_efficiency: tuple[float, ...]
+
+    @property
+    def worst_loss(self) -> float:
+        """The performance lost by fixing this parameter at its worst value."""
+        return 1 - min(self.best_efficiency)
+
+
+def efficiency_of(results: Results) -> NDArray[np.float64]:
+    """Each row's performance over the best; NaN where it failed."""
+    efficiency: NDArray[np.float64] = np.nanmin(results.fitness) / results.fitness
+    return efficiency
+
+
+def distribution_of(results: Results) -> Distribution:
+    values = results.values[results.valid]
+    least, q1, median, q3, most = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
+    return Distribution(least, q1, median, q3, most, float(values.mean()), float(values.std()))
+
+
+def gain_over_default(results: Results) -> float | None:
+    """The default's settled time over the winner's; None unless the default was measured."""
+    if results.provenance is None or results.score is not None:
+        return None
+    ranking, times = results.ranking(), results.settled_time_ms
+    default = results.provenance.default
+    row = next((row for row in ranking if results.config(row) == default), None)
+    return None if row is None else float(times[row] / times[ranking[0]])
+
+
+def effects_of(results: Results) -> tuple[Effect, ...]:
+    """An effect for each parameter that varies among the valid rows, the strongest first."""
+    valid = results.valid
+    efficiency = efficiency_of(results)[valid]
+    deviation = np.log(efficiency) - np.log(efficiency).mean()
+    total, rows = float((deviation**2).sum()), len(deviation)
+    effects = []
+    for (name, values), places in zip(
+        results.parameters.items(), results.indices[valid].T, strict=True
+    ):
+        seen, groups, counts = np.unique(places, return_inverse=True, return_counts=True)
+        if len(seen) < 2:
+            continue
+        share = 0.0
+        if total > 0 and rows > len(seen):
+            within = total - (np.bincount(groups, deviation) ** 2 / counts).sum()
+            share = float(np.clip(1 - within / (rows - len(seen)) / (total / (rows - 1)), 0, 1))
+        best = np.zeros(len(seen))
+        np.maximum.at(best, groups, efficiency)
+        effects.append(Effect(name, share, tuple(values[i] for i in seen), tuple(best.tolist())))
+    return tuple(sorted(effects, key=lambda effect: -effect.variance_share))
