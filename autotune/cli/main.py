@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from autotune.cli import analyze, convert, plot, report, top
 from autotune.cli.output import print_json, say
 from autotune.errors import AutotuneError
 
@@ -14,6 +15,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(top.top)
+app.command()(analyze.analyze)
+app.command()(plot.plot)
+app.command()(report.report)
+app.command()(convert.convert)
 
 
 def main() -> None:

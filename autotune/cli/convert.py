@@ -1,0 +1,95 @@
+"""``autotune convert``: a file of results in another format."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autotune.cli import reading
+from autotune.cli.output import JsonFlag, print_json
+from autotune.errors import AutotuneError
+
+if TYPE_CHECKING:
+    from autotune.results.table import Results
+
+
+class Format(StrEnum):
+    kernel_tuner = "kernel-tuner"
+    t4 = "t4"
+    csv = "csv"
+    graphml = "graphml"
+
+
+_ENDINGS = {
+    r"[._-]t4\.json": Format.t4,
+    r"\.json": Format.kernel_tuner,
+    r"\.csv": Format.csv,
+    r"\.graphml": Format.graphml,
+}
+
+
+def convert(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file of results.")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o", "--output", help="Ends in .json, .t4.json, .csv or .graphml, and perhaps .gz."
+        ),
+    ],
+    style: Annotated[
+        Format | None, typer.Option("--format", help="The format, where the name does not say.")
+    ] = None,
+    neighbours: reading.NeighboursOption = reading.Neighbours.adjacent,
+    objective: reading.ObjectiveOption = None,
+    direction: reading.DirectionOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write Kernel Tuner JSON, T4, CSV, or the flow graph as GraphML."""
+    from autotune.results import convert as writers
+    from autotune.results.columns import to_results
+    from autotune.results.load import read_cache
+
+    style = style or _format_of(output)
+    cache = read_cache(file)
+    if output.exists() and output.samefile(file):
+        raise AutotuneError(f"{output} is the file being read.", "Give -o another name.")
+    results = to_results(cache, file, objective, direction.value if direction else None)
+    for note in results.notes:
+        reading.note(f"{file}: {note}")
+    match style:
+        case Format.kernel_tuner:
+            text = writers.kernel_tuner_text(cache, results)
+        case Format.t4:
+            text = writers.t4_text(cache, results)
+        case Format.csv:
+            text = writers.results_csv(results)
+        case Format.graphml:
+            text = _graphml(results, neighbours)
+    writers.write_file(output, text.encode())
+    if as_json:
+        print_json({"file": str(output), "format": style.value, "configurations": len(results)})
+    else:
+        print(output)
+
+
+def _format_of(output: Path) -> Format:
+    for ending, style in _ENDINGS.items():
+        if re.search(ending + r"(\.gz)?$", output.name, re.IGNORECASE):
+            return style
+    raise AutotuneError(
+        f"Cannot tell a format from the name {output}.",
+        "End it in .json, .t4.json, .csv or .graphml, or give --format.",
+    )
+
+
+def _graphml(results: "Results", neighbours: reading.Neighbours) -> str:
+    import networkx as nx
+
+    from autotune.landscape.study import analyze
+
+    study = analyze(results, neighbours=neighbours.value)
+    if not study.spaces:
+        raise AutotuneError(study.skipped[0])
+    return "\n".join(nx.generate_graphml(study.spaces[0].graph.to_networkx())) + "\n"

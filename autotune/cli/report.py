@@ -1,0 +1,42 @@
+"""``autotune report``: conclusions, figures and tables on one HTML page."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autotune.cli import reading
+from autotune.cli.output import JsonFlag, print_json
+from autotune.errors import AutotuneError
+
+
+@reading.reads_study
+def report(
+    read: reading.Read,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for index.html.")
+    ],
+    as_json: JsonFlag = False,
+) -> None:
+    """Write conclusions, figures and tables to one HTML page."""
+    from autotune.report.conclusions import conclusions_of
+    from autotune.report.page import page_of
+    from autotune.results.convert import write_file
+
+    if output.exists() and not output.is_dir():
+        raise AutotuneError(f"{output} is not a folder.", "Give -o a folder for index.html.")
+    study = read()
+    page = output / "index.html"
+    if study.groups:
+        write_file(page, page_of(study).encode())
+    if as_json:
+        problems = [
+            {"problem": group.title, "conclusions": list(map(asdict, conclusions_of(group)))}
+            for group in study.groups
+        ]
+        print_json({"file": str(page) if problems else None, "problems": problems})
+    elif study.groups:
+        print(page)
+    if not study.groups:
+        raise typer.Exit(1)

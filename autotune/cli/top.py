@@ -1,0 +1,113 @@
+"""``autotune top``: the best configurations in files of results."""
+
+import math
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autotune.cli import reading
+from autotune.cli.output import JsonFlag, print_json, print_table
+
+if TYPE_CHECKING:
+    from autotune.results.table import Results
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
+
+
+def top(
+    files: reading.Files,
+    count: Annotated[int, typer.Option("-n", min=1, help="How many from each file.")] = 5,
+    style: Annotated[Format, typer.Option("--format", help="How to print them.")] = Format.table,
+    label: reading.Labels = None,
+    objective: reading.ObjectiveOption = None,
+    direction: reading.DirectionOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the best configurations of each file."""
+    from autotune.results.load import load_all, nothing_valid
+
+    loaded = load_all(
+        files,
+        labels=reading.pairs(label, "--label"),
+        objective=objective,
+        direction=direction.value if direction else None,
+    )
+    for text in loaded.skipped:
+        reading.note(text)
+    leaders = []
+    for results in loaded.results:
+        for text in results.notes:
+            reading.note(f"{results.path}: {text}")
+        if entries := _leaders(results, count):
+            leaders.append((results, entries))
+        else:
+            reading.note(nothing_valid(results))
+    if as_json:
+        print_json([entry for _, entries in leaders for entry in entries])
+    elif leaders:
+        _print(leaders, style)
+    if not leaders:
+        raise typer.Exit(1)
+
+
+def _leaders(results: "Results", count: int) -> list[dict[str, Any]]:
+    times = results.settled_time_ms
+    return [
+        {
+            "file": str(results.path),
+            "device": results.label,
+            "emulated": results.emulated,
+            "rank": rank,
+            "config": results.config(row),
+            "time_ms": None if math.isnan(times[row]) else float(times[row]),
+            "remeasured": not math.isnan(results.final_time_ms[row]),
+            "objective": results.objective.name,
+            "value": float(times[row] if results.score is None else results.score[row]),
+        }
+        for rank, row in enumerate(results.ranking()[:count], 1)
+    ]
+
+
+def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: Format) -> None:
+    from autotune.report import markup
+    from autotune.report.tables import Cell, table_of
+    from autotune.report.words import quantity
+    from autotune.results.convert import csv_text
+    from autotune.results.naming import printable
+
+    if style is Format.csv:
+        entries = [entry for _, some in leaders for entry in some]
+        keys = ["file", "device", "rank", "time_ms"]
+        keys += ["objective", "value"] * any(entry["objective"] != "time" for entry in entries)
+        names = list(dict.fromkeys(name for entry in entries for name in entry["config"]))
+        rows = ([*map(entry.get, keys), *map(entry["config"].get, names)] for entry in entries)
+        print(csv_text([*keys, *names], rows), end="")
+        return
+    for number, (results, entries) in enumerate(leaders):
+        table = table_of(
+            "",
+            ["device", "rank", results.objective.name, "measured", *results.parameters],
+            (
+                [
+                    entry["device"],
+                    entry["rank"],
+                    Cell(quantity(entry["value"], results), entry["value"]),
+                    "twice" if entry["remeasured"] else None,
+                    *entry["config"].values(),
+                ]
+                for entry in entries
+            ),
+        )
+        if number:
+            print()
+        if style is Format.table:
+            print(printable(results.path))
+            print_table(table.header, ([cell.text for cell in row] for row in table.rows))
+        else:
+            print((markup.markdown if style is Format.markdown else markup.latex)(table), end="")

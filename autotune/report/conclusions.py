@@ -1,0 +1,139 @@
+"""What an analysis found, in plain sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from autotune.landscape.portability import TARGET
+from autotune.landscape.search import MARGIN
+from autotune.landscape.space import Space
+from autotune.landscape.study import Group
+from autotune.report.tables import AT_MARGIN
+from autotune.report.words import amount, counted, factor, listed, percent
+from autotune.results.naming import printable
+
+# An interval on centrality whose ends are this far apart does not support a ranking of devices.
+_UNSURE_RATIO = 2
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    topic: str
+    text: str
+
+
+def conclusions_of(group: Group) -> list[Conclusion]:
+    found = [
+        ("Caution", _cautions(group.spaces)),
+        ("Gain", _gain(group.spaces)),
+        ("Difficulty", _difficulty([space for space in group.spaces if not space.partial])),
+        ("Portability", _portability(group)),
+        ("Parameters", _parameters(group.spaces)),
+        ("Noise", _noise(group.spaces)),
+    ]
+    return [Conclusion(topic, printable(" ".join(parts))) for topic, parts in found if parts]
+
+
+def _cautions(spaces: Sequence[Space]) -> list[str]:
+    parts = []
+    if spaces[0].results.emulated:
+        parts.append("The kernel was emulated on the CPU, so these timings say nothing of a GPU.")
+    if partial := [space.label for space in spaces if space.partial]:
+        sure = all(space.results.provenance for space in spaces if space.partial)
+        parts.append(
+            f"Only part of the space {'was' if sure else 'seems to have been'} measured on "
+            f"{listed(partial)}: a better configuration may exist, and the difficulty of tuning "
+            "there cannot be judged."
+        )
+    return parts
+
+
+def _gain(spaces: Sequence[Space]) -> list[str]:
+    least, *_, most = sorted([*spaces, spaces[0]], key=lambda space: space.max_over_median)
+    text = f"The best configuration performs {factor(most.max_over_median)} as well as the median"
+    if len(spaces) == 1:
+        parts = [f"{text} of {counted(most.valid, 'valid one')} on {most.label}."]
+    elif least is most or factor(least.max_over_median) == factor(most.max_over_median):
+        parts = [f"{text} on every device."]
+    else:
+        parts = [
+            f"{text} on {most.label}, down to {factor(least.max_over_median)} on {least.label}."
+        ]
+    if gains := [f"{factor(g)} on {s.label}" for s in spaces if (g := s.gain_over_default)]:
+        parts.append(f"Over the default configuration, tuning gains {listed(gains)}.")
+    return parts
+
+
+def _difficulty(spaces: Sequence[Space]) -> list[str]:
+    if not spaces:
+        return []
+    easiest, *_, hardest = sorted([*spaces, spaces[0]], key=lambda space: space.effort.local)
+
+    def cost(space: Space) -> str:
+        return f"on {space.label} (random search: {amount(space.effort.random)})"
+
+    text = (
+        f"To come within {MARGIN:.0%} of the best, local search needs about "
+        f"{amount(hardest.effort.local)} evaluations {cost(hardest)}"
+    )
+    if easiest is not hardest:
+        text += f", down to {amount(easiest.effort.local)} {cost(easiest)}"
+    unsure = [
+        space.label
+        for space in spaces
+        if (band := space.centrality_interval)
+        and band.high[AT_MARGIN] > _UNSURE_RATIO * band.low[AT_MARGIN]
+    ]
+    caveat = f"Timing noise moves the centrality more than twofold on {listed(unsure)}."
+    return [text + ".", caveat] if unsure else [text + "."]
+
+
+def _portability(group: Group) -> list[str]:
+    parts = []
+    if portability := group.portability:
+        names, devices = portability.columns, len(group.spaces)
+        carried = portability.matrix[:devices].copy()
+        np.fill_diagonal(carried, np.inf)
+        source, target = np.unravel_index(carried.argmin(), carried.shape)
+        everywhere = np.array(portability.choices[-1].efficiency)
+        parts += [
+            f"The worst move is from {names[source]} to {names[target]}, where its best "
+            f"configuration reaches {percent(carried.min())} of the best performance.",
+            f"The most portable configuration reaches at least {percent(everywhere.min())} "
+            "on every device.",
+        ]
+    elif len(group.spaces) > 1:
+        parts.append("No configuration is valid on all devices.")
+    if len(group.cover) > 1:
+        parts.append(f"It takes {len(group.cover)} configurations to give each {TARGET:.0%}.")
+    elif group.cover:
+        parts.append(f"One configuration is enough to give each {TARGET:.0%}.")
+    return parts
+
+
+def _parameters(spaces: Sequence[Space]) -> list[str]:
+    leaders: dict[str, list[str]] = {}
+    for space in spaces:
+        if space.effects and (share := space.effects[0].variance_share) >= 0.01:
+            place = f"{space.label} ({percent(share)})"
+            leaders.setdefault(space.effects[0].parameter, []).append(place)
+    clauses = [f"{name} on {listed(places)}" for name, places in leaders.items()]
+    return [f"The parameter that explains the most variance is {'; '.join(clauses)}."] * bool(
+        clauses
+    )
+
+
+def _noise(spaces: Sequence[Space]) -> list[str]:
+    by_vendor: dict[str, list[str]] = {}
+    for space in spaces:
+        if space.noise:
+            figure = f"{percent(space.noise.median, 2)} on {space.label}"
+            by_vendor.setdefault(space.results.vendor, []).append(figure)
+    clauses = [
+        listed(figures) + (f" ({vendor})" if vendor and len(by_vendor) > 1 else "")
+        for vendor, figures in by_vendor.items()
+    ]
+    return [f"From launch to launch, a typical time varies by {'; '.join(clauses)}."] * bool(
+        clauses
+    )

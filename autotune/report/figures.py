@@ -1,0 +1,125 @@
+"""The kinds of figure, and writing one to a file."""
+
+import io
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.figure import Figure, SubFigure
+
+from autotune.errors import AutotuneError, unknown
+from autotune.landscape.study import Group, Study
+from autotune.report import charts, flow
+from autotune.report.style import Looks, fitted, house_style, looks_of
+from autotune.results.convert import write_file
+
+MAX_PANELS = 24
+MAX_DEVICES = 32
+
+# No dates, so that the same results give the same bytes.
+_METADATA: dict[str, dict[str, None]] = {
+    "png": {"Software": None},
+    "svg": {"Date": None, "Creator": None},
+    "pdf": {"CreationDate": None},
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """``applies`` says whether a group has what the figure ``needs``."""
+
+    draw: Callable[[SubFigure, Group, Looks], None]
+    size: Callable[[Group], charts.Inches]
+    applies: Callable[[Group], bool] = lambda group: True
+    needs: str = ""
+
+
+def _varies(group: Group) -> bool:
+    return any(space.effects for space in group.spaces)
+
+
+KINDS = {
+    "violin": Kind(charts.violin, charts.rows_size),
+    "centrality": Kind(charts.centrality, charts.centrality_size),
+    "portability": Kind(
+        charts.portability,
+        charts.portability_size,
+        lambda group: group.portability is not None,
+        "two or more devices of one problem and size, with a valid configuration in common",
+    ),
+    "importance": Kind(
+        charts.importance, charts.importance_size, _varies, "two or more valid configurations"
+    ),
+    "effects": Kind(
+        charts.effects, charts.effects_size, _varies, "two or more valid configurations"
+    ),
+    "noise": Kind(
+        charts.noise,
+        charts.rows_size,
+        lambda group: any(space.noise for space in group.spaces),
+        "files that store four or more timings of a configuration",
+    ),
+    "flow": Kind(flow.flow, flow.flow_size),
+}
+
+
+def check_request(kind: str, path: Path) -> str:
+    """The image format that a file's name asks for."""
+    if kind not in KINDS:
+        raise unknown("kind of figure", kind, KINDS)
+    if (image_format := path.suffix.lower()[1:]) not in _METADATA:
+        raise AutotuneError(
+            f"Cannot tell an image format from the name {path}.", "End it in .png, .svg or .pdf."
+        )
+    return image_format
+
+
+def plot(kind: str, study: Study, path: str | os.PathLike[str]) -> list[str]:
+    """Draw a figure as PNG, SVG or PDF, with a panel for each problem; return their titles.
+
+    ``kind`` is violin, centrality, portability, importance, effects, noise or flow. A problem
+    that lacks what the figure needs, such as a second device, has no panel.
+    """
+    image_format = check_request(kind, Path(path))
+    groups = [group for group in study.groups if KINDS[kind].applies(group)]
+    if not groups:
+        needs = KINDS[kind].needs or "a valid configuration"
+        raise AutotuneError(f"The {kind} figure needs {needs}.")
+    if len(groups) > MAX_PANELS:
+        raise AutotuneError(
+            f"These files hold {len(groups)} problems and sizes; a figure takes {MAX_PANELS}.",
+            "Give fewer files, or use 'autotune report'.",
+        )
+    write_file(Path(path), image(kind, groups, looks_of(study), image_format))
+    return [group.title for group in groups]
+
+
+def image(kind: str, groups: Sequence[Group], looks: Looks, image_format: str) -> bytes:
+    out = io.BytesIO()
+    with house_style():
+        figure_of(kind, groups, looks).savefig(
+            out, format=image_format, dpi=200, metadata=_METADATA[image_format]
+        )
+    return out.getvalue()
+
+
+def figure_of(kind: str, groups: Sequence[Group], looks: Looks) -> Figure:
+    """Call and render this within :func:`house_style`."""
+    for group in groups:
+        if len(group.spaces) > MAX_DEVICES:
+            raise AutotuneError(
+                f"{group.title} has {len(group.spaces)} files; a figure takes {MAX_DEVICES}.",
+                "Give fewer files.",
+            )
+    sizes = [KINDS[kind].size(group) for group in groups]
+    width = max(width for width, _ in sizes)
+    titles = [fitted(group.title, int(10 * width)) for group in groups]
+    heights = [size[1] + 0.2 * len(t.splitlines()) for size, t in zip(sizes, titles, strict=True)]
+    figure = Figure((width, sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(len(groups), 1, height_ratios=heights)
+    for row, (group, title) in enumerate(zip(groups, titles, strict=True)):
+        panel = figure.add_subfigure(grid[row])
+        panel.suptitle(title)
+        KINDS[kind].draw(panel, group, looks)
+    return figure

@@ -1,0 +1,91 @@
+"""The report: one HTML page that needs no other file and no network."""
+
+import base64
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+
+from autotune.landscape.grouping import file_name
+from autotune.landscape.study import Group, Study
+from autotune.report import tables
+from autotune.report.conclusions import conclusions_of
+from autotune.report.figures import KINDS, image
+from autotune.report.markup import numeric_columns
+from autotune.report.style import Looks, looks_of
+from autotune.report.tables import Table, table_of
+from autotune.results.naming import printable
+
+_ASSETS = files("autotune.report") / "assets"
+
+
+@dataclass(frozen=True)
+class _Picture:
+    kind: str
+    base64: str
+    width_px: int
+
+
+@dataclass(frozen=True)
+class _Section:
+    """``key`` selects the heading and the account of how to read it in the template."""
+
+    key: str
+    pictures: list[_Picture]
+    tables: list[Table]
+
+
+_PLAN: dict[str, tuple[list[str], list[Callable[[Group], Table | None]]]] = {
+    "gain": (["violin"], [tables.impact, tables.winners]),
+    "difficulty": (["centrality"], [tables.difficulty]),
+    "flow": (["flow"], [tables.minima]),
+    "portability": (["portability"], [tables.most_portable, tables.cover]),
+    "parameters": (["importance", "effects"], [tables.parameters]),
+    "noise": (["noise"], [tables.noise]),
+}
+
+
+def page_of(study: Study) -> str:
+    looks = looks_of(study)
+    script = (_ASSETS / "sort.js").read_text("utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"printable": printable, "numeric_columns": numeric_columns}
+    return environment.from_string((_ASSETS / "page.html").read_text("utf-8")).render(
+        study=study,
+        parts=[
+            (group, conclusions_of(group), _sections(group, looks), _sources(group))
+            for group in study.groups
+        ],
+        style=(_ASSETS / "page.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _sections(group: Group, looks: Looks) -> list[_Section]:
+    sections = [
+        _Section(
+            key,
+            [_picture(kind, group, looks) for kind in kinds if KINDS[kind].applies(group)],
+            [table for make in makers if (table := make(group))],
+        )
+        for key, (kinds, makers) in _PLAN.items()
+    ]
+    return [section for section in sections if section.pictures or section.tables]
+
+
+def _picture(kind: str, group: Group, looks: Looks) -> _Picture:
+    encoded = base64.b64encode(image(kind, [group], looks, "svg")).decode()
+    return _Picture(kind, encoded, round(110 * KINDS[kind].size(group)[0]))
+
+
+def _sources(group: Group) -> Table:
+    rows = (
+        [space.label, space.results.device, space.results.vendor or None, file_name(space.results)]
+        for space in group.spaces
+    )
+    return table_of("Where these results come from", ["label", "device", "vendor", "file"], rows)

@@ -1,0 +1,95 @@
+"""The look that all figures share."""
+
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import matplotlib as mpl
+import seaborn as sns
+
+from autotune.landscape.space import Space
+from autotune.landscape.study import Study
+from autotune.results.naming import EMULATION, printable
+
+INK = "#222222"
+FAINT = "#8a8a8a"
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart; their yellow is darkened
+# for white paper. Markers differ too, so that no reader depends on colour alone.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#b5a900")
+_MARKERS = "osD^vPX<>"
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    marker: str
+
+
+Looks: TypeAlias = Mapping[str, Look]
+
+
+def looks_of(study: Study) -> Looks:
+    """A look for each device label, whatever the order of the files."""
+    spaces = sorted(study.spaces, key=lambda s: (s.results.emulated, s.results.vendor, s.label))
+    return {
+        label: Look(_COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)])
+        for place, label in enumerate(dict.fromkeys(space.label for space in spaces))
+    }
+
+
+def fitted(text: object, width: int, lines: int = 3) -> str:
+    """Text wrapped to a width. What is too long loses its middle: names differ at the end."""
+    plain, room = printable(text), width * lines
+    while len(wrapped := textwrap.wrap(plain, width)) > lines:
+        room -= 2
+        whole = printable(text)
+        plain = f"{whole[: room // 2]}…{whole[len(whole) - room // 2 :]}"
+    return "\n".join(wrapped)
+
+
+def caption(space: Space, width: int = 24) -> str:
+    """A device's label, and whether its sweep can be compared with others."""
+    name = fitted(space.label, width, lines=2)
+    if space.results.emulated and EMULATION not in name.replace("\n", " "):
+        name += f"\n({EMULATION})"
+    return f"{name} (partial)" if space.partial else name
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Applies to these figures alone, and leaves a user's own settings as they were."""
+    settings = {
+        **sns.axes_style("whitegrid"),
+        "font.family": "DejaVu Sans",
+        "font.size": 9,
+        "axes.titlesize": 9,
+        "axes.labelsize": 9,
+        "xtick.labelsize": 8.5,
+        "ytick.labelsize": 8.5,
+        "legend.fontsize": 8.5,
+        "legend.frameon": False,
+        "figure.titlesize": 10,
+        "figure.titleweight": "bold",
+        "figure.labelsize": 9,
+        "grid.color": "#e6e6e6",
+        "grid.linewidth": 0.7,
+        "axes.linewidth": 0.7,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        # Names from files are text, whatever dollar signs they hold.
+        "text.parse_math": False,
+        "text.usetex": False,
+        # Publishers refuse Type 3 fonts.
+        "pdf.fonttype": 42,
+        "svg.fonttype": "path",
+        "svg.hashsalt": "autotune",
+    }
+    with mpl.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        # seaborn 0.13 passes arguments that newer matplotlib has renamed.
+        warnings.filterwarnings("ignore", category=mpl.MatplotlibDeprecationWarning)
+        yield

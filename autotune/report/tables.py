@@ -1,0 +1,220 @@
+"""The tables of an analysis, which the terminal and the HTML page both show."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from autotune.landscape.centrality import MARGINS
+from autotune.landscape.portability import TARGET, Choice
+from autotune.landscape.search import MARGIN
+from autotune.landscape.space import Space
+from autotune.landscape.study import Group
+from autotune.problem.config import Config
+from autotune.report.words import amount, factor, percent, quantity
+from autotune.results.naming import printable
+
+AT_MARGIN = MARGINS.index(MARGIN)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """``number`` sorts the cell and aligns it right; text has none."""
+
+    text: str
+    number: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[Cell, ...], ...]
+
+
+_NONE = Cell("–")
+
+
+def table_of(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """Plain values become cells, and columns with nothing in them go."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    kept = [i for i in range(len(header)) if not cells or any(r[i] is not _NONE for r in cells)]
+    return Table(
+        printable(title),
+        tuple(printable(header[i]) for i in kept),
+        tuple(tuple(row[i] for i in kept) for row in cells),
+    )
+
+
+def _cell(value: object) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    if value is None:
+        return _NONE
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300:
+        return Cell(str(value), value)
+    return Cell(printable(value))
+
+
+def _count(number: int) -> Cell:
+    return Cell(f"{number:,}", number)
+
+
+def _share(share: float | None, decimals: int = 1) -> Cell:
+    return _NONE if share is None or math.isnan(share) else Cell(percent(share, decimals), share)
+
+
+def _factor(ratio: float | None) -> Cell:
+    return _NONE if ratio is None else Cell(factor(ratio), ratio)
+
+
+def _name(space: Space) -> str:
+    return f"{space.label} (partial)" if space.partial else space.label
+
+
+def _varying(group: Group, config: Config) -> list[str]:
+    return [
+        name
+        for name in config
+        if any(len(space.results.parameters.get(name, ())) > 1 for space in group.spaces)
+    ]
+
+
+def impact(group: Group) -> Table:
+    def row(space: Space) -> list[object]:
+        spread, results = space.distribution, space.results
+        least_first = results.objective.direction == "min"
+        values = [spread.min, spread.median, spread.max][:: 1 if least_first else -1]
+        return [
+            _name(space),
+            _count(space.valid),
+            _count(len(results) - space.valid),
+            *(Cell(quantity(value, results), value) for value in values),
+            _factor(space.max_over_median),
+            _factor(space.gain_over_default),
+        ]
+
+    header = ["device", "valid", "failed", "best", "median", "worst", "best / median"]
+    return table_of("What tuning gains", [*header, "over the default"], map(row, group.spaces))
+
+
+def winners(group: Group) -> Table:
+    bests = [space.best for space in group.spaces]
+    names = list(dict.fromkeys(name for best in bests for name in _varying(group, best)))
+    rows = ([_name(s), *map(best.get, names)] for s, best in zip(group.spaces, bests, strict=True))
+    return table_of("The best configuration on each device", ["device", *names], rows)
+
+
+def difficulty(group: Group) -> Table:
+    def row(space: Space) -> list[object]:
+        graph, effort, band = space.graph, space.effort, space.centrality_interval
+        centrality = float(space.centrality[AT_MARGIN])
+        return [
+            _name(space),
+            *map(_count, (graph.nodes, graph.edges, graph.local_minima)),
+            Cell(f"{centrality:.3f}", centrality),
+            band
+            and Cell(f"{band.low[AT_MARGIN]:.3f}–{band.high[AT_MARGIN]:.3f}", band.low[AT_MARGIN]),
+            Cell(amount(effort.random), effort.random),
+            Cell(f"{amount(effort.local)} ± {amount(effort.local_error)}", effort.local),
+        ]
+
+    method = group.spaces[0].method
+    rule = ", the paper's PageRank" if method.paper else ""
+    header = ["device", "nodes", "edges", "local minima", "centrality", "resampled"]
+    return table_of(
+        f"How hard it is to come within {MARGIN:.0%} ({method.neighbours} neighbours{rule})",
+        [*header, "evaluations: random", "evaluations: local"],
+        map(row, group.spaces),
+    )
+
+
+def minima(group: Group) -> Table:
+    names = list(dict.fromkeys(n for s in group.spaces for n in _varying(group, s.best)))
+    rows = (
+        [
+            _name(space),
+            minimum.place,
+            *map(_share, (minimum.efficiency, minimum.basin_share, minimum.rank_share)),
+            *map(space.results.config(minimum.row).get, names),
+        ]
+        for space in group.spaces
+        for minimum in space.minima
+    )
+    header = ["device", "number", "of the best", "basin", "centrality", *names]
+    return table_of("The fastest and the most central local minima", header, rows)
+
+
+def parameters(group: Group) -> Table | None:
+    effects = [{effect.parameter: effect for effect in space.effects} for space in group.spaces]
+    rows = [
+        [
+            name,
+            *(
+                Cell(f"{percent(e.variance_share)} / {percent(e.worst_loss)}", e.variance_share)
+                if (e := column.get(name))
+                else None
+                for column in effects
+            ),
+        ]
+        for name in dict.fromkeys(name for column in effects for name in column)
+    ]
+    title = "Parameters: variance explained alone / performance lost at the worst value"
+    return table_of(title, ["parameter", *map(_name, group.spaces)], rows) if rows else None
+
+
+def noise(group: Group) -> Table | None:
+    rows = [
+        [
+            _name(space),
+            space.results.vendor or None,
+            _count(len(noise.spread)),
+            *(_share(share, 2) for share in (noise.median, noise.p95, noise.remeasured)),
+        ]
+        for space in group.spaces
+        if (noise := space.noise)
+    ]
+    header = ["device", "vendor", "configurations", "median", "95th percentile", "remeasured"]
+    return table_of("Noise: standard deviation over mean", header, rows) if rows else None
+
+
+def portability(group: Group) -> Table | None:
+    if (matrix := group.portability) is None:
+        return None
+    return table_of(
+        "Portability: the share of each device's best performance",
+        ["best for", *map(_name, group.spaces)],
+        (
+            [name, *map(_share, choice.efficiency)]
+            for name, choice in zip(matrix.rows, matrix.choices, strict=True)
+        ),
+    )
+
+
+def most_portable(group: Group) -> Table | None:
+    if group.portability is None:
+        return None
+    return _choices("The most portable configurations", group, group.portability.most_portable)
+
+
+def cover(group: Group) -> Table | None:
+    title = f"The fewest configurations that give every device {TARGET:.0%}"
+    return _choices(title, group, group.cover, scored=False) if group.cover else None
+
+
+def _choices(title: str, group: Group, choices: Sequence[Choice], *, scored: bool = True) -> Table:
+    names = _varying(group, choices[0].config)
+    rows = (
+        [
+            _share(choice.score) if scored else None,
+            *map(_share, choice.efficiency),
+            *map(choice.config.get, names),
+        ]
+        for choice in choices
+    )
+    return table_of(title, ["score", *map(_name, group.spaces), *names], rows)
+
+
+def overview(group: Group) -> list[Table]:
+    """What ``autotune analyze`` prints."""
+    makers = (impact, winners, difficulty, parameters, noise, portability, most_portable, cover)
+    return [table for make in makers if (table := make(group))]

@@ -1,0 +1,39 @@
+"""Numbers as they read in a sentence, a table or a figure."""
+
+import math
+from collections.abc import Sequence
+
+from autotune.results.table import Results
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Never 100% for what falls short of it."""
+    text = f"{share:.{decimals}%}"
+    if share < 1 - 1e-12 and text.startswith("100"):
+        return f"{math.floor(share * 1000) / 10:.1f}%"
+    return text
+
+
+def factor(ratio: float) -> str:
+    return f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.1f}×"
+
+
+def amount(expected: float) -> str:
+    return f"{expected:.1f}" if expected < 10 else f"{expected:,.0f}"
+
+
+def quantity(value: float, results: Results) -> str:
+    """A value of the objective, with its unit where that is known."""
+    if results.objective.name != "time":
+        return f"{value:.5g}"
+    if value < 1:
+        return f"{value * 1000:.4g} µs"
+    return f"{value:.4g} ms" if value < 1e4 else f"{value:,.0f} ms"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
