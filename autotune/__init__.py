@@ -8,10 +8,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from autotune.errors import AutotuneError as AutotuneError
+    from autotune.problem.arguments import InPlace as InPlace
+    from autotune.problem.arguments import Input as Input
+    from autotune.problem.arguments import Output as Output
+    from autotune.problem.arguments import Scratch as Scratch
+    from autotune.problem.case import Case as Case
+    from autotune.problem.case import Dimension as Dimension
+    from autotune.problem.catalog import load_problem as load_problem
+    from autotune.problem.catalog import problems as problems
+    from autotune.problem.definition import Problem as Problem
+    from autotune.problem.launch import Launch as Launch
     from autotune.results.load import load as load
     from autotune.results.table import Results as Results
+    from autotune.sweep.outcome import Sweep as Sweep
+    from autotune.sweep.tune import tune as tune
+    from autotune.sweep.worker import list_devices as list_devices
 
 _HOMES = {
+    "Case": "autotune.problem.case",
+    "Dimension": "autotune.problem.case",
+    "InPlace": "autotune.problem.arguments",
+    "Input": "autotune.problem.arguments",
+    "Output": "autotune.problem.arguments",
+    "Scratch": "autotune.problem.arguments",
+    "Launch": "autotune.problem.launch",
+    "Problem": "autotune.problem.definition",
+    "load_problem": "autotune.problem.catalog",
+    "problems": "autotune.problem.catalog",
+    "tune": "autotune.sweep.tune",
+    "Sweep": "autotune.sweep.outcome",
+    "list_devices": "autotune.sweep.worker",
     "AutotuneError": "autotune.errors",
     "Results": "autotune.results.table",
     "load": "autotune.results.load",

@@ -5,7 +5,10 @@ import sys
 import typer
 
 from autotune.cli import analyze, convert, plot, report, top
+from autotune.cli.devices import devices
+from autotune.cli.list import list_problems
 from autotune.cli.output import print_json, say
+from autotune.cli.tune import tune
 from autotune.errors import AutotuneError
 
 app = typer.Typer(
@@ -15,6 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("list")(list_problems)
+app.command()(devices)
+app.command()(tune)
 app.command()(top.top)
 app.command()(analyze.analyze)
 app.command()(plot.plot)

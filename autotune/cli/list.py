@@ -1,0 +1,36 @@
+"""``autotune list``."""
+
+from autotune.cli.output import JsonFlag, print_json
+
+
+def list_problems(as_json: JsonFlag = False) -> None:
+    """Show the built-in problems."""
+    from autotune.problem.catalog import problems
+    from autotune.problem.config import describe
+    from autotune.problem.plan import Planner
+    from autotune.problem.space import build_space
+
+    documents = []
+    for problem in problems():
+        case = problem.case()
+        space = build_space(Planner(problem, case))
+        documents.append(
+            {
+                "name": problem.name,
+                "description": problem.description,
+                "size": case.size,
+                "precisions": list(problem.precisions),
+                "layouts": list(problem.layouts),
+                "parameters": space.parameters,
+                "default": space.default,
+            }
+        )
+        if not as_json:
+            print(f"{problem.name}: {problem.description}")
+            print(f"  size        {describe(case.size)}")
+            print(f"  precisions  {', '.join(problem.precisions)}")
+            if problem.layouts:
+                print(f"  layouts     {', '.join(problem.layouts)}")
+            print(f"  parameters  {', '.join(space.parameters)}")
+    if as_json:
+        print_json(documents)

@@ -1,0 +1,193 @@
+"""``autotune tune``."""
+
+from __future__ import annotations
+
+import re
+import signal
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from autotune.cli.output import JsonFlag, duration, print_json, say
+from autotune.errors import AutotuneError
+from autotune.problem.config import describe
+
+if TYPE_CHECKING:
+    from autotune.sweep.outcome import Sweep
+
+
+def tune(
+    problem: Annotated[str, Argument(metavar="PROBLEM", help="A built-in name, or a .py file.")],
+    device: Annotated[
+        str | None,
+        Option(help="auto, cuda[:N], cpu or cpu:64. Default: AUTOTUNE_DEVICE, else auto."),
+    ] = None,
+    size: Annotated[list[str] | None, Option(help="Such as columns=44528,levels=80.")] = None,
+    precision: Annotated[str | None, Option(help="float32 or float64.")] = None,
+    layout: Annotated[str | None, Option(help="The fastest index: column or level.")] = None,
+    file: Annotated[
+        list[str] | None, Option(metavar="NAME=PATH", help="An input file of the problem.")
+    ] = None,
+    timing: Annotated[str, Option(help="cold (L2 flushed) or warm (graph replay).")] = "cold",
+    strategy: Annotated[
+        str | None, Option(help="One of Kernel Tuner's. Default: brute_force, in random order.")
+    ] = None,
+    budget: Annotated[
+        int | None, Option(help="Different configurations to visit, stored ones included.")
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="For the search; start-up and the final come on top."),
+    ] = None,
+    seed: Annotated[int, Option(help="For the strategy.")] = 0,
+    cache: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: AUTOTUNE_CACHE, else your data folder.")
+    ] = None,
+    jobs: Annotated[int | None, Option(help="Compiling processes. Default: all cores.")] = None,
+    kernel_timeout: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help="When a run counts as endless. Default: 10, or 100 times the best.",
+        ),
+    ] = None,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Measure stored failures again.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find a problem's fastest configuration. The same command resumes an interrupted sweep."""
+    sizes = {
+        name: _whole(name, text) for name, text in _pairs("--size", _items(size or [])).items()
+    }
+    files = _pairs("--file", file or [])
+
+    from autotune.cli.progress import Display
+    from autotune.problem.catalog import load_problem
+    from autotune.sweep.tune import tune as run
+
+    signal.signal(signal.SIGTERM, _interrupt)
+    warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
+    try:
+        with redirect_stdout(sys.stderr):  # A problem file may print.
+            loaded = load_problem(problem)
+            with Display(loaded.name) as display:
+                sweep = run(
+                    loaded,
+                    device=device,
+                    size=sizes,
+                    precision=precision,
+                    layout=layout,
+                    files=files,
+                    timing=timing,
+                    strategy=strategy,
+                    budget=budget,
+                    time_limit=time_limit,
+                    seed=seed,
+                    cache=cache,
+                    jobs=jobs,
+                    kernel_timeout=kernel_timeout,
+                    retry_failed=retry_failed,
+                    progress=display,
+                )
+    except KeyboardInterrupt as interrupt:
+        say("Interrupted. What was measured is stored, and the same command resumes.")
+        if as_json:
+            print_json({"error": "interrupted"})
+        raise typer.Exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)) from None
+    print("\n".join(_summary(sweep)), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print_json(_document(sweep))
+    if sweep.best is None:
+        raise typer.Exit(1)
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def _items(texts: Iterable[str]) -> list[str]:
+    """Split at the commas between entries, and not at those in 44,528."""
+    return [item for text in texts for item in re.split(r",(?!\d{3}\b)", text) if item.strip()]
+
+
+def _pairs(option: str, items: Iterable[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for item in items:
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals and value):
+            example = "columns=44528,levels=80" if option == "--size" else "grid=grid.nc"
+            raise AutotuneError(f"{option} cannot read {item!r}.", f"Write it as {example}.")
+        if name in pairs:
+            raise AutotuneError(f"{option} gives {name} twice.")
+        pairs[name] = value
+    return pairs
+
+
+def _whole(name: str, text: str) -> int:
+    try:
+        return int(text.replace(",", "_"))
+    except ValueError:
+        raise AutotuneError(f"--size needs a whole number for {name}, not {text!r}.") from None
+
+
+def _summary(sweep: Sweep) -> Iterable[str]:
+    if sweep.device.emulated:
+        yield "CPU emulation: the answers are checked, but the times say nothing of a GPU."
+    yield f"device    {sweep.device.name}"
+    yield (
+        f"visited   {sweep.measured + sweep.reused} of {sweep.space_size} configurations in "
+        f"{sweep.search_s:.1f} s: {sweep.measured} measured, {sweep.reused} reused, "
+        f"{sweep.failed} failed"
+    )
+    for kind, count in Counter(failure.kind for failure in sweep.failures).most_common():
+        example = next(failure.message for failure in sweep.failures if failure.kind == kind)
+        yield f"failed    {count} × {kind}, such as: {example.partition(chr(10))[0]}"
+    if best := sweep.best:
+        yield f"winner    {describe(best.config)}"
+        yield f"time      {duration(best.time_ms)} (median; spread {best.spread:.1%})"
+        if sweep.default:
+            default = duration(sweep.default.time_ms)
+            yield f"gain      {sweep.gain:.2f}× over the default, which takes {default}"
+        else:
+            yield "gain      unknown: the default has no valid time"
+        if sweep.gb_per_s:
+            share = sweep.share_of_copy_rate
+            ceiling = (
+                f", {share:.1%} of the copy rate of {sweep.copy_gb_per_s:,.1f} GB/s"
+                if share
+                else ""
+            )
+            yield f"rate      {sweep.gb_per_s:,.{1 if sweep.gb_per_s > 10 else 3}f} GB/s{ceiling}"
+    else:
+        reason = "every configuration failed" if sweep.failed else "the time ran out"
+        yield f"winner    none: {reason}"
+    yield f"results   {sweep.cache}"
+
+
+def _document(sweep: Sweep) -> dict[str, object]:
+    counts = ("measured", "reused", "failed", "space_size", "compiled")
+    figures = ("gain", "gb_per_s", "copy_gb_per_s", "share_of_copy_rate")
+    return {
+        "cache": str(sweep.cache),
+        "device": sweep.device.name,
+        "emulated": sweep.device.emulated,
+        "precision": sweep.case.precision,
+        "layout": sweep.case.layout,
+        "size": sweep.case.size,
+        "best": sweep.best and asdict(sweep.best),
+        "default": sweep.default and asdict(sweep.default),
+        "failures": Counter(failure.kind for failure in sweep.failures),
+        **{
+            key: getattr(sweep, key)
+            for key in (*counts, *figures, "startup_s", "search_s", "final_s")
+        },
+    }

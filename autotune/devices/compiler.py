@@ -1,0 +1,56 @@
+"""What every compiler offers. None of them needs a GPU."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from autotune.errors import AutotuneError
+from autotune.problem.source import Unit
+
+
+@dataclass(frozen=True)
+class CompilerInfo:
+    name: str
+    version: str
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A cubin, code object or shared library, and the symbol of each kernel in it."""
+
+    image: bytes
+    symbols: Mapping[str, str]
+    log: str = ""
+
+
+class CompileError(Exception):
+    """The compiler refused the source. The message is its log."""
+
+
+class CompilerCrash(CompileError):
+    """The compiler broke down, which says nothing about the source."""
+
+
+class Compiler(Protocol):
+    info: CompilerInfo
+
+    def compile(self, unit: Unit) -> Binary: ...
+
+
+def compiler_for(target: str) -> Compiler:
+    """The compiler for ``sm_90``, ``gfx942``, ``cpu32``, ``cpu64`` and their like."""
+    if re.fullmatch(r"sm_\d+[af]?", target):
+        from autotune.devices.nvrtc import Nvrtc
+
+        return Nvrtc(target)
+    if re.fullmatch(r"gfx[0-9a-f]+(:\w+[+-])*", target):
+        from autotune.devices.hiprtc import Hiprtc
+
+        return Hiprtc(target)
+    if target in ("cpu32", "cpu64"):
+        from autotune.devices.gxx import Gxx
+
+        return Gxx(warp_size=int(target[3:]))
+    raise AutotuneError(f"Unknown target {target!r}.", "Examples: sm_90, gfx942, cpu32, cpu64.")

@@ -1,0 +1,90 @@
+"""From what --device says to an open device. This belongs in a worker: it starts the GPU driver."""
+
+import ctypes
+import re
+from pathlib import Path
+
+from autotune.devices.cpu import CpuDevice, describe_cpu
+from autotune.devices.device import Device, DeviceFault, DeviceInfo
+from autotune.devices.nvrtc import INSTALL_HINT
+from autotune.errors import AutotuneError
+
+_CUDA_NO_DEVICE = 100
+_USE_THE_CPU = "To check a kernel without a GPU, pass --device cpu."
+
+
+def open_device(spec: str) -> Device:
+    if not re.fullmatch(r"auto|(cuda|hip)(:\d{1,4})?|cpu(:32|:64)?", spec):
+        raise AutotuneError(
+            f"Unknown device {spec!r}.",
+            "Choose auto, cuda[:N], hip[:N], cpu, or cpu:64 for a warp of 64.",
+        )
+    kind, _, number = spec.partition(":")
+    if kind == "auto":
+        kind = "cuda" if _nvidia_gpus() else "hip" if _has_amd_gpu() else "cpu"
+    if kind == "cpu":
+        return CpuDevice(int(number or 32))
+    if kind == "hip":
+        raise AutotuneError(
+            "This release compiles for AMD GPUs, but cannot launch on them.", _USE_THE_CPU
+        )
+    return _open_cuda(int(number or 0))
+
+
+def describe_devices() -> tuple[list[DeviceInfo], list[str]]:
+    """The usable devices, and why any other GPU is not."""
+    usable, reasons = [], []
+    try:
+        specs = [f"cuda:{index}" for index in range(_nvidia_gpus())]
+    except AutotuneError as error:
+        specs, reasons = [], [str(error)]
+    for spec in specs + ["hip"] * _has_amd_gpu():
+        try:
+            usable.append(open_device(spec).info)
+        except AutotuneError as error:
+            reasons.append(str(error))
+    return [*usable, describe_cpu(32), describe_cpu(64)], list(dict.fromkeys(reasons))
+
+
+def _open_cuda(index: int) -> Device:
+    found = _nvidia_gpus()
+    if index >= found:
+        raise AutotuneError(
+            f"There is no cuda:{index}: this process sees {found or 'no'} NVIDIA GPU(s).",
+            f"Check nvidia-smi and CUDA_VISIBLE_DEVICES. {_USE_THE_CPU}",
+        )
+    try:
+        from autotune.devices.cuda import CudaDevice
+    except ImportError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise AutotuneError(
+            f"An NVIDIA GPU is present, but its Python packages do not load: {cause}", INSTALL_HINT
+        ) from None
+    try:
+        return CudaDevice(index)
+    except DeviceFault as fault:
+        raise AutotuneError(f"Cannot open cuda:{index}: {fault.message}", INSTALL_HINT) from None
+
+
+def _nvidia_gpus() -> int:
+    """Ask the driver itself, so that a GPU is found even where CuPy is missing."""
+    try:
+        library = ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        trouble = str(error)
+    else:
+        found = ctypes.c_int(0)
+        status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(found))
+        if status in (0, _CUDA_NO_DEVICE):
+            return found.value
+        trouble = f"cuInit gave error {status}"
+    if Path("/dev/nvidiactl").exists():
+        raise AutotuneError(
+            f"An NVIDIA GPU is present, but its driver does not work: {trouble}.",
+            f"Check nvidia-smi and LD_LIBRARY_PATH. {_USE_THE_CPU}",
+        )
+    return 0
+
+
+def _has_amd_gpu() -> bool:
+    return Path("/dev/kfd").exists()

@@ -1,0 +1,85 @@
+"""Cubins from NVRTC."""
+
+from typing import Any
+
+from autotune.devices.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
+from autotune.errors import AutotuneError
+from autotune.problem.source import Unit
+
+INSTALL_HINT = (
+    "Install the extra for the CUDA version that nvidia-smi shows, from a checkout: "
+    "pip install '.[cuda13]' or '.[cuda12]'."
+)
+
+
+class Nvrtc:
+    def __init__(self, target: str) -> None:
+        try:
+            from cuda.bindings import nvrtc
+
+            _, *version = nvrtc.nvrtcVersion()
+        except (ImportError, RuntimeError, OSError) as error:
+            raise AutotuneError(f"NVRTC is not available: {error}", INSTALL_HINT) from None
+        self._api = nvrtc
+        release = ".".join(map(str, version))
+        known = self._checked(nvrtc.nvrtcGetSupportedArchs())
+        if int(target[3:].rstrip("af")) not in known:
+            raise AutotuneError(
+                f"NVRTC {release} cannot compile for {target}.",
+                f"It knows {', '.join(f'sm_{n}' for n in known)}. Old cards need CUDA 12.",
+            )
+        self.info = CompilerInfo("nvrtc", release, (f"--gpu-architecture={target}", "--std=c++17"))
+        # NVRTC's own cache would open the GPU in every compiling process, and repeat ours.
+        self._private_flags = ["--no-cache"] if version >= [12, 9] else []
+
+    def compile(self, unit: Unit) -> Binary:
+        api = self._api
+        names = [name.encode() for name, _ in unit.headers]
+        texts = [text.encode() for _, text in unit.headers]
+        program = self._checked(
+            api.nvrtcCreateProgram(unit.text.encode(), b"kernel.cu", len(names), texts, names)
+        )
+        try:
+            for kernel in unit.kernels:
+                self._checked(api.nvrtcAddNameExpression(program, kernel.encode()))
+            flags = [flag.encode() for flag in self._flags(unit)]
+            (status,) = api.nvrtcCompileProgram(program, len(flags), flags)
+            log = self._fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)
+            message = log.rstrip(b"\0").decode(errors="replace")
+            if status != api.nvrtcResult.NVRTC_SUCCESS:
+                raise CompileError(message or status.name)
+            symbols = {
+                kernel: self._checked(api.nvrtcGetLoweredName(program, kernel.encode())).decode()
+                for kernel in unit.kernels
+            }
+            image = self._fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
+            return Binary(image, symbols, message)
+        finally:
+            api.nvrtcDestroyProgram(program)
+
+    def _flags(self, unit: Unit) -> list[str]:
+        own = self.info.flags
+        if any(flag.lstrip("-").startswith("std=") for flag in unit.flags):
+            own = own[:1]
+        return [*own, *self._private_flags, *unit.flags, *_toolkit_headers(unit)]
+
+    def _fetch(self, program: Any, size_of: Any, read: Any) -> bytes:
+        data = bytearray(self._checked(size_of(program)))
+        self._checked(read(program, data))
+        return bytes(data)
+
+    def _checked(self, answer: tuple[Any, ...]) -> Any:
+        if answer[0] != self._api.nvrtcResult.NVRTC_SUCCESS:
+            raise CompilerCrash(answer[0].name)
+        return answer[-1]
+
+
+def _toolkit_headers(unit: Unit) -> list[str]:
+    """The search path for cuda_fp16.h and its like, looked up only for source that may want it."""
+    texts = [unit.text, *(text for _, text in unit.headers)]
+    if not any(word in text for text in texts for word in ("cuda", "cooperative_groups", "mma.h")):
+        return []
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folders = map(find_nvidia_header_directory, ("cudart", "cccl"))
+    return [f"--include-path={folder}" for folder in folders if folder]

@@ -1,0 +1,56 @@
+"""A kernel's arguments, declared before any memory is taken for them.
+
+A ``dtype`` of None means the case's precision. Scalars are NumPy scalars, such as ``np.int32(n)``.
+"""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autotune.problem.config import Config
+
+Shape: TypeAlias = int | tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Input:
+    """An array that the kernel reads, and must leave as it is."""
+
+    shape: Shape
+    dtype: DTypeLike | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """An array that the kernel writes.
+
+    A value passes if ``|got - want| <= atol + rtol * |want|``. ``rtol`` defaults to 100 machine
+    epsilons (4 for float16), and ``atol`` to ``rtol`` times the reference's mean magnitude.
+    Integers must be equal. Where the reference is a masked array, masked values must not be
+    written.
+    """
+
+    shape: Shape
+    dtype: DTypeLike | None = None
+    _: KW_ONLY
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(frozen=True)
+class InPlace(Output):
+    """An array that the kernel reads and overwrites. It is restored before every check."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Working memory with no content before or after. Its shape may depend on the configuration."""
+
+    shape: Shape | Callable[[Config], Shape]
+    dtype: DTypeLike | None = None
+
+
+Argument: TypeAlias = Input | Output | Scratch | np.generic

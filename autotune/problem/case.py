@@ -1,0 +1,62 @@
+"""A case: one problem at one size, precision and layout, on one kind of device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+PRECISIONS = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """One entry of a problem's size, with the range that the problem supports."""
+
+    default: int
+    minimum: int = 1
+    maximum: int = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a device allows one launch. The defaults hold on every supported GPU."""
+
+    warp_size: int = 32
+    max_threads: int = 1024
+    max_shared_bytes: int = 48 * 1024
+    max_block: tuple[int, int, int] = (1024, 1024, 64)
+    max_grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """What a problem's functions are told. ``layout`` is None for a problem that has only one."""
+
+    size: Mapping[str, int]
+    precision: str
+    layout: str | None
+    files: Mapping[str, Path]
+    limits: Limits
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.precision)
+
+    @property
+    def ctype(self) -> str:
+        """The precision as a kernel spells it."""
+        return PRECISIONS[self.precision]
+
+    def facts(self) -> dict[str, Any]:
+        """The names that a restriction may use beside the parameters."""
+        return {
+            "precision": self.precision,
+            "layout": self.layout,
+            "itemsize": self.dtype.itemsize,
+            "warp_size": self.limits.warp_size,
+            "max_threads": self.limits.max_threads,
+            "max_shared_bytes": self.limits.max_shared_bytes,
+            **self.size,
+        }

@@ -1,0 +1,169 @@
+"""Restrictions written as text. They read as Python does, and are never run as Python."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+from autotune.errors import AutotuneError, unknown
+
+MAX_CHARACTERS = 2000
+MAX_DEPTH = 100
+MAX_BITS = 1024
+
+_Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(base, int) and abs(base) > 1 and base.bit_length() * exponent > MAX_BITS:
+        raise OverflowError("the power is too large")
+    return base**exponent
+
+
+def _shift(value: Any, places: Any) -> Any:
+    if places > MAX_BITS:
+        raise OverflowError("the shift is too large")
+    return value << places
+
+
+_ARITHMETIC: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: _power,
+    ast.LShift: _shift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+}
+_COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: lambda item, group: item in group,
+    ast.NotIn: lambda item, group: item not in group,
+}
+_UNARY: dict[type[ast.AST], Callable[[Any], Any]] = {
+    ast.Not: operator.not_,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "ceil": math.ceil,
+    "floor": math.floor,
+    "log2": math.log2,
+    "sqrt": math.sqrt,
+}
+
+
+@dataclass(frozen=True)
+class Expression:
+    names: frozenset[str]
+    evaluate: _Evaluate
+
+
+def parse(text: str, known: Collection[str]) -> Expression:
+    """Check an expression over the ``known`` names, and build its evaluator."""
+    if len(text) > MAX_CHARACTERS:
+        raise AutotuneError(f"A restriction is longer than {MAX_CHARACTERS} characters.")
+    try:
+        tree = ast.parse(f"(\n{text}\n)" if "\n" in text else text.strip(), mode="eval")
+        builder = _Builder(known)
+        evaluate = builder.build(tree.body, 0)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise AutotuneError(
+            f"The restriction {text!r} is not an expression: {getattr(error, 'msg', error)}.",
+            "Write it as in Python, with and, or, not and ==.",
+        ) from None
+    except AutotuneError as error:
+        raise AutotuneError(f"In the restriction {text!r}: {error.cause}", error.remedy) from None
+    return Expression(frozenset(builder.names), evaluate)
+
+
+class _Builder:
+    def __init__(self, known: Collection[str]) -> None:
+        self.known = known
+        self.names: set[str] = set()
+
+    def build(self, node: ast.expr, depth: int) -> _Evaluate:
+        if depth > MAX_DEPTH:
+            raise AutotuneError(f"It is nested more than {MAX_DEPTH} deep.")
+
+        def built(*nodes: ast.expr) -> list[_Evaluate]:
+            return [self.build(child, depth + 1) for child in nodes]
+
+        match node:
+            case ast.Constant(value=bool() | int() | float() | str() | None as value):
+                return lambda _: value
+            case ast.Name(id=name):
+                if name not in self.known:
+                    raise unknown("name", name, self.known)
+                self.names.add(name)
+                return operator.itemgetter(name)
+            case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
+                parts = built(*items)
+                group = {ast.Tuple: tuple, ast.List: list, ast.Set: set}[type(node)]
+                return lambda scope: group(part(scope) for part in parts)
+            case ast.UnaryOp(op=op, operand=operand):
+                unary, (inner,) = _UNARY[type(op)], built(operand)
+                return lambda scope: unary(inner(scope))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
+                return _arithmetic(_ARITHMETIC[type(op)], *built(left, right))
+            case ast.BoolOp(op=op, values=values):
+                return _short_circuit(isinstance(op, ast.Or), built(*values))
+            case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
+                tests = [_COMPARISONS[type(op)] for op in ops]
+                return _chain(tests, built(node.left, *node.comparators))
+            case ast.IfExp(test=test, body=body, orelse=orelse):
+                condition, yes, no = built(test, body, orelse)
+                return lambda scope: yes(scope) if condition(scope) else no(scope)
+            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in _FUNCTIONS:
+                function, parts = _FUNCTIONS[name], built(*args)
+                return lambda scope: function(*(part(scope) for part in parts))
+        raise AutotuneError(
+            f"{ast.unparse(node)!r} is not allowed.",
+            f"Use arithmetic, comparisons and {', '.join(_FUNCTIONS)}; or give a function instead.",
+        )
+
+
+def _arithmetic(apply: Callable[[Any, Any], Any], left: _Evaluate, right: _Evaluate) -> _Evaluate:
+    def evaluate(scope: Mapping[str, Any]) -> Any:
+        a, b = left(scope), right(scope)
+        # Repeating or formatting a string could take any amount of memory.
+        if not (isinstance(a, int | float) and isinstance(b, int | float)):
+            raise TypeError(f"arithmetic needs numbers, not {a!r} and {b!r}")
+        return apply(a, b)
+
+    return evaluate
+
+
+def _short_circuit(stop_at: bool, parts: list[_Evaluate]) -> _Evaluate:
+    def evaluate(scope: Mapping[str, Any]) -> Any:
+        for part in parts:
+            if bool(value := part(scope)) == stop_at:
+                break
+        return value
+
+    return evaluate
+
+
+def _chain(tests: list[Callable[[Any, Any], Any]], operands: list[_Evaluate]) -> _Evaluate:
+    def evaluate(scope: Mapping[str, Any]) -> bool:
+        pairs = pairwise(operand(scope) for operand in operands)
+        return all(test(*pair) for test, pair in zip(tests, pairs, strict=True))
+
+    return evaluate

@@ -1,0 +1,210 @@
+"""The configurations that pass a problem's restrictions and fit the device."""
+
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autotune.errors import AutotuneError, unknown
+from autotune.problem.callbacks import call, explain
+from autotune.problem.config import Config, Value, config_key, describe
+from autotune.problem.definition import Parameters, Restriction
+from autotune.problem.expression import parse
+from autotune.problem.plan import Planner
+
+MAX_PRODUCT = 100_000_000
+MAX_CONFIGURATIONS = 1_000_000
+
+# An entry of a cache file holds these beside the parameters.
+_RESERVED = frozenset(
+    {"time", "times", "timestamp", "autotune", "__error__"}
+    | {
+        f"{stage}_time"
+        for stage in ("compile", "verification", "benchmark", "strategy", "framework")
+    }
+)
+
+
+@dataclass(frozen=True)
+class Space:
+    """``points`` are the valid configurations' values, in the order of ``parameters``."""
+
+    parameters: Mapping[str, tuple[Value, ...]]
+    points: Sequence[tuple[Value, ...]]
+    default: Config
+    restrictions: tuple[str, ...]
+
+    def config(self, point: Iterable[Value]) -> dict[str, Value]:
+        return dict(zip(self.parameters, point, strict=True))
+
+
+@dataclass(frozen=True)
+class _Rule:
+    label: str
+    names: frozenset[str]
+    evaluate: Callable[[Mapping[str, Any]], object]
+
+    def holds(self, scope: Mapping[str, Any]) -> bool:
+        try:
+            return bool(self.evaluate(scope))
+        except Exception as error:
+            used = describe({name: value for name, value in scope.items() if name in self.names})
+            raise AutotuneError(
+                f"The restriction {self.label!r} raised {explain(error)} at {used}."
+            ) from error
+
+
+def build_space(planner: Planner) -> Space:
+    problem, case = planner.problem, planner.case
+    facts = case.facts()
+    declared = problem.parameters
+    parameters = _checked_parameters(
+        call("parameters()", declared, case) if callable(declared) else declared, case.size
+    )
+    rules = [_rule(item, [*parameters, *facts]) for item in problem.restrictions]
+
+    points = []
+    exceeded: Counter[str] = Counter()
+    for config in _passing(parameters, facts, rules):
+        if limit := _exceeded_limit(planner, config):
+            exceeded[limit] += 1
+        else:
+            points.append(tuple(config.values()))
+        if len(points) > MAX_CONFIGURATIONS:
+            raise AutotuneError(
+                f"{problem.name} has more than {MAX_CONFIGURATIONS:,} valid configurations.",
+                "Shorten the value lists, or add restrictions.",
+            )
+    if not points:
+        cause = " or ".join(exceeded) or f"the restriction {_culprit(parameters, facts, rules)!r}"
+        raise AutotuneError(
+            f"No configuration of {problem.name} is left: the last ones break {cause}.",
+            "Loosen it, or widen the value lists.",
+        )
+    if len({config_key(point) for point in points}) < len(points):
+        raise AutotuneError("Values with commas give two configurations the same cache key.")
+    default = _default(planner, parameters, rules) or dict(zip(parameters, points[0], strict=True))
+    return Space(parameters, points, default, tuple(rule.label for rule in rules))
+
+
+def _passing(
+    parameters: Mapping[str, Sequence[Value]], facts: Mapping[str, Any], rules: Sequence[_Rule]
+) -> Iterator[dict[str, Value]]:
+    """Walk the product depth first, applying each rule as soon as its names have values."""
+    names = list(parameters)
+    due: list[list[_Rule]] = [[] for _ in range(len(names) + 1)]
+    for rule in rules:
+        due[max((i + 1 for i, name in enumerate(names) if name in rule.names), default=0)].append(
+            rule
+        )
+    scope = dict(facts)
+
+    def walk(depth: int) -> Iterator[dict[str, Value]]:
+        if not all(rule.holds(scope) for rule in due[depth]):
+            return
+        if depth == len(names):
+            yield {name: scope[name] for name in names}
+            return
+        for value in parameters[names[depth]]:
+            scope[names[depth]] = value
+            yield from walk(depth + 1)
+
+    return walk(0)
+
+
+def _culprit(
+    parameters: Mapping[str, Sequence[Value]], facts: Mapping[str, Any], rules: Sequence[_Rule]
+) -> str:
+    """The first restriction that, together with those before it, leaves nothing."""
+    for count, rule in enumerate(rules[:-1], start=1):
+        try:
+            if next(_passing(parameters, facts, rules[:count]), None) is None:
+                return rule.label
+        except AutotuneError:
+            continue  # It relies on a later restriction to keep some values away.
+    return rules[-1].label
+
+
+def _exceeded_limit(planner: Planner, config: Config) -> str | None:
+    limits = planner.case.limits
+    return next(filter(None, (step.exceeds(limits) for step in planner.steps(config))), None)
+
+
+def _default(
+    planner: Planner, parameters: Mapping[str, Sequence[Value]], rules: Sequence[_Rule]
+) -> Config | None:
+    """The declared default. A parameter that it leaves out takes its first value."""
+    declared = planner.problem.default
+    if declared is None:
+        return None
+    given = call("default()", declared, planner.case) if callable(declared) else declared
+    config = {name: values[0] for name, values in parameters.items()}
+    for name, value in given.items():
+        if name not in parameters:
+            raise unknown("parameter in the default configuration:", name, parameters)
+        if value not in parameters[name]:
+            raise AutotuneError(
+                f"The default configuration has {name}={value!r}, which is not among its values.",
+                "Add the value, or change the default.",
+            )
+        config[name] = parameters[name][parameters[name].index(value)]
+    scope = {**planner.case.facts(), **config}
+    broken = next((f"the restriction {r.label!r}" for r in rules if not r.holds(scope)), None)
+    if broken := broken or _exceeded_limit(planner, config):
+        raise AutotuneError(f"The default configuration ({describe(config)}) breaks {broken}.")
+    return config
+
+
+def _rule(restriction: Restriction, known: Sequence[str]) -> _Rule:
+    if isinstance(restriction, str):
+        expression = parse(restriction, known)
+        return _Rule(restriction, expression.names, expression.evaluate)
+    if not callable(restriction):
+        raise AutotuneError(f"A restriction must be text or a function, not {restriction!r}.")
+    signature = inspect.signature(restriction).parameters.values()
+    names = [p.name for p in signature if p.default is p.empty or p.name in known]
+    label = f"{getattr(restriction, '__name__', 'function')}({', '.join(names)})"
+    if code := getattr(restriction, "__code__", None):
+        label += f", line {code.co_firstlineno}"
+    if len(names) == 1 and names[0] not in known:
+        return _Rule(label, frozenset(known), lambda scope: restriction(dict(scope)))
+    for name in names:
+        if name not in known:
+            raise unknown(f"argument of the restriction {label}:", name, known)
+    return _Rule(label, frozenset(names), lambda scope: restriction(**{n: scope[n] for n in names}))
+
+
+def _checked_parameters(
+    declared: Parameters, size: Mapping[str, int]
+) -> dict[str, tuple[Value, ...]]:
+    if not isinstance(declared, Mapping) or not declared:
+        raise AutotuneError("'parameters' must give at least one name with its list of values.")
+    parameters = {}
+    for name, values in declared.items():
+        if not (isinstance(name, str) and name.isidentifier() and name.isascii()):
+            raise AutotuneError(f"{name!r} cannot name a parameter: it must be a C identifier.")
+        if name in _RESERVED or name in size:
+            raise AutotuneError(f"The parameter {name!r} needs another name: that one is taken.")
+        if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
+            raise AutotuneError(f"The values of {name} must be a list, not {values!r}.")
+        plain = tuple(v.item() if isinstance(v, np.generic) else v for v in values)
+        for value in plain:
+            if not (
+                isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
+            ):
+                raise AutotuneError(f"{name} has the value {value!r}.", "Give numbers or text.")
+        if not plain:
+            raise AutotuneError(f"The parameter {name} has no values.")
+        if min(len(set(plain)), len(set(map(str, plain)))) < len(plain):
+            raise AutotuneError(f"The parameter {name} lists a value twice.")
+        parameters[name] = plain
+    if (product := math.prod(map(len, parameters.values()))) > MAX_PRODUCT:
+        raise AutotuneError(
+            f"The value lists combine in {product:,} ways; the limit is {MAX_PRODUCT:,}.",
+            "Shorten them.",
+        )
+    return parameters

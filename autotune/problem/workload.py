@@ -1,0 +1,161 @@
+"""The arrays of a case: its inputs, and the reference that outputs are held against."""
+
+import math
+import zlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.errors import AutotuneError, unknown
+from autotune.problem.arguments import InPlace, Input, Output
+from autotune.problem.callbacks import call
+from autotune.problem.definition import Arrays
+from autotune.problem.plan import Planner, shape_of
+from autotune.problem.source import digest
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An input has ``initial``, an output ``expected``, an in-place argument both.
+
+    ``untouched`` marks the values of an output that a kernel must not write.
+    """
+
+    name: str
+    initial: NDArray[Any] | None = None
+    expected: NDArray[Any] | None = None
+    untouched: NDArray[np.bool_] | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
+
+    @property
+    def model(self) -> NDArray[Any]:
+        """An array of this buffer's shape and type."""
+        array = self.expected if self.initial is None else self.initial
+        assert array is not None
+        return array
+
+
+def footprint(planner: Planner) -> tuple[int, int]:
+    """The bytes that a case's arrays take on the host and on the device, scratch apart."""
+    host = device = 0
+    for name, argument in planner.arguments.items():
+        if isinstance(argument, Input | Output):
+            nbytes = math.prod(shape_of(name, argument.shape)) * planner.dtype(argument).itemsize
+            copies = {Input: (1, 1), Output: (1, 2), InPlace: (2, 3)}[type(argument)]
+            host += copies[0] * nbytes
+            device += copies[1] * nbytes
+    return host, device
+
+
+def make_buffers(planner: Planner) -> list[Buffer]:
+    """Draw the inputs, always from the same seed, and compute the reference."""
+    problem, case = planner.problem, planner.case
+    read = {n: a for n, a in planner.arguments.items() if isinstance(a, Input | InPlace)}
+    written = {n: a for n, a in planner.arguments.items() if isinstance(a, Output)}
+
+    rng = np.random.default_rng(0)
+    given = call("inputs()", problem.inputs, case, rng) if problem.inputs else {}
+    _check_names("inputs()", given, read)
+    inputs = {}
+    for name, argument in read.items():
+        shape, dtype = shape_of(name, argument.shape), planner.dtype(argument)
+        if name not in given and dtype.kind != "f":
+            raise AutotuneError(
+                f"inputs() gives no '{name}'.", "Only floating-point inputs are drawn at random."
+            )
+        array = given[name] if name in given else rng.uniform(0.5, 1.5, shape)
+        # Read-only, so that a reference that works in place cannot spoil the kernel's input.
+        inputs[name] = _conformed(f"'{name}' from inputs()", array, shape, dtype).view()
+        inputs[name].flags.writeable = False
+
+    answers = call("reference()", problem.reference, case, dict(inputs))
+    _check_names("reference()", answers, written)
+    buffers = [Buffer(name, initial=inputs[name]) for name in read if name not in written]
+    for name, output in written.items():
+        if name not in answers:
+            raise AutotuneError(f"reference() gives no '{name}', so it could not be verified.")
+        buffers.append(_output(planner, name, output, answers[name], inputs.get(name)))
+    return buffers
+
+
+def buffers_digest(buffers: list[Buffer]) -> str:
+    """Changes with the inputs, the reference and the tolerances."""
+
+    def summary(buffer: Buffer) -> tuple[object, ...]:
+        arrays = (buffer.initial, buffer.expected, buffer.untouched)
+        sums = [a if a is None else zlib.crc32(a.reshape(-1).view(np.uint8).data) for a in arrays]
+        model = buffer.model
+        return buffer.name, model.shape, str(model.dtype), sums, buffer.rtol, buffer.atol
+
+    with ThreadPoolExecutor() as threads:
+        return digest(*threads.map(summary, buffers))
+
+
+def _output(
+    planner: Planner, name: str, output: Output, answer: NDArray[Any], initial: NDArray[Any] | None
+) -> Buffer:
+    what = f"'{name}' from reference()"
+    dtype = planner.dtype(output)
+    expected = _conformed(what, np.ma.getdata(answer), shape_of(name, output.shape), dtype)
+    untouched = (
+        np.ascontiguousarray(np.ma.getmaskarray(answer)) if np.ma.is_masked(answer) else None
+    )
+    if untouched is not None:
+        expected = np.where(
+            untouched, np.zeros((), dtype) if initial is None else initial, expected
+        )
+    checked = True if untouched is None else ~untouched
+    if not expected.size or not np.any(checked):
+        raise AutotuneError(f"{what} has no values, so nothing could be verified.")
+    if initial is not None:
+        untouched = None  # What must stay is now part of what is expected.
+
+    if dtype.kind not in "fc":
+        if output.rtol or output.atol:
+            raise AutotuneError(
+                f"'{name}' holds {dtype}, which is compared exactly.", "Drop its tolerance."
+            )
+        return Buffer(name, initial, expected, untouched)
+    if np.finfo(dtype).bits > 64:
+        raise AutotuneError(f"'{name}' holds {dtype}, which no GPU has.")
+    if np.any(np.isnan(expected), where=checked):
+        raise AutotuneError(
+            f"{what} holds NaN.", "Return a masked array where the kernel must write nothing."
+        )
+    rtol, atol = output.rtol, output.atol
+    if rtol is None:
+        rtol = (4 if dtype == np.float16 else 100) * float(np.finfo(dtype).eps)
+    if atol is None:
+        finite = np.abs(expected[np.isfinite(expected) & checked])
+        atol = rtol * float(finite.mean(dtype=float)) if finite.size else 0.0
+    if not (0 <= rtol < math.inf and 0 <= atol < math.inf):
+        raise AutotuneError(f"The tolerances of '{name}' must be finite and not negative.")
+    return Buffer(name, initial, expected, untouched, float(rtol), float(atol))
+
+
+def _check_names(what: str, arrays: Arrays, wanted: Mapping[str, object]) -> None:
+    if not isinstance(arrays, Mapping):
+        raise AutotuneError(f"{what} returned {type(arrays).__name__}, not a dict of arrays.")
+    for name in arrays:
+        if name not in wanted:
+            raise unknown(f"array from {what}:", name, wanted)
+
+
+def _conformed(
+    what: str, value: NDArray[Any], shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    array = np.asarray(value)
+    if array.shape != shape:
+        raise AutotuneError(f"{what} has the shape {array.shape}, but {shape} was declared.")
+    whole = array.dtype.kind in "iub" and dtype.kind in "iub"
+    if not whole and not np.can_cast(array.dtype, dtype, "same_kind"):
+        raise AutotuneError(f"{what} holds {array.dtype}, but {dtype} was declared.")
+    converted = np.asarray(array, dtype, order="C")
+    if whole and array.dtype != dtype and not np.array_equal(converted, array):
+        raise AutotuneError(f"{what} has values that {dtype} cannot hold.")
+    return converted

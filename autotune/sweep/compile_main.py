@@ -1,0 +1,23 @@
+"""A compiling process. Compilers scale with processes, not threads, and some of them crash."""
+
+import os
+
+from autotune.devices.compiler import Binary, Compiler, CompilerInfo, compiler_for
+from autotune.problem.source import Unit
+from autotune.sweep.process import serve
+
+
+class Service:
+    _compiler: Compiler
+
+    def open(self, target: str) -> CompilerInfo:
+        self._compiler = compiler_for(target)
+        return self._compiler.info
+
+    def compile(self, unit: Unit) -> Binary:
+        return self._compiler.compile(unit)
+
+
+if __name__ == "__main__":
+    os.nice(10)  # The process that feeds the device must never wait for a core.
+    serve(Service())

@@ -1,0 +1,164 @@
+"""Measuring the configurations that a strategy asks for, with compilation running ahead."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from itertools import islice
+from statistics import median
+
+from autotune.problem.config import Config, Value, config_key
+from autotune.problem.plan import Plan, Planner
+from autotune.problem.space import Space
+from autotune.results.records import Failure, Notes
+from autotune.results.store import Measurement, Store, rounded
+from autotune.sweep.compile_pool import Compiled, CompilePool
+from autotune.sweep.measure import stopping
+from autotune.sweep.measure.bench import Job
+from autotune.sweep.worker import OutOfTime, Worker
+
+Point = tuple[Value, ...]
+
+LEAST_TIMEOUT_S = 10.0
+TIMEOUT_FACTOR = 100
+_AHEAD_A_JOB = 8
+_TICK_S = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rig:
+    """The parts of a running sweep."""
+
+    planner: Planner
+    space: Space
+    pool: CompilePool
+    worker: Worker
+    store: Store
+    timing: str
+    kernel_timeout_s: float | None
+
+    def timeout_s(self, best_ms: float) -> float:
+        """How long one run may take before it counts as endless."""
+        scaled_s = TIMEOUT_FACTOR * best_ms / 1000 if math.isfinite(best_ms) else 0
+        return self.kernel_timeout_s or max(LEAST_TIMEOUT_S, scaled_s)
+
+    def candidates(self) -> list[Measurement]:
+        """The valid stored measurements of today's space, fastest first."""
+        stored = (self.store.measurements.get(config_key(point)) for point in self.space.points)
+        return sorted((m for m in stored if m and m.time_ms), key=lambda m: m.time_ms or 0)
+
+
+class Evaluator:
+    def __init__(self, rig: Rig, retry_failed: bool, on_change: Callable[[], None]) -> None:
+        self._rig = rig
+        self._retry_failed = retry_failed
+        self._on_change = on_change
+        self._valid = set(rig.space.points)
+        self.measured: set[str] = set()
+        self.reused: set[str] = set()
+        self.failed = 0
+        self.best_ms = min((m.time_ms or math.inf for m in rig.candidates()), default=math.inf)
+
+    def evaluate(self, points: Sequence[Point]) -> list[float | None]:
+        """Each point is asked for once. Raises OutOfTime when the worker's deadline has passed."""
+        stored = self._rig.store.measurements
+        self._left_s()
+        wanted = []
+        for point in points:
+            if self._needs_measuring(point):
+                wanted.append(point)
+            else:
+                self._count(self.reused, stored[config_key(point)])
+        self._on_change()
+        for config, plan, compiled in self._compiled(wanted):
+            measurement = self._measure(config, plan, compiled)
+            self._rig.store.add(measurement)
+            self._count(self.measured, measurement)
+            self._on_change()
+        return [stored[config_key(point)].time_ms for point in points]
+
+    def _needs_measuring(self, point: Point) -> bool:
+        stored = self._rig.store.measurements.get(config_key(point))
+        return stored is None or (self._retry_failed and stored.time_ms is None)
+
+    def _count(self, group: set[str], measurement: Measurement) -> None:
+        group.add(config_key(measurement.config.values()))
+        self.failed += measurement.time_ms is None
+        self.best_ms = min(self.best_ms, measurement.time_ms or math.inf)
+
+    def _left_s(self) -> float:
+        left_s = self._rig.worker.deadline - time.monotonic()
+        if left_s <= 0:
+            raise OutOfTime
+        return left_s
+
+    def _compiled(self, points: Sequence[Point]) -> Iterator[tuple[Config, Plan, Compiled]]:
+        """In the order in which they are ready, so that one slow compilation stalls nothing."""
+        rig, waiting = self._rig, iter(points)
+        ahead: list[tuple[Config, Plan, Future[Compiled]]] = []
+
+        def top_up() -> None:
+            for point in islice(waiting, _AHEAD_A_JOB * rig.pool.jobs - len(ahead)):
+                config = rig.space.config(point)
+                plan = rig.planner.plan(config)
+                ahead.append((config, plan, rig.pool.submit(plan.unit)))
+
+        top_up()
+        if points:
+            # A strategy that asks for few at a time would leave cores idle.
+            guesses = islice(self._neighbours(points[-1]), max(0, rig.pool.jobs - len(points)))
+            rig.pool.guess(rig.planner.plan(rig.space.config(point)).unit for point in guesses)
+        while ahead:
+            timeout_s = min(self._left_s(), _TICK_S)
+            ready = next((i for i, (*_, future) in enumerate(ahead) if future.done()), None)
+            if ready is None:
+                wait([future for *_, future in ahead], timeout_s, FIRST_COMPLETED)
+                self._on_change()
+                continue
+            config, plan, future = ahead.pop(ready)
+            top_up()
+            yield config, plan, future.result()
+
+    def _neighbours(self, point: Point) -> Iterator[Point]:
+        """Unmeasured configurations that differ in one parameter, the nearest values first."""
+        moves = [
+            (abs(place - values.index(point[i])), i, value)
+            for i, values in enumerate(self._rig.space.parameters.values())
+            for place, value in enumerate(values)
+            if value != point[i]
+        ]
+        for _, i, value in sorted(moves, key=lambda move: move[:2]):
+            neighbour = (*point[:i], value, *point[i + 1 :])
+            if neighbour in self._valid and self._needs_measuring(neighbour):
+                yield neighbour
+
+    def _measure(self, config: Config, plan: Plan, compiled: Compiled) -> Measurement:
+        rig = self._rig
+        if isinstance(compiled.outcome, Failure):
+            notes = Notes(plan=plan.digest, failure=compiled.outcome)
+            return Measurement(config, notes, compile_ms=compiled.compile_ms)
+        job = Job(compiled.outcome, plan.steps, plan.scratch_bytes)
+        timeout_s = rig.timeout_s(self.best_ms)
+
+        started = time.perf_counter()
+        verdict = rig.worker.verify(job, timeout_s)
+        verified = time.perf_counter()
+        failure = verdict.failure
+        samples: list[float] = []
+        while not failure and (count := stopping.samples_wanted(samples, self.best_ms)):
+            more = rig.worker.time(job, rig.timing, count, timeout_s)
+            if isinstance(more, Failure):
+                failure, samples = more, []
+            else:
+                samples += more
+        dropped = 0 < len(samples) <= stopping.PROBE
+        return Measurement(
+            config,
+            Notes(plan=plan.digest, dropped=dropped, resources=verdict.resources, failure=failure),
+            time_ms=rounded([median(samples)])[0] if samples else None,
+            samples_ms=rounded(samples),
+            compile_ms=compiled.compile_ms,
+            verify_ms=(verified - started) * 1000,
+            benchmark_ms=(time.perf_counter() - verified) * 1000,
+        )

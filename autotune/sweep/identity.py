@@ -1,0 +1,122 @@
+"""Which cache file a sweep belongs in: the one whose every result it may reuse."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from autotune.devices.compiler import CompilerInfo
+from autotune.devices.device import DeviceInfo
+from autotune.errors import AutotuneError
+from autotune.problem.callbacks import call
+from autotune.problem.plan import Planner, spelt
+from autotune.problem.source import digest
+from autotune.problem.space import Space
+from autotune.results import records
+from autotune.results.records import Provenance
+from autotune.results.store import Store, locked_store
+from autotune.sweep.measure.timing import METHODS
+
+_DIGITS = 12
+
+
+def provenance_for(
+    planner: Planner,
+    space: Space,
+    data_digest: str,
+    device: DeviceInfo,
+    compiler: CompilerInfo,
+    timing: str,
+) -> Provenance:
+    problem, case = planner.problem, planner.case
+    files = {name: _file_record(path) for name, path in case.files.items()}
+    scalars = {n: spelt(a) for n, a in planner.arguments.items() if isinstance(a, np.generic)}
+    fingerprint = digest(
+        (problem.name, case.precision, case.layout, dict(case.size), device.name),
+        {name: file.sha256 for name, file in files.items()},
+        (compiler.name, compiler.version, compiler.flags, METHODS[timing]),
+        planner.fixed_source.digest if planner.fixed_source else None,
+        None if callable(problem.flags) else list(problem.flags),
+        (list(space.parameters), list(planner.arguments), scalars, data_digest),
+    )
+    moved = problem.bytes_moved
+    return Provenance(
+        format=records.FORMAT_VERSION,
+        problem=problem.name,
+        precision=case.precision,
+        layout=case.layout,
+        size=dict(case.size),
+        files=files,
+        timing=records.TimingRecord(timing, METHODS[timing]),
+        device=records.DeviceRecord(
+            kind=device.kind,
+            name=device.name,
+            vendor=device.vendor,
+            architecture=device.architecture,
+            uuid=device.uuid,
+            driver=device.driver,
+            warp_size=device.limits.warp_size,
+        ),
+        compiler=records.CompilerRecord(
+            compiler.name, compiler.version, (*compiler.flags, *planner.flags(space.default))
+        ),
+        fingerprint=fingerprint[:_DIGITS],
+        source_hash=planner.source(space.default).digest[:_DIGITS],
+        restrictions=space.restrictions,
+        space_size=len(space.points),
+        default=dict(space.default),
+        bytes_moved=call("bytes_moved()", lambda: int(moved(case))) if moved else None,
+    )
+
+
+@contextmanager
+def open_results(
+    folder: Path, provenance: Provenance, planner: Planner, space: Space
+) -> Iterator[Store]:
+    """Lock the matching file, and bring its header up to date.
+
+    Launch shapes, macros and generated source are functions of the configuration, so no digest
+    that is free of the value lists can cover them. Each entry stores the digest of its own plan
+    instead. Where one no longer matches, the fingerprint moves on, and the old file stays as it is.
+    """
+    while True:
+        with locked_store(folder / _file_name(provenance)) as store:
+            change = _first_change(store, planner)
+            if change is None:
+                store.begin(provenance, space.parameters)
+                yield store
+                return
+        following = digest(provenance.fingerprint, change)[:_DIGITS]
+        provenance = msgspec.structs.replace(provenance, fingerprint=following)
+
+
+def _first_change(store: Store, planner: Planner) -> tuple[str, str] | None:
+    for key, measurement in store.measurements.items():
+        if not measurement.notes.foreign:
+            try:
+                now = planner.plan(measurement.config).digest
+            except AutotuneError:
+                now = "no plan"
+            if now != measurement.notes.plan:
+                return key, now
+    return None
+
+
+def _file_name(provenance: Provenance) -> str:
+    size = "x".join(map(str, list(provenance.size.values())[:3]))
+    parts = [provenance.problem, provenance.precision, provenance.layout, size]
+    parts += [provenance.timing.mode, provenance.device.name, provenance.fingerprint]
+    words = (re.sub(r"\W+", "_", part or "", flags=re.ASCII).strip("_")[:40] for part in parts)
+    return "-".join(filter(None, words)) + ".json"
+
+
+def _file_record(path: Path) -> records.FileRecord:
+    try:
+        with path.open("rb") as file:
+            return records.FileRecord(path.name, hashlib.file_digest(file, "sha256").hexdigest())
+    except OSError as error:
+        raise AutotuneError(f"Cannot read {path}: {error.strerror}.") from None

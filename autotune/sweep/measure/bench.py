@@ -1,0 +1,97 @@
+"""A device with one case's arrays on it, ready to verify and time any configuration."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autotune.devices.compiler import Binary
+from autotune.devices.device import Kernel, Work
+from autotune.problem.launch import Step
+from autotune.problem.workload import Buffer
+from autotune.results.records import Failure, KernelResources
+from autotune.sweep.measure.instruments import Instruments
+from autotune.sweep.measure.memory import Memory
+from autotune.sweep.measure.timing import Timer
+from autotune.sweep.measure.verification import Verifier
+
+_LOADED_BINARIES = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    """A compiled plan: all that a worker needs of a configuration."""
+
+    binary: Binary
+    steps: tuple[Step, ...]
+    scratch_bytes: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    failure: Failure | None
+    resources: tuple[KernelResources, ...] = ()
+
+
+class Bench:
+    def __init__(
+        self,
+        instruments: Instruments,
+        timer: Timer,
+        buffers: Sequence[Buffer],
+        scratch: Mapping[str, np.dtype[Any]],
+    ) -> None:
+        self._device = instruments.device
+        self._timer = timer
+        self.memory = Memory(instruments, buffers, scratch)
+        self._verifier = Verifier(instruments, self.memory)
+        self._loaded: OrderedDict[bytes, Mapping[str, Kernel]] = OrderedDict()
+
+    def verify(self, job: Job) -> Verdict:
+        kernels = self._kernels(job.binary)
+        resources = tuple(_resources(step, kernels[step.kernel]) for step in job.steps)
+        return Verdict(self._verifier.verify(self.bind(job)), resources)
+
+    def time(self, job: Job, mode: str, count: int) -> list[float]:
+        measure = self._timer.cold if mode == "cold" else self._timer.warm
+        return measure(self.bind(job), count, self.memory.restore_in_place)
+
+    def bind(self, job: Job) -> Work:
+        """A function that enqueues the job's launches. It holds until the next job is bound."""
+        kernels = self._kernels(job.binary)
+        self.memory.fit_scratch(job.scratch_bytes)
+        launches = [
+            self._device.bind(kernels[step.kernel], step, [*map(self._value, step.arguments)])
+            for step in job.steps
+        ]
+
+        def work() -> None:
+            for launch in launches:
+                launch()
+
+        return work
+
+    def free(self) -> None:
+        self._verifier.free()
+        self.memory.free()
+
+    def _value(self, argument: str | np.generic) -> np.generic:
+        return (
+            np.uint64(self.memory.live[argument].address) if isinstance(argument, str) else argument
+        )
+
+    def _kernels(self, binary: Binary) -> Mapping[str, Kernel]:
+        key = repr(binary.symbols).encode() + binary.image
+        if key not in self._loaded:
+            self._loaded[key] = self._device.load(binary)
+            if len(self._loaded) > _LOADED_BINARIES:
+                self._loaded.popitem(last=False)
+        self._loaded.move_to_end(key)
+        return self._loaded[key]
+
+
+def _resources(step: Step, kernel: Kernel) -> KernelResources:
+    shared_bytes = kernel.static_shared_bytes + step.shared_bytes
+    return KernelResources(step.kernel, shared_bytes, kernel.registers, kernel.local_bytes)

@@ -1,0 +1,79 @@
+"""What a sweep tells its caller, while it runs and when it ends."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.devices.device import DeviceInfo
+from autotune.problem.case import Case
+from autotune.problem.config import Value
+from autotune.results.records import Failure
+from autotune.results.table import Results
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """``left_s`` is None until there is something to estimate it from."""
+
+    device: DeviceInfo
+    case: Case
+    done: int
+    total: int
+    failed: int
+    best_ms: float | None
+    left_s: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timed:
+    """A configuration's median, and the interquartile range of its samples over that median."""
+
+    config: Mapping[str, Value]
+    time_ms: float
+    spread: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    """``best`` and ``default`` are from the final; each is None if it has no valid time.
+
+    ``measured`` and ``reused`` add up to the configurations visited; ``failures`` are among them.
+    ``compiled`` counts the binaries that were not in the cache.
+    """
+
+    cache: Path
+    results: Results
+    device: DeviceInfo
+    case: Case
+    best: Timed | None
+    default: Timed | None
+    measured: int
+    reused: int
+    failures: tuple[Failure, ...]
+    space_size: int
+    compiled: int
+    bytes_moved: int | None
+    copy_gb_per_s: float | None
+    startup_s: float
+    search_s: float
+    final_s: float
+
+    @property
+    def failed(self) -> int:
+        return len(self.failures)
+
+    @property
+    def gain(self) -> float | None:
+        """How many times faster the winner is than the default."""
+        return self.default.time_ms / self.best.time_ms if self.best and self.default else None
+
+    @property
+    def gb_per_s(self) -> float | None:
+        """The least bytes that the problem must move, over the winner's time."""
+        return (
+            self.bytes_moved / self.best.time_ms / 1e6 if self.best and self.bytes_moved else None
+        )
+
+    @property
+    def share_of_copy_rate(self) -> float | None:
+        return self.gb_per_s / self.copy_gb_per_s if self.gb_per_s and self.copy_gb_per_s else None

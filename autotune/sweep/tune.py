@@ -1,0 +1,217 @@
+"""One sweep, from the request to the winner."""
+
+import math
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from autotune.devices import host
+from autotune.errors import AutotuneError, unknown
+from autotune.paths import results_folder
+from autotune.problem.arguments import Scratch
+from autotune.problem.catalog import load_problem
+from autotune.problem.config import config_key
+from autotune.problem.definition import PathLike, Problem
+from autotune.problem.plan import Planner
+from autotune.problem.space import build_space
+from autotune.problem.workload import buffers_digest, make_buffers
+from autotune.results.load import load
+from autotune.results.records import Failure, Final
+from autotune.sweep.capacity import check_capacity
+from autotune.sweep.compile_pool import CompilePool
+from autotune.sweep.evaluator import Evaluator, Rig
+from autotune.sweep.final import finalists, run_final
+from autotune.sweep.identity import open_results, provenance_for
+from autotune.sweep.measure.instruments import instruments_unit
+from autotune.sweep.measure.stopping import spread
+from autotune.sweep.measure.timing import METHODS
+from autotune.sweep.outcome import Progress, Sweep, Timed
+from autotune.sweep.worker import OutOfTime, Worker
+
+NO_GPU = (
+    "No GPU was found, so kernels run under the CPU emulator, whose times say nothing of a GPU."
+)
+
+
+def tune(
+    problem: Problem | PathLike,
+    *,
+    device: str | None = None,
+    size: Mapping[str, int] | None = None,
+    precision: str | None = None,
+    layout: str | None = None,
+    files: Mapping[str, PathLike] | None = None,
+    timing: str = "cold",
+    strategy: str | None = None,
+    budget: int | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    cache: PathLike | None = None,
+    jobs: int | None = None,
+    kernel_timeout: float | None = None,
+    retry_failed: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+) -> Sweep:
+    """Search a problem's space on one device, resuming whatever the cache holds of it.
+
+    The arguments are the options of ``autotune tune``, which docs/tuning.md lists; times are in
+    seconds. ``progress`` is called before the first configuration and after each one.
+    """
+    started = time.monotonic()
+    _check_options(timing, seed, budget=budget, jobs=jobs)
+    _check_seconds(time_limit=time_limit, kernel_timeout=kernel_timeout)
+    problem = problem if isinstance(problem, Problem) else load_problem(problem)
+    problem.case(size=size, precision=precision, layout=layout, files=files)  # fail at once
+    spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
+    strategy = strategy or "brute_force"
+
+    with ExitStack() as stack:
+        worker = stack.enter_context(Worker(spec))
+        from autotune.sweep import strategies  # slow, so it overlaps the worker's start
+
+        strategies.check_strategy(strategy)
+        if worker.info.emulated:
+            size = {**problem.cpu_size, **(size or {})}
+            if spec == "auto":
+                warnings.warn(NO_GPU, stacklevel=2)
+        case = problem.case(
+            size=size, precision=precision, layout=layout, files=files, limits=worker.info.limits
+        )
+        folder = Path(cache).expanduser() if cache else results_folder()
+        rig = _assemble(stack, Planner(problem, case), worker, folder, timing, jobs, kernel_timeout)
+        total = strategies.planned_count(rig.space, strategy, budget, time_limit is not None)
+
+        searching = time.monotonic()
+        compiled_before = rig.pool.compiled
+        worker.deadline = searching + (time_limit or math.inf)
+        evaluator: Evaluator = Evaluator(
+            rig,
+            retry_failed,
+            lambda: progress(_progress(rig, evaluator, total, searching)) if progress else None,
+        )
+        try:
+            with suppress(OutOfTime):
+                strategies.search(rig.space, strategy, total, seed, evaluator.evaluate)
+            searched = time.monotonic()
+            compiled = rig.pool.compiled - compiled_before
+            worker.deadline = math.inf
+            rig.pool.cancel_waiting()
+            _conclude(rig, anything_new=bool(evaluator.measured))
+        except BaseException:
+            with suppress(AutotuneError):  # The journal holds it all; report the first trouble.
+                rig.store.save()
+            raise
+        rig.store.save()
+
+    provenance = rig.store.provenance
+    assert provenance is not None
+    finals = {final.key: _timed(rig, final) for final in provenance.finals}
+    visited = (rig.store.measurements[key] for key in sorted(evaluator.measured | evaluator.reused))
+    return Sweep(
+        cache=rig.store.path,
+        results=load(rig.store.path),
+        device=worker.info,
+        case=case,
+        best=next(iter(finals.values()), None),
+        default=finals.get(config_key(rig.space.default.values())),
+        measured=len(evaluator.measured),
+        reused=len(evaluator.reused),
+        failures=tuple(m.notes.failure for m in visited if m.notes.failure),
+        space_size=len(rig.space.points),
+        compiled=compiled,
+        bytes_moved=provenance.bytes_moved,
+        copy_gb_per_s=provenance.copy_gb_per_s,
+        startup_s=searching - started,
+        search_s=searched - searching,
+        final_s=time.monotonic() - searched,
+    )
+
+
+def _assemble(
+    stack: ExitStack,
+    planner: Planner,
+    worker: Worker,
+    folder: Path,
+    timing: str,
+    jobs: int | None,
+    kernel_timeout_s: float | None,
+) -> Rig:
+    check_capacity(planner, worker.info)
+    space = build_space(planner)
+    check_capacity(planner, worker.info, space.default)
+    pool = stack.enter_context(CompilePool(worker.info.target, jobs or host.cores()))
+    instruments = pool.submit(instruments_unit())
+    buffers = make_buffers(planner)
+    provenance = provenance_for(
+        planner, space, buffers_digest(buffers), worker.info, pool.info, timing
+    )
+    store = stack.enter_context(open_results(folder, provenance, planner, space))
+    binary = instruments.result().outcome
+    if isinstance(binary, Failure):
+        raise AutotuneError(
+            f"{pool.info.name} cannot compile the tuner's own kernels: {binary.message}"
+        )
+    scratch = {n: planner.dtype(a) for n, a in planner.arguments.items() if isinstance(a, Scratch)}
+    worker.assign(binary, buffers, scratch)
+    worker.ready()
+    return Rig(
+        planner=planner,
+        space=space,
+        pool=pool,
+        worker=worker,
+        store=store,
+        timing=timing,
+        kernel_timeout_s=kernel_timeout_s,
+    )
+
+
+def _conclude(rig: Rig, anything_new: bool) -> None:
+    """Run the final, unless the stored one was among just these finalists."""
+    assert rig.store.provenance is not None
+    stored = {final.key for final in rig.store.provenance.finals}
+    if anything_new or stored != set(finalists(rig)):
+        finals = run_final(rig)
+        rate = rig.worker.copy_rate() if finals and rig.store.provenance.bytes_moved else None
+        rig.store.conclude(finals, rate and round(rate, 2))
+
+
+def _progress(rig: Rig, evaluator: Evaluator, total: int, started: float) -> Progress:
+    now = time.monotonic()
+    done = len(evaluator.measured) + len(evaluator.reused)
+    left_s = rig.worker.deadline - now
+    if evaluator.measured:
+        left_s = min(left_s, (total - done) * (now - started) / len(evaluator.measured))
+    return Progress(
+        device=rig.worker.info,
+        case=rig.planner.case,
+        done=done,
+        total=total,
+        failed=evaluator.failed,
+        best_ms=evaluator.best_ms if math.isfinite(evaluator.best_ms) else None,
+        left_s=max(left_s, 0) if math.isfinite(left_s) else None,
+    )
+
+
+def _timed(rig: Rig, final: Final) -> Timed:
+    config = rig.store.measurements[final.key].config
+    return Timed(config=config, time_ms=final.time_ms, spread=spread(final.samples_ms))
+
+
+def _check_options(timing: str, seed: int, **counts: int | None) -> None:
+    if timing not in METHODS:
+        raise unknown("timing mode", timing, METHODS)
+    if not isinstance(seed, int):
+        raise AutotuneError(f"The seed must be a whole number, not {seed!r}.")
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, int) and count >= 1):
+            raise AutotuneError(f"The {name} must be a whole number of 1 or more, not {count!r}.")
+
+
+def _check_seconds(**spans: float | None) -> None:
+    for name, span in spans.items():
+        if span is not None and not (isinstance(span, int | float) and span > 0):
+            words = name.replace("_", " ")
+            raise AutotuneError(f"The {words} must be a positive number of seconds, not {span!r}.")

@@ -1,0 +1,52 @@
+"""The process that holds a device. It imports nothing of Kernel Tuner's, so it restarts quickly."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autotune.devices.compiler import Binary
+from autotune.devices.device import Device, DeviceInfo
+from autotune.devices.discovery import describe_devices, open_device
+from autotune.problem.workload import Buffer
+from autotune.sweep.measure.bench import Bench, Job, Verdict
+from autotune.sweep.measure.ceiling import copy_rates
+from autotune.sweep.measure.instruments import Instruments
+from autotune.sweep.measure.timing import Timer
+from autotune.sweep.process import serve
+
+
+class Service:
+    _device: Device
+    _instruments: Instruments
+    _timer: Timer
+    _bench: Bench
+
+    def devices(self) -> tuple[list[DeviceInfo], list[str]]:
+        return describe_devices()
+
+    def open(self, spec: str) -> DeviceInfo:
+        self._device = open_device(spec)
+        return self._device.info
+
+    def load(
+        self, instruments: Binary, buffers: Sequence[Buffer], scratch: Mapping[str, np.dtype[Any]]
+    ) -> None:
+        self._instruments = Instruments(self._device, instruments)
+        self._timer = Timer(self._instruments)
+        self._bench = Bench(self._instruments, self._timer, buffers, scratch)
+
+    def verify(self, job: Job) -> Verdict:
+        return self._bench.verify(job)
+
+    def time(self, job: Job, mode: str, count: int) -> list[float]:
+        return self._bench.time(job, mode, count)
+
+    def copy_rate(self) -> float:
+        """The last call: the case's arrays make room for the copy."""
+        self._bench.free()
+        return max(copy_rates(self._instruments, self._timer).values())
+
+
+if __name__ == "__main__":
+    serve(Service())

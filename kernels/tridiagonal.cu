@@ -1,0 +1,371 @@
+// Solves a[k] x[k-1] + b[k] x[k] + c[k] x[k+1] = d[k], k = 0 .. LEVELS - 1, in every column.
+//
+// It does not pivot: systems must be diagonally dominant, at least weakly. a[0] and c[LEVELS - 1]
+// have no effect, and no input is changed. A column whose mask is 0 is neither read nor written;
+// a null mask means all columns. Right-hand side r of d and x starts at r * rhs_stride.
+//
+// Layout: where level k of column i lies.
+//   LEVEL_FASTEST 0   k * stride + i                                               (ICON)
+//   LEVEL_FASTEST 1   (i / element_columns) * element_stride
+//                       + (i % element_columns) * stride + k                       (ClimaCore)
+//
+// Fixed at compile time: REAL (float or double), LEVELS, RIGHT_HAND_SIDES, LEVEL_FASTEST.
+//
+// Tunables. Launch ceil(columns / block_size_x) blocks of (block_size_x, threads_per_column, 1).
+//   algorithm           thomas: a thread a column, with LEVELS * columns values of scratch
+//                       pcr:    parallel cyclic reduction over all levels
+//                       hybrid: Thomas in registers on each thread's run of levels, PCR between
+//                       runs
+//   block_size_x        columns a block
+//   threads_per_column  threads that share a column; 1 for thomas
+//   unroll_levels       levels an iteration in thomas
+//   resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for no cap
+//   fast_division       1: a branch-free reciprocal, for pivots between 1e-37 and 1e37 in float
+//   streaming           1: tell the caches that inputs are read once; 2: and x is written once
+//   staged              1: level-fastest hybrid reorders through shared memory, to coalesce
+//   use_shuffle         1: threads of a column talk through shuffles; they must share a warp
+//
+// Dynamic shared memory for pcr and hybrid, in values a thread, with R = levels a thread:
+//   staged       (3 + RIGHT_HAND_SIDES) * (R | 1)
+//   else         0 with use_shuffle; without, 2 + RIGHT_HAND_SIDES, and R times that for pcr
+
+#include "portable.cuh"
+
+namespace solver {
+
+using portable::Index;
+using Real = REAL;
+
+enum class Algorithm { thomas, pcr, hybrid };
+
+constexpr Algorithm kAlgorithm = Algorithm::algorithm;
+constexpr int kLevels = LEVELS;
+constexpr int kSides = RIGHT_HAND_SIDES;
+constexpr bool kLevelFastest = LEVEL_FASTEST;
+constexpr int kColumns = block_size_x;
+constexpr int kParts = threads_per_column;
+constexpr int kUnroll = unroll_levels;
+constexpr bool kFastDivision = fast_division;
+constexpr int kStreaming = streaming;
+constexpr bool kStaged = staged;
+constexpr bool kShuffle = use_shuffle;
+constexpr int kThreads = kColumns * kParts;
+constexpr int kResidentBlocks = resident_threads / kThreads;
+constexpr int kRun = portable::ceil_div(kLevels, kParts);  // levels a thread
+
+static_assert(kAlgorithm != Algorithm::thomas || kParts == 1, "thomas has one thread a column");
+static_assert(!kStaged || (kLevelFastest && kAlgorithm == Algorithm::hybrid),
+              "only the level-fastest hybrid is staged");
+static_assert(!kShuffle ||
+                  (kLevelFastest && kAlgorithm == Algorithm::hybrid &&
+                   portable::kWarpSize % kParts == 0 && kThreads % portable::kWarpSize == 0),
+              "shuffles need the level-fastest hybrid, whole warps, and each column within one");
+
+// One equation. The default, x = 0, pads a column to a whole number of runs.
+struct Equation {
+  Real lower = 0, diagonal = 1, upper = 0, side[kSides] = {};
+};
+
+// An equation scaled to a diagonal of 1.
+struct Row {
+  Real lower, upper, side[kSides];
+};
+
+// One column's place in global memory.
+struct Column {
+  const Real *a, *b, *c, *d;
+  Real* x;
+  Index stride, rhs_stride;
+  bool active;
+
+  PORTABLE_INLINE Index offset(int level) const { return kLevelFastest ? level : level * stride; }
+
+  static PORTABLE_INLINE Real read(const Real* address) {
+    return kStreaming >= 1 ? portable::load_once(address) : *address;
+  }
+
+  PORTABLE_INLINE Equation load(int level) const {
+    Equation equation;
+    if (active && level < kLevels) {
+      const Index at = offset(level);
+      if (level > 0) equation.lower = read(a + at);
+      equation.diagonal = read(b + at);
+      if (level < kLevels - 1) equation.upper = read(c + at);
+      for (int r = 0; r < kSides; ++r) equation.side[r] = read(d + at + r * rhs_stride);
+    }
+    return equation;
+  }
+
+  PORTABLE_INLINE void store(int level, const Real (&side)[kSides]) const {
+    if (!active || level >= kLevels) return;
+    for (int r = 0; r < kSides; ++r) {
+      Real* address = x + offset(level) + r * rhs_stride;
+      if constexpr (kStreaming >= 2) {
+        portable::store_once(address, side[r]);
+      } else {
+        *address = side[r];
+      }
+    }
+  }
+};
+
+// A thread's place in its block. Neighbouring threads follow the index that is fastest in memory.
+struct Place {
+  int column, part;
+};
+
+PORTABLE_INLINE Place place_in_block() {
+  if constexpr (!kLevelFastest) return {int(threadIdx.x), int(threadIdx.y)};
+  const unsigned thread = threadIdx.y * kColumns + threadIdx.x;
+  return {int(thread / kParts), int(thread % kParts)};
+}
+
+PORTABLE_INLINE void sync_column() { kShuffle ? portable::sync_warp() : __syncthreads(); }
+
+PORTABLE_INLINE Real reciprocal(Real value) {
+  return kFastDivision ? portable::fast_reciprocal(value) : Real(1) / value;
+}
+
+PORTABLE_INLINE Row scaled(const Equation& equation) {
+  const Real inverse = reciprocal(equation.diagonal);
+  Row row{equation.lower * inverse, equation.upper * inverse, {}};
+  for (int r = 0; r < kSides; ++r) row.side[r] = equation.side[r] * inverse;
+  return row;
+}
+
+// Substitutes the row above: `lower` then refers to whatever that row's did.
+PORTABLE_INLINE Equation without_above(Equation equation, const Row& above) {
+  equation.diagonal -= equation.lower * above.upper;
+  for (int r = 0; r < kSides; ++r) equation.side[r] -= equation.lower * above.side[r];
+  equation.lower *= -above.lower;
+  return equation;
+}
+
+PORTABLE_INLINE Equation without_below(Equation equation, const Row& below) {
+  equation.diagonal -= equation.upper * below.lower;
+  for (int r = 0; r < kSides; ++r) equation.side[r] -= equation.upper * below.side[r];
+  equation.upper *= -below.upper;
+  return equation;
+}
+
+PORTABLE_INLINE Equation as_equation(const Row& row) {
+  Equation equation{row.lower, 1, row.upper};
+  for (int r = 0; r < kSides; ++r) equation.side[r] = row.side[r];
+  return equation;
+}
+
+// Passes rows among the threads of a column, each of which holds `Count`: row j of part p is
+// number p + j * kParts. Past either end a thread gets some row of its own column, which does no
+// harm, since the coefficient that multiplies it is 0.
+template <int Count>
+struct Exchange {
+  static constexpr int kRows = Count * kParts;
+  Place place;
+
+  PORTABLE_INLINE Real& slot(int field, int row) const {
+    const int at = kLevelFastest ? place.column * kRows + row : row * kColumns + place.column;
+    return portable::dynamic_shared<Real>()[field * kRows * kColumns + at];
+  }
+
+  PORTABLE_INLINE void publish(const Row* rows) const {
+    if constexpr (!kShuffle) {
+      __syncthreads();  // the last round may still be being read
+#pragma unroll
+      for (int j = 0; j < Count; ++j) {
+        const int row = place.part + j * kParts;
+        slot(0, row) = rows[j].lower;
+        slot(1, row) = rows[j].upper;
+        for (int r = 0; r < kSides; ++r) slot(2 + r, row) = rows[j].side[r];
+      }
+      __syncthreads();
+    }
+  }
+
+  // The published row that lies `distance` below row j, or above it if negative.
+  PORTABLE_INLINE Row neighbour(const Row* rows, int j, int distance) const {
+    const int own = place.part + j * kParts;
+    const int other = own + distance >= 0 && own + distance < kRows ? own + distance : own;
+    const auto fetch = [&](int field, Real mine) {
+      if constexpr (!kShuffle) return slot(field, other);
+      return distance < 0 ? portable::shuffle_up(mine, -distance, kParts)
+                          : portable::shuffle_down(mine, distance, kParts);
+    };
+    Row row{fetch(0, rows[j].lower), fetch(1, rows[j].upper), {}};
+    for (int r = 0; r < kSides; ++r) row.side[r] = fetch(2 + r, rows[j].side[r]);
+    return row;
+  }
+};
+
+// Each round doubles the distance to the unknowns that a row refers to, until none is left and
+// `side` is the solution. No round is skipped: weakly dominant systems need them all.
+template <int Count>
+PORTABLE_INLINE void cyclic_reduction(Row* rows, Place place) {
+  const Exchange<Count> exchange{place};
+#pragma unroll
+  for (int distance = 1; distance < Count * kParts; distance *= 2) {
+    exchange.publish(rows);
+#pragma unroll
+    for (int j = 0; j < Count; ++j) {
+      const Row above = exchange.neighbour(rows, j, -distance);
+      const Row below = exchange.neighbour(rows, j, distance);
+      rows[j] = scaled(without_below(without_above(as_equation(rows[j]), above), below));
+    }
+  }
+}
+
+// The scratch is column fastest in both layouts, so that at least its accesses coalesce.
+PORTABLE_INLINE void solve_thomas(const Column& column, Real* __restrict__ scratch, Index columns) {
+  if (!column.active) return;
+  Row row{};
+#pragma unroll kUnroll
+  for (int level = 0; level < kLevels; ++level) {
+    row = scaled(without_above(column.load(level), row));
+    scratch[level * columns] = row.upper;
+    for (int r = 0; r < kSides; ++r) {
+      column.x[column.offset(level) + r * column.rhs_stride] = row.side[r];
+    }
+  }
+#pragma unroll kUnroll
+  for (int level = kLevels - 2; level >= 0; --level) {
+    const Real upper = scratch[level * columns];
+    for (int r = 0; r < kSides; ++r) {
+      row.side[r] = column.x[column.offset(level) + r * column.rhs_stride] - upper * row.side[r];
+    }
+    column.store(level, row.side);
+  }
+}
+
+template <int Run>
+PORTABLE_INLINE void solve_pcr(const Column& column, Place place) {
+  Row rows[Run];
+#pragma unroll
+  for (int j = 0; j < Run; ++j) rows[j] = scaled(column.load(place.part + j * kParts));
+  cyclic_reduction<Run>(rows, place);
+#pragma unroll
+  for (int j = 0; j < Run; ++j) column.store(place.part + j * kParts, rows[j].side);
+}
+
+// Where a level waits in shared memory. An odd distance between runs avoids bank conflicts.
+PORTABLE_INLINE Real& staging(int field, Place place, unsigned level) {
+  constexpr int kPitch = kRun | 1;
+  const int at = kPitch == kRun ? level : level / kRun * kPitch + level % kRun;
+  return portable::dynamic_shared<Real>()[(field * kThreads + place.column * kParts) * kPitch + at];
+}
+
+// All loads are issued before any is used: their number in flight is what fills the memory bus.
+template <int Run>
+PORTABLE_INLINE void load_run(const Column& column, Place place, Equation (&run)[Run]) {
+#pragma unroll
+  for (int j = 0; j < Run; ++j) {
+    run[j] = column.load(kStaged ? place.part + j * kParts : place.part * Run + j);
+  }
+  if constexpr (kStaged) {
+#pragma unroll
+    for (int j = 0; j < Run; ++j) {
+      const int level = place.part + j * kParts;
+      staging(0, place, level) = run[j].lower;
+      staging(1, place, level) = run[j].diagonal;
+      staging(2, place, level) = run[j].upper;
+      for (int r = 0; r < kSides; ++r) staging(3 + r, place, level) = run[j].side[r];
+    }
+    sync_column();
+#pragma unroll
+    for (int j = 0; j < Run; ++j) {
+      run[j].lower = (&staging(0, place, place.part * Run))[j];
+      run[j].diagonal = (&staging(1, place, place.part * Run))[j];
+      run[j].upper = (&staging(2, place, place.part * Run))[j];
+      for (int r = 0; r < kSides; ++r)
+        run[j].side[r] = (&staging(3 + r, place, place.part * Run))[j];
+    }
+  }
+}
+
+template <int Run>
+PORTABLE_INLINE void store_run(const Column& column, Place place, Row (&run)[Run]) {
+  if constexpr (kStaged) {
+    sync_column();
+#pragma unroll
+    for (int j = 0; j < Run; ++j) {
+      for (int r = 0; r < kSides; ++r) (&staging(r, place, place.part * Run))[j] = run[j].side[r];
+    }
+    sync_column();
+#pragma unroll
+    for (int j = 0; j < Run; ++j) {
+      for (int r = 0; r < kSides; ++r) run[j].side[r] = staging(r, place, place.part + j * kParts);
+    }
+  }
+#pragma unroll
+  for (int j = 0; j < Run; ++j) {
+    column.store(kStaged ? place.part + j * kParts : place.part * Run + j, run[j].side);
+  }
+}
+
+// The last unknown of each run is its joint. A thread rewrites its rows in terms of its own joint
+// and the one above; the joints alone form a small tridiagonal system. Every value crosses the
+// memory bus once.
+template <int Run>
+PORTABLE_INLINE void solve_hybrid(const Column& column, Place place) {
+  Equation equations[Run];
+  load_run(column, place, equations);
+
+  Row rows[Run];
+  rows[0] = scaled(equations[0]);
+#pragma unroll
+  for (int j = 1; j < Run; ++j) rows[j] = scaled(without_above(equations[j], rows[j - 1]));
+#pragma unroll
+  for (int j = Run - 3; j >= 0; --j) {
+    rows[j].lower -= rows[j].upper * rows[j + 1].lower;
+    for (int r = 0; r < kSides; ++r) rows[j].side[r] -= rows[j].upper * rows[j + 1].side[r];
+    rows[j].upper *= -rows[j + 1].upper;
+  }
+
+  const Exchange<1> exchange{place};
+  Row* const joint = &rows[Run - 1];
+  if constexpr (Run > 1) {
+    exchange.publish(rows);
+    *joint = scaled(without_below(as_equation(*joint), exchange.neighbour(rows, 0, 1)));
+  }
+  cyclic_reduction<1>(joint, place);
+
+  if constexpr (Run > 1) {
+    exchange.publish(joint);
+    const Row above = exchange.neighbour(joint, 0, -1);
+#pragma unroll
+    for (int j = 0; j < Run - 1; ++j) {
+      for (int r = 0; r < kSides; ++r) {
+        rows[j].side[r] -= rows[j].lower * above.side[r] + rows[j].upper * joint->side[r];
+      }
+    }
+  }
+  store_run(column, place, rows);
+}
+
+// A template, so that the algorithms that were not chosen are not even compiled.
+template <Algorithm Chosen>
+PORTABLE_INLINE void solve(const Column& column, Place place, Real* scratch, Index columns) {
+  if constexpr (Chosen == Algorithm::thomas) {
+    solve_thomas(column, scratch, columns);
+  } else if constexpr (Chosen == Algorithm::pcr) {
+    solve_pcr<kRun>(column, place);
+  } else {
+    solve_hybrid<kRun>(column, place);
+  }
+}
+
+}  // namespace solver
+
+extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(solver::kThreads, solver::kResidentBlocks)
+    tridiagonal(const REAL* __restrict__ a, const REAL* __restrict__ b, const REAL* __restrict__ c,
+                const REAL* __restrict__ d, REAL* __restrict__ x, REAL* __restrict__ scratch,
+                const unsigned char* __restrict__ mask, int columns, portable::Index stride,
+                int element_columns, portable::Index element_stride, portable::Index rhs_stride) {
+  using namespace solver;
+  const Place place = place_in_block();
+  const unsigned i = blockIdx.x * kColumns + place.column;
+  const bool active = i < unsigned(columns) && (mask == nullptr || mask[i]);
+  const Index start =
+      kLevelFastest ? i / element_columns * element_stride + i % element_columns * stride : i;
+  const Column column{a + start, b + start, c + start,  d + start,
+                      x + start, stride,    rhs_stride, active};
+  solve<kAlgorithm>(column, place, scratch + i, columns);
+}
