@@ -1,5 +1,6 @@
 """Cubins from NVRTC."""
 
+import re
 from typing import Any
 
 from autotune.devices.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
@@ -9,6 +10,10 @@ from autotune.problem.source import Unit
 INSTALL_HINT = (
     "Install the extra for the CUDA version that nvidia-smi shows, from a checkout: "
     "pip install '.[cuda13]' or '.[cuda12]'."
+)
+
+_WANTS_TOOLKIT = re.compile(
+    r"cuda|cooperative_groups|\b(tex|surf)(\dD|Cubemap)|<<<|include\s*<(?!hip/)"
 )
 
 
@@ -31,6 +36,7 @@ class Nvrtc:
         self.info = CompilerInfo("nvrtc", release, (f"--gpu-architecture={target}", "--std=c++17"))
         # NVRTC's own cache would open the GPU in every compiling process, and repeat ours.
         self._private_flags = ["--no-cache"] if version >= [12, 9] else []
+        self._has_minimal = version >= [12, 4]
 
     def compile(self, unit: Unit) -> Binary:
         api = self._api
@@ -61,7 +67,11 @@ class Nvrtc:
         own = self.info.flags
         if any(flag.lstrip("-").startswith("std=") for flag in unit.flags):
             own = own[:1]
-        return [*own, *self._private_flags, *unit.flags, *_toolkit_headers(unit)]
+        flags = [*own, *self._private_flags, *unit.flags]
+        if any(map(_WANTS_TOOLKIT.search, [unit.text, *(text for _, text in unit.headers)])):
+            return [*flags, *_toolkit_headers()]
+        # Leaving out the declarations of textures and the runtime saves 30 ms a compilation.
+        return [*flags, "--minimal"] if self._has_minimal else flags
 
     def _fetch(self, program: Any, size_of: Any, read: Any) -> bytes:
         data = bytearray(self._checked(size_of(program)))
@@ -74,11 +84,8 @@ class Nvrtc:
         return answer[-1]
 
 
-def _toolkit_headers(unit: Unit) -> list[str]:
-    """The search path for cuda_fp16.h and its like, looked up only for source that may want it."""
-    texts = [unit.text, *(text for _, text in unit.headers)]
-    if not any(word in text for text in texts for word in ("cuda", "cooperative_groups", "mma.h")):
-        return []
+def _toolkit_headers() -> list[str]:
+    """The search path for cuda_fp16.h and its like."""
     from cuda.pathfinder import find_nvidia_header_directory
 
     folders = map(find_nvidia_header_directory, ("cudart", "cccl"))

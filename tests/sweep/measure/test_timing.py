@@ -1,0 +1,59 @@
+import time
+
+import numpy as np
+import pytest
+
+from autotune import AutotuneError
+from autotune.sweep.measure.instruments import Instruments, instruments_unit
+from autotune.sweep.measure.timing import Timer
+from tests.kernels.harness import compiler, device_for
+
+
+def timer_on(spec):
+    device = device_for(spec)
+    instruments = Instruments(device, compiler(device.info.target).compile(instruments_unit()))
+    return instruments, Timer(instruments)
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """A timer on a clock that only the test's own work moves."""
+    instruments, timer = timer_on("cpu")
+    now = [0.0]
+    monkeypatch.setattr(instruments.device, "mark", lambda: now[0])
+
+    def taking(ms):
+        return lambda: now.__setitem__(0, now[0] + ms / 1000)
+
+    return timer, taking
+
+
+def test_restoring_is_outside_the_measurement(scripted):
+    timer, taking = scripted
+    assert timer.cold(taking(2), 3, restore=taking(50)) == pytest.approx([2] * 3)
+
+
+@pytest.mark.parametrize("run_ms", [0.001, 0.03, 40])
+def test_warm_gives_the_time_of_one_run(scripted, run_ms):
+    timer, taking = scripted
+    assert timer.warm(taking(run_ms), 4, restore=taking(50)) == pytest.approx([run_ms] * 4)
+
+
+@pytest.mark.gpu
+def test_a_slow_host_does_not_enter_the_measurement():
+    instruments, timer = timer_on("cuda")
+    launch = instruments.fill(instruments.device.allocate(8), 8, 0)
+    launch()
+
+    def dawdling():
+        time.sleep(0.05)
+        launch()
+
+    assert np.median(timer.cold(dawdling, 5)) < 25
+
+
+@pytest.mark.gpu
+def test_work_that_cannot_be_queued_is_refused():
+    instruments, timer = timer_on("cuda")
+    with pytest.raises(AutotuneError, match="host's delays"):
+        timer.cold(instruments.device.synchronize, 1)
