@@ -89,10 +89,10 @@ def _as_the_paper(graph: FlowGraph) -> Vector:
     valid_share = _share_per_edge(graph.out_degree)
     is_sink = invalid_share == 0
     is_sink[valid] = valid_share == 0
-    rank: Vector = np.full(nodes, 1 / nodes)
+    rank = np.full(nodes, 1 / nodes)
     while True:
         flow = terrain.matrix @ (rank * invalid_share)
         flow[valid] += graph.inflow @ (rank[valid] * valid_share)
         last, rank = rank, DAMPING * (flow + rank[is_sink].sum() / nodes) + (1 - DAMPING) / nodes
         if np.abs(rank - last).sum() < nodes * _PAPER_TOLERANCE:
-            return rank[valid]
+            return np.asarray(rank[valid])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
@@ -25,7 +26,7 @@ _MOST_TICKS = 8
 
 
 def rows_size(group: Group) -> Inches:
-    return 7.5, 0.75 + 0.55 * max(len(group.spaces), 2)
+    return 7.5, 1.0 + 0.55 * max(len(group.spaces), 2)
 
 
 def violin(panel: SubFigure, group: Group, looks: Looks) -> None:
@@ -56,8 +57,7 @@ def violin(panel: SubFigure, group: Group, looks: Looks) -> None:
         axes.plot([values.min(), 1], [row, row], color=INK, linewidth=0.6)
         axes.plot([q1, q3], [row, row], color=INK, linewidth=3.5, solid_capstyle="butt")
         axes.plot(median, row, "o", markersize=4.5, color="white", markeredgecolor=INK)
-    _device_rows(axes, group.spaces, [factor(s.max_over_median) for s in group.spaces])
-    axes.set_title("best / median", loc="right", x=1.1, fontsize=8.5)
+    _device_rows(axes, group.spaces, "best /\nmedian", [factor(s.max_over_median) for s in group.spaces])
     axes.set(xlim=(0, 1.015), xlabel="Performance of a configuration, as a share of the best")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
 
@@ -74,8 +74,7 @@ def noise(panel: SubFigure, group: Group, looks: Looks) -> None:
             axes.barh(row, q3 - q1, left=q1, height=0.5, color=colour, linewidth=0)
             axes.plot(median, row, "o", markersize=5, color="white", markeredgecolor=INK, zorder=3)
     medians = [percent(s.noise.median, 2) if s.noise else "no samples" for s in group.spaces]
-    _device_rows(axes, group.spaces, medians, vendors=True)
-    axes.set_title("median", loc="right", x=1.09, fontsize=8.5)
+    _device_rows(axes, group.spaces, "median", medians, vendors=True)
     axes.set_xlim(0, 1.04 * max(1e-3, *(space.noise.p95 for space in group.spaces if space.noise)))
     axes.set_xlabel(
         "Standard deviation of a configuration's timings, over their mean\n"
@@ -85,7 +84,7 @@ def noise(panel: SubFigure, group: Group, looks: Looks) -> None:
 
 
 def _device_rows(
-    axes: Axes, spaces: Sequence[Space], figures: Sequence[str], *, vendors: bool = False
+    axes: Axes, spaces: Sequence[Space], heading: str, figures: Sequence[str], *, vendors: bool = False
 ) -> None:
     """Name a device to the left of each row, and put a figure to its right."""
     names = [caption(space) for space in spaces]
@@ -98,6 +97,7 @@ def _device_rows(
     axes.set(ylim=(len(spaces) - 0.45, -0.55), ylabel="")
     axes.grid(visible=False, axis="y")
     axes.grid(visible=True, axis="x")
+    axes.text(1.02, 1, heading, transform=axes.transAxes, va="bottom", fontsize=8, style="italic")
     for row, text in enumerate(figures):
         axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
 
@@ -201,11 +201,11 @@ def _heat_map(
     panel: SubFigure, group: Group, table: NDArray[np.float64], rows: list[str], meaning: str
 ) -> Axes:
     axes = panel.subplots()
-    colours = sns.color_palette("mako_r", as_cmap=True)
+    colours = ListedColormap(sns.color_palette("mako_r", 256)[:200])
     mesh = axes.pcolormesh(table, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1)
     for (row, column), value in np.ndenumerate(table):
         text = "fixed" if np.isnan(value) else percent(value)
-        ink = "white" if value > 0.4 else INK
+        ink = "white" if value > 0.55 else INK
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink)
     columns = [caption(space, 11).replace(" (partial)", "\n(partial)") for space in group.spaces]
     axes.set_xticks(np.arange(len(columns)) + 0.5, columns)

@@ -100,10 +100,10 @@ def _minima_tree(axes: Axes, space: Space, colour: str) -> str:
     axes.scatter(
         range(len(order)),
         [minima[node].efficiency for node in order],
-        s=np.maximum(260 * shares / shares.max(), 6),
+        s=np.maximum(260 * shares / shares.max(), 12),
         color=colour,
-        edgecolors="white",
-        linewidths=0.6,
+        edgecolors=INK,
+        linewidths=0.4,
         zorder=3,
     )
     labels = [f"{minima[node].place}" for node in order]

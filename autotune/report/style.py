@@ -75,6 +75,8 @@ def house_style() -> Iterator[None]:
         "figure.titlesize": 10,
         "figure.titleweight": "bold",
         "figure.labelsize": 9,
+        "figure.constrained_layout.h_pad": 0.07,
+        "figure.constrained_layout.w_pad": 0.07,
         "grid.color": "#e6e6e6",
         "grid.linewidth": 0.7,
         "axes.linewidth": 0.7,
