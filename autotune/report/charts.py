@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 from numpy.typing import NDArray
 
 from autotune.landscape.centrality import MARGINS
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
-from autotune.report.style import INK, Looks, caption, fitted
+from autotune.report.style import INK, Looks, caption, fitted, percent_tick
 from autotune.report.words import factor, percent
 
 Inches = tuple[float, float]
@@ -57,9 +57,11 @@ def violin(panel: SubFigure, group: Group, looks: Looks) -> None:
         axes.plot([values.min(), 1], [row, row], color=INK, linewidth=0.6)
         axes.plot([q1, q3], [row, row], color=INK, linewidth=3.5, solid_capstyle="butt")
         axes.plot(median, row, "o", markersize=4.5, color="white", markeredgecolor=INK)
-    _device_rows(axes, group.spaces, "best /\nmedian", [factor(s.max_over_median) for s in group.spaces])
+    _device_rows(
+        axes, group.spaces, "best /\nmedian", [factor(s.max_over_median) for s in group.spaces]
+    )
     axes.set(xlim=(0, 1.015), xlabel="Performance of a configuration, as a share of the best")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(percent_tick)
 
 
 def noise(panel: SubFigure, group: Group, looks: Looks) -> None:
@@ -80,11 +82,16 @@ def noise(panel: SubFigure, group: Group, looks: Looks) -> None:
         "Standard deviation of a configuration's timings, over their mean\n"
         "(box: the middle half of configurations; line: 5th to 95th percentile)"
     )
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(percent_tick)
 
 
 def _device_rows(
-    axes: Axes, spaces: Sequence[Space], heading: str, figures: Sequence[str], *, vendors: bool = False
+    axes: Axes,
+    spaces: Sequence[Space],
+    heading: str,
+    figures: Sequence[str],
+    *,
+    vendors: bool = False,
 ) -> None:
     """Name a device to the left of each row, and put a figure to its right."""
     names = [caption(space) for space in spaces]
@@ -142,7 +149,7 @@ def centrality(panel: SubFigure, group: Group, looks: Looks) -> None:
         xlabel="Local minima that count as good: those within this margin of the best",
         ylabel="Proportion of centrality\n(higher is easier to tune)",
     )
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter(percent_tick)
     axes.legend(*_legend(group, looks), loc="upper left", bbox_to_anchor=(1.01, 1))
 
 
@@ -161,7 +168,7 @@ def _heat_map_width(group: Group) -> float:
 
 def portability_size(group: Group) -> Inches:
     assert group.portability
-    return _heat_map_width(group), 1.3 + 0.38 * len(group.portability.rows)
+    return _heat_map_width(group), 1.5 + 0.38 * len(group.portability.rows)
 
 
 def portability(panel: SubFigure, group: Group, looks: Looks) -> None:
@@ -186,14 +193,14 @@ def _parameters(group: Group) -> list[str]:
 
 
 def importance_size(group: Group) -> Inches:
-    return _heat_map_width(group), 1.3 + 0.38 * max(len(_parameters(group)), 4)
+    return _heat_map_width(group), 1.5 + 0.38 * max(len(_parameters(group)), 4)
 
 
 def importance(panel: SubFigure, group: Group, looks: Looks) -> None:
     names = _parameters(group)
     shares = [{e.parameter: e.variance_share for e in space.effects} for space in group.spaces]
     table = np.array([[column.get(name, np.nan) for column in shares] for name in names])
-    rows = [fitted(name, 26, 2) for name in names]
+    rows = [fitted(name, 32, 1) for name in names]
     _heat_map(panel, group, table, rows, "Variance explained alone")
 
 
@@ -205,22 +212,24 @@ def _heat_map(
     mesh = axes.pcolormesh(table, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1)
     for (row, column), value in np.ndenumerate(table):
         text = "fixed" if np.isnan(value) else percent(value)
-        ink = "white" if value > 0.55 else INK
+        ink = "white" if value > 0.5 else INK
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink)
-    columns = [caption(space, 11).replace(" (partial)", "\n(partial)") for space in group.spaces]
+    columns = [caption(space, 11, 3).replace(" (partial)", "\n(partial)") for space in group.spaces]
     axes.set_xticks(np.arange(len(columns)) + 0.5, columns)
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
     axes.invert_yaxis()
     axes.grid(visible=False)
     axes.spines[:].set_visible(False)
-    bar = panel.colorbar(mesh, ax=axes, format=PercentFormatter(1), label=meaning, aspect=25)
+    bar = panel.colorbar(
+        mesh, ax=axes, format=FuncFormatter(percent_tick), label=meaning, aspect=25
+    )
     bar.ax.spines[:].set_visible(False)
     return axes
 
 
 def effects_size(group: Group) -> Inches:
     rows = math.ceil(len(_parameters(group)) / 3)
-    return 9, max(0.4 + 1.85 * rows, 3.0, 0.8 + 0.36 * len(group.spaces))
+    return 9, max(0.7 + 1.9 * rows, 3.0, 0.8 + 0.36 * len(group.spaces))
 
 
 def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
@@ -245,7 +254,7 @@ def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
                 y=effect.best_efficiency,
                 color=look.colour,
                 marker=look.marker,
-                markersize=4.5 if len(values) <= 12 else 3,
+                markersize=5.5 if len(values) <= 12 else 3.5,
                 markeredgewidth=0.3,
                 linewidth=1.2 if ordered else 0,
                 ax=axes,
@@ -253,7 +262,7 @@ def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
             lowest = min(lowest, *effect.best_efficiency)
         _value_ticks(axes, values)
         axes.set_title(fitted(name, 26, 1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(percent_tick)
     margin = max(0.04 * (1 - lowest), 0.005)
     grid[0, 0].set_ylim(max(0, lowest - margin), 1 + margin)
     panel.supylabel("Best performance with this value")

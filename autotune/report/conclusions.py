@@ -98,8 +98,9 @@ def _portability(group: Group) -> list[str]:
         source, target = np.unravel_index(carried.argmin(), carried.shape)
         everywhere = np.array(portability.choices[-1].efficiency)
         parts += [
-            f"The worst move is from {names[source]} to {names[target]}, where its best "
-            f"configuration reaches {percent(carried.min())} of the best performance.",
+            f"At worst, {names[source]}'s best configuration reaches "
+            f"{'only ' if carried.min() < TARGET else ''}{percent(carried.min())} of the best on "
+            f"{names[target]}.",
             f"The most portable configuration reaches at least {percent(everywhere.min())} "
             "on every device.",
         ]

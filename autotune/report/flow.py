@@ -6,13 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import SubFigure
-from matplotlib.ticker import PercentFormatter
 
 from autotune.landscape.basins import passes_between, steepest_steps
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
 from autotune.report.charts import Inches
-from autotune.report.style import FAINT, INK, Looks, caption
+from autotune.report.style import FAINT, INK, Looks, caption, percent_tick
 from autotune.report.words import counted
 
 WHOLE_UP_TO = 60
@@ -34,7 +33,7 @@ def flow(panel: SubFigure, group: Group, looks: Looks) -> None:
         name = caption(space, 36).replace("\n", " ") if count == 1 else caption(space, 36)
         axes.set_title(f"{name}\n{shown}{minima}", loc="left")
         axes.set_ylabel("Share of the best performance")
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(percent_tick)
         axes.grid(visible=False, axis="x")
 
 
@@ -62,7 +61,9 @@ def _whole_graph(axes: Axes, space: Space, colour: str) -> str:
     for nodes, area, fill in ((~graph.is_minimum, 14, "white"), (graph.is_minimum, 48, colour)):
         axes.scatter(across[nodes], height[nodes], area, color=fill, edgecolors=INK, zorder=4)
     axes.set(xticks=[], xlim=(-1, len(points)))
-    axes.set_xlabel("Filled: local minima. Arrows: the best move.\nGrey: other moves, all upward.")
+    axes.set_xlabel(
+        "Filled: local minima, the best at the left.\nArrows: the best move. Grey: other moves up."
+    )
     _fit_heights(axes, float(height.min()))
     return f"{counted(space.valid, 'valid configuration')}, "
 

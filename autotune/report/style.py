@@ -19,7 +19,7 @@ FAINT = "#8a8a8a"
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; their yellow is darkened
 # for white paper. Markers differ too, so that no reader depends on colour alone.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#b5a900")
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#b5a900")
 _MARKERS = "osD^vPX<>"
 
 
@@ -34,26 +34,30 @@ Looks: TypeAlias = Mapping[str, Look]
 
 def looks_of(study: Study) -> Looks:
     """A look for each device label, whatever the order of the files."""
-    spaces = sorted(study.spaces, key=lambda s: (s.results.emulated, s.results.vendor, s.label))
+    spaces = sorted(study.spaces, key=lambda s: (not s.results.vendor, s.results.vendor, s.label))
     return {
         label: Look(_COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)])
         for place, label in enumerate(dict.fromkeys(space.label for space in spaces))
     }
 
 
+def percent_tick(share: float, _position: int | None = None) -> str:
+    return f"{round(100 * share, 6):g}%"
+
+
 def fitted(text: object, width: int, lines: int = 3) -> str:
     """Text wrapped to a width. What is too long loses its middle: names differ at the end."""
-    plain, room = printable(text), width * lines
+    plain = whole = printable(text)
+    room = width * lines + 1
     while len(wrapped := textwrap.wrap(plain, width)) > lines:
         room -= 2
-        whole = printable(text)
         plain = f"{whole[: room // 2]}…{whole[len(whole) - room // 2 :]}"
     return "\n".join(wrapped)
 
 
-def caption(space: Space, width: int = 24) -> str:
+def caption(space: Space, width: int = 24, lines: int = 2) -> str:
     """A device's label, and whether its sweep can be compared with others."""
-    name = fitted(space.label, width, lines=2)
+    name = fitted(space.label, width, lines)
     if space.results.emulated and EMULATION not in name.replace("\n", " "):
         name += f"\n({EMULATION})"
     return f"{name} (partial)" if space.partial else name
