@@ -1,0 +1,119 @@
+import itertools
+from functools import cache
+
+import matplotlib as mpl
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
+
+from autotune import AutotuneError
+from autotune.landscape.study import analyze
+from autotune.report.figures import KINDS, figure_of, plot
+from autotune.report.style import house_style, looks_of
+from tests.report import studies
+from tests.results.files import results_of, write_sweep
+
+STUDIES = {
+    "1 device": cache(lambda: studies.devices(1)),
+    "4 devices": cache(lambda: studies.devices(4)),
+    "8 devices": cache(lambda: studies.devices(8)),
+    "hostile": cache(studies.hostile),
+    "two problems": cache(
+        lambda: analyze(
+            [
+                results_of({"x": [1]}, [[1.0] * 4], kernel_name="one point"),
+                *(space.results for space in studies.devices(2).spaces),
+            ],
+            resamples=5,
+        )
+    ),
+}
+
+
+def drawn(kind, study):
+    """A figure, and each text that rendering it really draws, with its box."""
+    texts = {}
+    draw = Text.draw
+
+    def record(text, renderer):
+        draw(text, renderer)
+        if text.get_visible() and text.get_text().strip() and isinstance(renderer, RendererAgg):
+            texts[id(text)] = (text.get_text(), text.get_window_extent(renderer))
+
+    groups = [group for group in study.groups if KINDS[kind].applies(group)]
+    with house_style(), pytest.MonkeyPatch.context() as patch:
+        figure = figure_of(kind, groups, looks_of(study))
+        patch.setattr(Text, "draw", record)
+        FigureCanvasAgg(figure).draw()
+    return figure, list(texts.values())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [pair for pair in itertools.product(KINDS, STUDIES) if pair != ("portability", "1 device")],
+)
+def test_no_label_is_clipped_or_overlaps_another(kind, name):
+    figure, texts = drawn(kind, STUDIES[name]())
+    assert len(texts) > 5
+    for text, box in texts:
+        assert all(figure.bbox.padded(1).contains(*corner) for corner in box.corners()), text
+    for (one, box), (other, other_box) in itertools.combinations(texts, 2):
+        assert not box.padded(-0.5).overlaps(other_box), (one, other)
+
+
+def test_each_device_has_one_colour_throughout_and_its_own_curve():
+    study = STUDIES["8 devices"]()
+    colours = [looks_of(study)[space.label].colour for space in study.spaces]
+    assert len(set(colours)) == 8
+    assert looks_of(analyze([space.results for space in reversed(study.spaces)])) == looks_of(study)
+    lines = drawn("centrality", study)[0].axes[0].lines
+    assert [to_hex(line.get_color()) for line in lines] == colours
+    assert [list(line.get_ydata()) for line in lines] == [list(s.centrality) for s in study.spaces]
+    violins = drawn("violin", study)[0].axes[0].collections
+    assert [to_hex(violin.get_facecolor()[0]) for violin in violins] == colours
+    bars = drawn("noise", study)[0].axes[0].patches
+    assert [to_hex(bar.get_facecolor()) for bar in bars] == colours
+
+
+def test_the_heat_map_prints_the_matrix():
+    study = analyze([results_of({"x": [1, 2]}, times) for times in ([1.0, 4.0], [2.0, 1.0])])
+    cells = drawn("portability", study)[0].axes[0].texts
+    assert [cell.get_text() for cell in cells] == ["100%", "50%", "25%", "100%", "100%", "50%"]
+
+
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"portability"}))
+def test_emulation_and_a_partial_sweep_are_marked(tmp_path, kind):
+    file = write_sweep(tmp_path / "a.json", kind="cpu", space_size=99)
+    words = " ".join(" ".join(text.split()) for text, _ in drawn(kind, analyze(file))[1])
+    assert "CPU emulation" in words
+    assert "(partial)" in words
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")]
+)
+def test_each_format_is_repeatable_and_leaves_the_users_settings(tmp_path, suffix, start):
+    settings = dict(mpl.rcParams.copy())
+    files = [tmp_path / f"{name}.{suffix}" for name in "ab"]
+    for file in files:
+        plot("violin", STUDIES["hostile"](), file)
+    assert files[0].read_bytes().startswith(start)
+    assert files[0].read_bytes() == files[1].read_bytes()
+    assert dict(mpl.rcParams.copy()) == settings
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "cause"),
+    [
+        ("violins", "a.png", "Did you mean 'violin'"),
+        ("violin", "a.jpg", "Cannot tell an image format"),
+        ("portability", "a.png", "needs two or more devices"),
+        ("noise", "a.png", "four or more timings"),
+    ],
+)
+def test_what_cannot_be_drawn_is_named(tmp_path, kind, name, cause):
+    with pytest.raises(AutotuneError, match=cause):
+        plot(kind, analyze(results_of()), tmp_path / name)
+    assert not list(tmp_path.iterdir())
