@@ -1,5 +1,6 @@
 """The ``autotune`` command. Each command imports its heavy modules only when it runs."""
 
+import io
 import sys
 
 import typer
@@ -29,6 +30,9 @@ app.command()(convert.convert)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Batch jobs often run in an ASCII locale, which has no µs.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="autotune")
     except AutotuneError as error:

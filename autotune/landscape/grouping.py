@@ -89,7 +89,8 @@ def title_of(members: Sequence[Results]) -> str:
     if facts := results.provenance:
         parts = [
             facts.problem,
-            describe(facts.size),
+            # A size of zero is a feature that is off.
+            describe({name: value for name, value in facts.size.items() if value}),
             facts.precision,
             f"{facts.layout} layout" if facts.layout else "",
             *(file.name for file in facts.files.values()),

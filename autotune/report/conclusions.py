@@ -53,7 +53,7 @@ def _gain(spaces: Sequence[Space]) -> list[str]:
     least, *_, most = sorted([*spaces, spaces[0]], key=lambda space: space.max_over_median)
     text = f"The best configuration performs {factor(most.max_over_median)} as well as the median"
     if len(spaces) == 1:
-        parts = [f"{text} of {counted(most.valid, 'valid one')} on {most.label}."]
+        parts = [f"{text} on {most.label}, among {counted(most.valid, 'valid configuration')}."]
     elif least is most or factor(least.max_over_median) == factor(most.max_over_median):
         parts = [f"{text} on every device."]
     else:
@@ -101,15 +101,19 @@ def _portability(group: Group) -> list[str]:
             f"At worst, {names[source]}'s best configuration reaches "
             f"{'only ' if carried.min() < TARGET else ''}{percent(carried.min())} of the best on "
             f"{names[target]}.",
-            f"The most portable configuration reaches at least {percent(everywhere.min())} "
-            "on every device.",
+            f"The most portable configuration reaches {percent(everywhere.min())} on its worst "
+            f"device, {names[everywhere.argmin()]}.",
         ]
+        if portability.matrix.diagonal().min() < 1:
+            parts.append("These count only configurations that are valid on every device.")
     elif len(group.spaces) > 1:
         parts.append("No configuration is valid on all devices.")
     if len(group.cover) > 1:
-        parts.append(f"It takes {len(group.cover)} configurations to give each {TARGET:.0%}.")
+        parts.append(
+            f"It takes {len(group.cover)} configurations to give every device {TARGET:.0%}."
+        )
     elif group.cover:
-        parts.append(f"One configuration is enough to give each {TARGET:.0%}.")
+        parts.append(f"One configuration is enough to give every device {TARGET:.0%}.")
     return parts
 
 

@@ -75,14 +75,31 @@ def check_request(kind: str, path: Path) -> str:
     return image_format
 
 
-def plot(kind: str, study: Study, path: str | os.PathLike[str]) -> list[str]:
+def check_devices(groups: Sequence[Group]) -> None:
+    for group in groups:
+        if len(group.spaces) > MAX_DEVICES:
+            raise AutotuneError(
+                f"{group.title} has {len(group.spaces)} files; a figure takes {MAX_DEVICES}.",
+                "Give fewer files.",
+            )
+
+
+def plot(
+    kind: str, study: Study, path: str | os.PathLike[str], *, problem: str | None = None
+) -> list[str]:
     """Draw a figure as PNG, SVG or PDF, with a panel for each problem; return their titles.
 
     ``kind`` is violin, centrality, portability, importance, effects, noise or flow. A problem
-    that lacks what the figure needs, such as a second device, has no panel.
+    that lacks what the figure needs, such as a second device, has no panel. ``problem`` is
+    the title of the one group to draw; its devices keep the colours that they have in the study.
     """
     image_format = check_request(kind, Path(path))
-    groups = [group for group in study.groups if KINDS[kind].applies(group)]
+    titles = [group.title for group in study.groups]
+    if problem is not None and problem not in titles:
+        raise unknown("problem", problem, titles)
+    chosen = [group for group in study.groups if problem in (None, group.title)]
+    check_devices(chosen)
+    groups = [group for group in chosen if KINDS[kind].applies(group)]
     if not groups:
         needs = KINDS[kind].needs or "a valid configuration"
         raise AutotuneError(f"The {kind} figure needs {needs}.")
@@ -106,12 +123,6 @@ def image(kind: str, groups: Sequence[Group], looks: Looks, image_format: str) -
 
 def figure_of(kind: str, groups: Sequence[Group], looks: Looks) -> Figure:
     """Call and render this within :func:`house_style`."""
-    for group in groups:
-        if len(group.spaces) > MAX_DEVICES:
-            raise AutotuneError(
-                f"{group.title} has {len(group.spaces)} files; a figure takes {MAX_DEVICES}.",
-                "Give fewer files.",
-            )
     sizes = [KINDS[kind].size(group) for group in groups]
     width = max(width for width, _ in sizes)
     titles = [fitted(group.title, int(10 * width)) for group in groups]

@@ -12,7 +12,7 @@ from autotune.landscape.grouping import file_name
 from autotune.landscape.study import Group, Study
 from autotune.report import tables
 from autotune.report.conclusions import conclusions_of
-from autotune.report.figures import KINDS, image
+from autotune.report.figures import KINDS, check_devices, image
 from autotune.report.markup import numeric_columns
 from autotune.report.style import Looks, looks_of
 from autotune.report.tables import Table, table_of
@@ -48,6 +48,7 @@ _PLAN: dict[str, tuple[list[str], list[Callable[[Group], Table | None]]]] = {
 
 
 def page_of(study: Study) -> str:
+    check_devices(study.groups)
     looks = looks_of(study)
     script = (_ASSETS / "sort.js").read_text("utf-8")
     environment = jinja2.Environment(

@@ -41,7 +41,7 @@ def looks_of(study: Study) -> Looks:
     }
 
 
-def percent_tick(share: float, _position: int | None = None) -> str:
+def percent_tick(share: float, _position: float | None = None) -> str:
     return f"{round(100 * share, 6):g}%"
 
 

@@ -9,7 +9,6 @@ from autotune.landscape.portability import TARGET, Choice
 from autotune.landscape.search import MARGIN
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
-from autotune.problem.config import Config
 from autotune.report.words import amount, factor, percent, quantity
 from autotune.results.naming import printable
 
@@ -71,12 +70,9 @@ def _name(space: Space) -> str:
     return f"{space.label} (partial)" if space.partial else space.label
 
 
-def _varying(group: Group, config: Config) -> list[str]:
-    return [
-        name
-        for name in config
-        if any(len(space.results.parameters.get(name, ())) > 1 for space in group.spaces)
-    ]
+def _varying(group: Group) -> list[str]:
+    lists = (pair for space in group.spaces for pair in space.results.parameters.items())
+    return list(dict.fromkeys(name for name, values in lists if len(values) > 1))
 
 
 def impact(group: Group) -> Table:
@@ -98,10 +94,16 @@ def impact(group: Group) -> Table:
 
 
 def winners(group: Group) -> Table:
-    bests = [space.best for space in group.spaces]
-    names = list(dict.fromkeys(name for best in bests for name in _varying(group, best)))
-    rows = ([_name(s), *map(best.get, names)] for s, best in zip(group.spaces, bests, strict=True))
-    return table_of("The best configuration on each device", ["device", *names], rows)
+    def row(space: Space) -> list[object]:
+        results = space.results
+        again = float(results.final_time_ms[results.ranking()[0]])
+        unknown = math.isnan(again) or results.score is not None
+        time = None if unknown else Cell(quantity(again, results), again)
+        return [_name(space), time, *map(space.best.get, names)]
+
+    names = _varying(group)
+    header = ["device", "measured again", *names]
+    return table_of("The best configuration on each device", header, map(row, group.spaces))
 
 
 def difficulty(group: Group) -> Table:
@@ -129,7 +131,7 @@ def difficulty(group: Group) -> Table:
 
 
 def minima(group: Group) -> Table:
-    names = list(dict.fromkeys(n for s in group.spaces for n in _varying(group, s.best)))
+    names = _varying(group)
     rows = (
         [
             _name(space),
@@ -202,7 +204,7 @@ def cover(group: Group) -> Table | None:
 
 
 def _choices(title: str, group: Group, choices: Sequence[Choice], *, scored: bool = True) -> Table:
-    names = _varying(group, choices[0].config)
+    names = _varying(group)
     rows = (
         [
             _share(choice.score) if scored else None,

@@ -175,6 +175,9 @@ def _objective(
     if name and name not in measured:
         error = unknown("objective", name, measured)
         raise AutotuneError(f"{path}: {error.cause}", error.remedy)
+    if not name and own not in measured and "time" in measured:
+        notes.append(f"No entry has the objective {own!r}, so time ranks them.")
+        name = "time"
     name = name or own
     if direction is None and name == own and header.objective_higher_is_better is not None:
         direction = "max" if header.objective_higher_is_better else "min"

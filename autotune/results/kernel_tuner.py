@@ -116,8 +116,8 @@ def assemble(
     for number, (config, measured) in enumerate(rows, 1):
         if config.keys() != set(names):
             raise AutotuneError(
-                f"{path}: result {number} has the parameters {', '.join(config)}, "
-                f"but the first has {', '.join(names)}.",
+                f"{path}: result {number} has the parameters {list(config)}, "
+                f"but the first has {names}.",
                 "Keep the results of one kernel in one file.",
             )
         values = {name: as_value(config[name]) for name in names}

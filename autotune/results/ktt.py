@@ -38,7 +38,7 @@ def from_ktt(content: dict[str, Any], path: Path) -> Cache:
     kernels = list(dict.fromkeys(r.kernel_name for r in file.results if r.kernel_name))
     if len(kernels) > 1:
         raise AutotuneError(
-            f"{path} mixes the kernels {', '.join(kernels)}.",
+            f"{path} mixes the kernels {', '.join(map(repr, kernels))}.",
             "Save the results of each kernel to a file of its own.",
         )
     rows = []

@@ -30,8 +30,8 @@ def stem_of(path: Path) -> str:
 
 def device_of(stored_name: str, path: Path) -> str:
     """The stored name, unless it is missing or a bare architecture: then the file names it."""
-    if stored_name.strip() and not stored_name.startswith("gfx"):
-        return stored_name.strip()
+    if (name := printable(stored_name).strip()) and not name.startswith("gfx"):
+        return name
     models = _word(f"{_AMD_MODEL}|{_NVIDIA_MODEL}").findall(stem_of(path))
     return str(models[-1]) if models else stem_of(path)
 

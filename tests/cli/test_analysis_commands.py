@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -164,3 +165,9 @@ def test_help_is_light_and_analysis_loads_no_device(folder):
     modules = imported("analyze", folder)
     assert "scipy" in modules
     assert not modules & {"kernel_tuner", "cupy", "autotune.devices", "matplotlib"}
+
+
+def test_an_ascii_locale_does_not_stop_the_output(folder):
+    command = [sys.executable, "-m", "autotune", "analyze", folder]
+    out = subprocess.check_output(command, cwd=ROOT, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert b"Noise: standard deviation" in out

@@ -117,3 +117,14 @@ def test_what_cannot_be_drawn_is_named(tmp_path, kind, name, cause):
     with pytest.raises(AutotuneError, match=cause):
         plot(kind, analyze(results_of()), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_too_many_panels_or_devices_are_refused_and_one_problem_can_be_chosen(tmp_path):
+    sizes = analyze([results_of(problem_size=size) for size in range(2, 27)])
+    with pytest.raises(AutotuneError, match="25 problems and sizes"):
+        plot("violin", sizes, tmp_path / "a.png")
+    assert plot("violin", sizes, tmp_path / "a.png", problem="stencil, 7") == ["stencil, 7"]
+    with pytest.raises(AutotuneError, match="Unknown problem"):
+        plot("violin", sizes, tmp_path / "a.png", problem="stencil")
+    with pytest.raises(AutotuneError, match="has 33 files"):
+        plot("violin", analyze([results_of()] * 33), tmp_path / "a.png")

@@ -90,7 +90,7 @@ def test_conclusions_state_the_numbers():
     assert "2.00× as well as the median on One, down to 1.25× on Two" in found["Gain"]
     assert "random search: 2.0" in found["Difficulty"]
     assert "Two's best configuration reaches only 10% of the best on One" in found["Portability"]
-    assert "at least 50%" in found["Portability"]
+    assert "50% on its worst device, One" in found["Portability"]
     assert "It takes 2 configurations" in found["Portability"]
     assert "Caution" not in found
 

@@ -64,6 +64,12 @@ def test_the_objective_and_its_direction_can_be_chosen(tmp_path):
         autotune.load(file, direction="up")
 
 
+def test_time_ranks_where_the_objective_was_never_stored():
+    results = results_of(objective="GB/s")
+    assert results.ranking()[0] == 4
+    assert "No entry has the objective 'GB/s'" in results.notes[0]
+
+
 def test_time_counts_over_its_samples_and_samples_stand_in_for_a_missing_time():
     results = results_of({"x": [1, 2]}, [{"time": 9.0, "times": [1, 2]}, {"times": [1, 2]}])
     assert results.time_ms.tolist() == [9, 1.5]
@@ -240,7 +246,7 @@ def test_ktt_counts_microseconds_and_its_failures_never_win(tmp_path):
     (tmp_path / "cut.json").write_text(json.dumps(content)[:-30])
     assert len(autotune.load(tmp_path / "cut.json")) == 2
     items.append(result(32, 1.0, kernel="Other"))
-    with pytest.raises(AutotuneError, match="mixes the kernels Stencil, Other"):
+    with pytest.raises(AutotuneError, match="mixes the kernels 'Stencil', 'Other'"):
         autotune.load(write(tmp_path / "a.json", content))
 
 
