@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from autotune.errors import AutotuneError as AutotuneError
+    from autotune.landscape.study import analyze as analyze
     from autotune.problem.arguments import InPlace as InPlace
     from autotune.problem.arguments import Input as Input
     from autotune.problem.arguments import Output as Output
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from autotune.problem.catalog import problems as problems
     from autotune.problem.definition import Problem as Problem
     from autotune.problem.launch import Launch as Launch
+    from autotune.report.figures import plot as plot
     from autotune.results.load import load as load
     from autotune.results.table import Results as Results
     from autotune.sweep.outcome import Sweep as Sweep
@@ -41,6 +43,8 @@ _HOMES = {
     "AutotuneError": "autotune.errors",
     "Results": "autotune.results.table",
     "load": "autotune.results.load",
+    "analyze": "autotune.landscape.study",
+    "plot": "autotune.report.figures",
 }
 
 __all__ = list(_HOMES)
