@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from statistics import median
 
 from autotune.problem.config import Config, Value, config_key
@@ -23,6 +23,7 @@ Point = tuple[Value, ...]
 LEAST_TIMEOUT_S = 10.0
 TIMEOUT_FACTOR = 100
 _AHEAD_A_JOB = 8
+_GUESS_REACH = 16
 _TICK_S = 1.0
 
 
@@ -122,16 +123,13 @@ class Evaluator:
 
     def _neighbours(self, point: Point) -> Iterator[Point]:
         """Unmeasured configurations that differ in one parameter, the nearest values first."""
-        moves = [
-            (abs(place - values.index(point[i])), i, value)
-            for i, values in enumerate(self._rig.space.parameters.values())
-            for place, value in enumerate(values)
-            if value != point[i]
-        ]
-        for _, i, value in sorted(moves, key=lambda move: move[:2]):
-            neighbour = (*point[:i], value, *point[i + 1 :])
-            if neighbour in self._valid and self._needs_measuring(neighbour):
-                yield neighbour
+        lists = list(self._rig.space.parameters.values())
+        places = [values.index(value) for values, value in zip(lists, point, strict=True)]
+        for distance, i, sign in product(range(1, _GUESS_REACH + 1), range(len(point)), (1, -1)):
+            if 0 <= (place := places[i] + sign * distance) < len(lists[i]):
+                neighbour = (*point[:i], lists[i][place], *point[i + 1 :])
+                if neighbour in self._valid and self._needs_measuring(neighbour):
+                    yield neighbour
 
     def _measure(self, config: Config, plan: Plan, compiled: Compiled) -> Measurement:
         rig = self._rig

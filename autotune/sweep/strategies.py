@@ -31,6 +31,8 @@ Evaluate: TypeAlias = Callable[[Sequence[Point]], Sequence[float | None]]
 STRATEGIES = tuple(name for name in strategy_map if name != "pyatf_strategies")
 
 _STALL_CALLS = 300
+# These break on a space that is smaller than their default population.
+_POPULATIONS = {"bayes_opt": 20, "firefly_algorithm": 20}
 
 
 class _Spent(BaseException):
@@ -86,6 +88,26 @@ def search(space: Space, strategy: str, count: int, seed: int, evaluate: Evaluat
                 runner.visit([random.choice([p for p in space.points if p not in runner.times])])
 
 
+class _Searchspace(Searchspace):  # type: ignore[misc]
+    def sorted_list(self) -> Any:
+        """It is built in order, and sorting it again would take a search of each value list."""
+        return self.list
+
+    def get_LHS_sample_indices(self, num_samples: int) -> list[int]:
+        """The valid configurations nearest to a Latin hypercube. The original takes no seed."""
+        from scipy.stats import qmc
+
+        places = self.get_list_param_indices_numpy()
+        cube = qmc.LatinHypercube(places.shape[1], seed=random.randrange(2**32))
+        targets = cube.integers(places.min(0), u_bounds=places.max(0), n=num_samples, endpoint=True)
+        taken = np.zeros(len(places), int)
+        rows = []
+        for target in targets:
+            rows.append(int(np.lexsort((np.abs(places - target).sum(1), taken))[0]))
+            taken[rows[-1]] += 1
+        return rows
+
+
 class _Runner(Runner):  # type: ignore[misc]
     def __init__(self, space: Space, count: int, evaluate: Evaluate, shuffled: bool) -> None:
         super().__init__()
@@ -111,13 +133,17 @@ class _Runner(Runner):  # type: ignore[misc]
     def searchspace(self) -> Any:
         """Restrictions are already applied: Kernel Tuner would run them as Python."""
         rows = {i: dict(zip(self._codes, c, strict=True)) for i, c in enumerate(self._points)}
-        return Searchspace(None, None, None, from_cache={"tune_params": self._codes, "cache": rows})
+        return _Searchspace(
+            None, None, None, from_cache={"tune_params": self._codes, "cache": rows}
+        )
 
     def options(self, strategy: str, seed: int) -> Any:
         self._idle_calls = 0
         budget = util.TuningBudget(max_fevals=self._count)
         budget.add_evaluations(len(self.times))
         limit = {} if strategy == "brute_force" else {"max_fevals": self._count}
+        if strategy in _POPULATIONS:
+            limit["popsize"] = min(_POPULATIONS[strategy], len(self._points) - 1)
         return Options(
             tune_params=self._codes,
             restrictions=[],

@@ -81,7 +81,7 @@ def test_the_time_limit_ends_an_endless_kernel_without_blaming_it(tmp_path):
 def test_faults_that_only_the_emulator_survives_or_sees(tmp_path):
     bodies = {
         "abort": "__builtin_abort();",
-        "stack_overflow": "volatile char big[700 << 10]; for (int k = sizeof big; k--;) big[k] = 1;",
+        "stack_overflow": "volatile char a[700 << 10]; for (int k = sizeof a; k--;) a[k] = 1;",
         "shared_overrun": "extern __shared__ float none[]; none[3] = 1;",
         "divergent": "if (i % 2) __syncthreads(); else __syncwarp();",
         "race": "__shared__ float s[64]; s[i % 64] = y[i]; __syncwarp();"
@@ -223,7 +223,8 @@ def test_every_type_is_compared_and_masked_values_must_stay(spec, dtype, ctype, 
 
 def test_an_in_place_update_past_the_end_is_seen(spec, tmp_path):
     problem = toy(
-        source='extern "C" __global__ void twice(double* x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= 2; }',
+        source="__global__ void twice(double* x, int n) {"
+        " if (threadIdx.x < n) x[threadIdx.x] *= 2; }",
         size={"n": 20},
         precisions=["float64"],
         parameters={"count": [20, 21]},

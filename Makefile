@@ -1,0 +1,44 @@
+# `make demo` and `make test` each set up their own environment, in .venv.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DEMO := build/demo
+
+# The extra that matches the NVIDIA driver; nothing on a machine without one.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
+# With no GPU, a small budget keeps the demo to about a minute.
+DEMO_OPTIONS ?= $(if $(CUDA),,--budget 200 --time-limit 45)
+SOURCES := $(wildcard kernels/* examples/*.cu autotune/devices/*.h autotune/sweep/measure/*.cu)
+
+.PHONY: demo test lint clean
+
+demo: $(VENV)/.installed
+	$(BIN)/autotune tune tridiagonal --cache $(DEMO)/results $(DEMO_OPTIONS)
+	$(BIN)/autotune top $(DEMO)/results -n 5
+	$(BIN)/autotune analyze $(DEMO)/results
+	$(BIN)/autotune plot violin $(DEMO)/results -o $(DEMO)/violin.png
+	$(BIN)/autotune plot centrality $(DEMO)/results -o $(DEMO)/centrality.png
+	$(BIN)/autotune report $(DEMO)/results cache -o $(DEMO)/report
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 8 $(PYTEST_OPTIONS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+
+clean:
+	rm -rf build dist
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(if $(CUDA),[$(CUDA)])'
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@

@@ -1,0 +1,148 @@
+"""What is reused, what is measured again, and what Kernel Tuner makes of our files."""
+
+import getpass
+import json
+import socket
+
+import kernel_tuner
+import numpy as np
+import pytest
+
+from autotune import AutotuneError, Input, Output, load, tune
+from tests.toys import DOUBLE, cover, toy, with_variants
+
+
+def test_widening_a_space_reuses_what_is_there_and_narrowing_loses_nothing(tmp_path):
+    first = tune(toy(parameters={"block": [64, 256]}), cache=tmp_path)
+    wider = tune(toy(parameters={"block": [32, 64, 128, 256]}), cache=tmp_path)
+    assert (wider.cache, wider.measured, wider.reused) == (first.cache, 2, 2)
+    narrow = tune(toy(parameters={"block": [128]}, restrictions=["block > 0"]), cache=tmp_path)
+    assert (narrow.measured, narrow.best.config) == (0, {"block": 128})
+    assert narrow.results.parameters == {"block": (32, 64, 128, 256)}
+    assert len(narrow.results) == 4
+
+
+CHANGES = {
+    "source": {"source": DOUBLE.replace("2 * x[i]", "x[i] + x[i]")},
+    "flags": {"flags": ["-DUNUSED"]},
+    "defines": {"defines": lambda case, config: {"UNUSED": 1}},
+    "one launch shape": {
+        "launches": lambda case, config: cover(
+            "twice", case, {128: 96}.get(config["block"], config["block"])
+        )
+    },
+    "inputs": {"inputs": lambda case, rng: {"x": np.ones(1000)}},
+    "reference": {"reference": lambda case, inputs: {"y": 2.0000002 * inputs["x"]}},
+    "tolerance": {
+        "arguments": lambda case: {
+            "x": Input(1000),
+            "y": Output(1000, rtol=0.1),
+            "n": np.int32(1000),
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_forces_new_measurements_and_keeps_the_old(change, tmp_path):
+    before = tune(toy(), cache=tmp_path)
+    stored = before.cache.read_bytes()
+    after = tune(toy(**CHANGES[change]), cache=tmp_path)
+    assert (after.measured, after.reused) == (3, 0)
+    assert after.results.provenance.fingerprint != before.results.provenance.fingerprint
+    assert before.cache.read_bytes() == stored
+    assert tune(toy(**CHANGES[change]), cache=tmp_path).reused == 3
+    assert tune(toy(), cache=tmp_path).reused == 3
+
+
+@pytest.mark.parametrize(
+    "request_", [{"size": {"n": 999}}, {"timing": "warm"}, {"device": "cpu:64"}]
+)
+def test_each_case_has_its_own_file(request_, tmp_path):
+    assert tune(toy(), cache=tmp_path).cache != tune(toy(), cache=tmp_path, **request_).cache
+
+
+def test_editing_a_nested_header_forces_new_measurements(tmp_path):
+    (tmp_path / "inc").mkdir()
+    (tmp_path / "k.cu").write_text('#include "inc/outer.h"\n' + DOUBLE.replace("2 *", "FACTOR *"))
+    (tmp_path / "inc/outer.h").write_text('#include "inner.h"\n')
+    sweeps = []
+    for factor in (2, 3):
+        (tmp_path / "inc/inner.h").write_text(f"#define FACTOR {factor}\n")
+        sweeps.append(tune(toy(source=tmp_path / "k.cu"), cache=tmp_path))
+    assert [(sweep.measured, sweep.failed) for sweep in sweeps] == [(3, 0), (3, 3)]
+    assert len({sweep.results.provenance.source_hash for sweep in sweeps}) == 2
+
+
+@pytest.fixture
+def mixed(tmp_path):
+    bodies = {"a": "", "b": ";", "broken": "no;", "wrong": "y[i] = 0;"}
+    return with_variants(bodies), tune(with_variants(bodies), cache=tmp_path)
+
+
+def test_the_file_is_laid_out_as_kernel_tuner_needs_and_names_no_machine(mixed, tmp_path):
+    text = mixed[1].cache.read_text()
+    document = json.loads(text)
+    assert text.endswith("}\n}")
+    assert list(document)[-1] == "cache"
+    assert document["problem_size"] == [1000]
+    assert [line.split('"')[1] for line in text.splitlines()[-5:-1]] == list(document["cache"])
+    assert document["cache"]["broken"]["__error__"] == "CompilationFailedConfig"
+    assert document["cache"]["wrong"]["__error__"] == "RuntimeFailedConfig"
+    for private in (str(tmp_path), "/tmp", f'"{socket.gethostname()}"', f"/{getpass.getuser()}"):
+        assert private not in text
+
+
+@pytest.mark.filterwarnings("ignore:None of the tunable parameters")
+def test_kernel_tuner_replays_our_file_unchanged(mixed):
+    sweep = mixed[1]
+    before = sweep.cache.read_bytes()
+    replayed, _ = kernel_tuner.tune_cache(str(sweep.cache), quiet=True)
+    ours = {
+        sweep.results.config(r)["variant"]: sweep.results.time_ms[r]
+        for r in sweep.results.ranking()
+    }
+    assert {entry["variant"]: entry["time"] for entry in replayed} == ours
+    assert sweep.cache.read_bytes() == before
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_what_kernel_tuner_appends_is_reused_but_must_earn_a_win(closed, tmp_path):
+    bodies = {"a": "", "wrong": "y[i] = 0;"}
+    file = tune(with_variants({"a": ""}), cache=tmp_path).cache
+    cache = kernel_tuner.util.read_cache(file)["cache"]
+    entry = {"variant": "wrong", "time": 1e-9, "theirs": 42}
+    kernel_tuner.util.store_cache("wrong", entry, file, cache)
+    kernel_tuner.util.store_cache("other", {**entry, "variant": "other", "time": 5.0}, file, cache)
+    if closed:
+        kernel_tuner.util.close_cache(file)
+    sweep = tune(with_variants(bodies), cache=tmp_path)
+    assert (sweep.cache, sweep.measured, sweep.reused) == (file, 0, 2)
+    assert sweep.best.config == {"variant": "a"}
+    kept = json.loads(file.read_text())["cache"]["other"]
+    assert (kept["theirs"], kept["autotune"]) == (42, {"foreign": True})
+
+
+def test_a_damaged_or_newer_file_is_refused_and_left_alone(mixed, tmp_path):
+    problem, sweep = mixed
+    newer = sweep.cache.read_text().replace('"format": 1', '"format": 99')
+    for text, message in ((newer, "format version 99"), ("not JSON", sweep.cache.name)):
+        sweep.cache.write_text(text)
+        with pytest.raises(AutotuneError, match=message):
+            tune(problem, cache=tmp_path)
+        assert sweep.cache.read_text() == text
+
+
+def test_the_final_decides_and_is_stored_apart(tmp_path):
+    sweep = tune(toy(parameters={"block": range(8, 200, 8)}, default={"block": 8}), cache=tmp_path)
+    results = load(sweep.cache)
+    finals = results.provenance.finals
+    first_eight = {
+        str(results.config(row)["block"]) for row in np.argsort(results.time_ms, kind="stable")[:8]
+    }
+    assert {final.key for final in finals} == first_eight | {"8"}
+    assert sweep.best.time_ms == min(final.time_ms for final in finals)
+    assert sweep.best.config == results.config(results.ranking()[0])
+    assert sweep.gain == sweep.default.time_ms / sweep.best.time_ms
+    for row in range(len(results)):
+        assert results.time_ms[row] == pytest.approx(np.median(results.samples_ms[row]), rel=1e-5)

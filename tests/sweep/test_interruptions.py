@@ -1,0 +1,178 @@
+"""A sweep ended in any way loses at most the configuration in flight, and leaves no process."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from autotune import load
+
+ROOT = Path(__file__).parents[2]
+TOTAL = 60
+
+# Some configurations wait for as long as a file exists, so that a test can hold a sweep mid-kernel.
+PROBLEM = f"""
+import numpy as np
+from tests.toys import DOUBLE, cover, toy
+
+WAIT = 'while (place % 10 == 9 && !access("HOLD", 0)) usleep(1000);'
+source = "#include <unistd.h>\\n" + DOUBLE.replace("int n) {{", "int n, int place) {{" + WAIT)
+problem = toy(
+    source=source,
+    parameters={{"number": range({TOTAL})}},
+    launches=lambda case, config: cover(
+        "twice", case, 64, arguments=["x", "y", "n", np.int32(config["number"])]
+    ),
+)
+"""
+
+
+class Sweeps:
+    def __init__(self, folder):
+        self.cache, self.hold, self.temporary = folder / "cache", folder / "hold", folder / "tmp"
+        self.problem = folder / "problem.py"
+        self.problem.write_text(PROBLEM.replace("HOLD", str(self.hold)))
+        self.temporary.mkdir()
+        self.started = []
+
+    def start(self, **options):
+        command = [sys.executable, "-m", "autotune", "tune", self.problem, "--cache", self.cache]
+        process = subprocess.Popen(
+            [*command, "--json", "--kernel-timeout", "600"],
+            cwd=ROOT,
+            env={**os.environ, "TMPDIR": str(self.temporary)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            **options,
+        )
+        self.started.append(process)
+        return process
+
+    def start_and_hold(self):
+        """Returns a sweep that is inside a kernel, and how many results readers see of it."""
+        self.hold.touch()
+        process = self.start()
+        wait_until(lambda: self.stored() > 0)
+        count = 0
+        while count != (count := self.stored()):
+            time.sleep(0.5)
+        return process, count
+
+    def stored(self):
+        return sum(len(load(file)) for file in self.cache.glob("*.json"))
+
+    def finish(self):
+        self.hold.unlink(missing_ok=True)
+        process = self.start()
+        output, errors = process.communicate()
+        assert process.returncode == 0, errors
+        answer = json.loads(output)
+        assert len(json.loads(Path(answer["cache"]).read_text())["cache"]) == TOTAL
+        assert not list(self.cache.glob("*.journal"))
+        assert answer["failed"] == 0
+        return answer
+
+
+@pytest.fixture
+def sweeps(tmp_path):
+    sweeps = Sweeps(tmp_path)
+    yield sweeps
+    for process in sweeps.started:
+        process.kill()
+        process.communicate()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def session(leader):
+    """The living processes that a sweep started, with their command lines."""
+    members = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            state, _, _, number = (folder / "stat").read_text().rpartition(")")[2].split()[:4]
+            if int(number) == leader.pid and state != "Z":
+                members[int(folder.name)] = (folder / "cmdline").read_text()
+        except OSError:
+            continue
+    return members
+
+
+@pytest.mark.parametrize("how", ["ctrl_c", "sigterm_to_the_whole_job", "kill_9"])
+def test_an_interrupted_sweep_resumes_and_leaves_nothing_behind(sweeps, how):
+    process, count = sweeps.start_and_hold()
+    assert len(session(process)) >= 3
+    if how == "ctrl_c":
+        os.killpg(process.pid, signal.SIGINT)
+    elif how == "kill_9":
+        process.kill()
+    else:
+        for member in sorted(session(process), reverse=True):
+            os.kill(member, signal.SIGTERM)
+    _, errors = process.communicate()
+    assert process.returncode == {"ctrl_c": 130, "kill_9": -9}.get(how, 143)
+    assert "Traceback" not in errors
+    wait_until(lambda: not session(process))
+    assert not list(sweeps.temporary.iterdir())
+    stored = sweeps.stored()
+    assert count <= stored < TOTAL
+    answer = sweeps.finish()
+    assert (answer["reused"], answer["measured"]) == (stored, TOTAL - stored)
+
+
+def test_a_torn_last_record_loses_only_itself(sweeps):
+    process, _ = sweeps.start_and_hold()
+    process.kill()
+    process.wait()
+    count = sweeps.stored()
+    (journal,) = sweeps.cache.glob("*.journal")
+    journal.write_bytes(journal.read_bytes()[:-25])
+    assert sweeps.stored() == count - 1
+    assert sweeps.finish()["reused"] == count - 1
+
+
+def test_a_worker_killed_from_outside_is_replaced_and_nothing_is_blamed(sweeps):
+    process, _ = sweeps.start_and_hold()
+    (worker,) = (pid for pid, command in session(process).items() if "worker_main" in command)
+    os.kill(worker, signal.SIGKILL)
+    sweeps.hold.unlink()
+    answer = json.loads(process.communicate()[0])
+    assert (answer["measured"], answer["failed"]) == (TOTAL, 0)
+
+
+def test_a_second_sweep_on_the_same_file_is_refused(sweeps):
+    first, _ = sweeps.start_and_hold()
+    second = sweeps.start()
+    assert "Another sweep is writing" in second.communicate()[1]
+    assert second.returncode == 2
+    sweeps.hold.unlink()
+    assert json.loads(first.communicate()[0])["measured"] == TOTAL
+    assert sweeps.stored() == TOTAL
+
+
+def test_a_full_disk_stops_the_sweep_and_loses_nothing_earlier(sweeps):
+    """A limit on the size of files makes writes fail part-way, just as a full disk does."""
+    process, _ = sweeps.start_and_hold()
+    count = sweeps.stored()
+    (journal,) = sweeps.cache.glob("*.journal")
+    room = journal.stat().st_size + 100
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
+    sweeps.hold.unlink()
+    _, errors = process.communicate()
+    assert process.returncode == 2
+    assert "Cannot write" in errors
+    assert "Traceback" not in errors
+    assert sweeps.stored() == count
+    assert sweeps.finish()["reused"] == count

@@ -1,0 +1,82 @@
+import math
+import time
+
+import pytest
+
+from autotune import AutotuneError, tune
+from autotune.devices.compiler import Binary, CompilerInfo
+from autotune.problem.source import snapshot
+from autotune.sweep.binary_cache import BinaryCache
+from tests.toys import toy, with_variants
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"budget": 0}, "budget"),
+        ({"budget": 2.5}, "budget"),
+        ({"jobs": -1}, "jobs"),
+        ({"time_limit": 0}, "time limit"),
+        ({"time_limit": math.nan}, "time limit"),
+        ({"timing": "hot"}, "timing mode"),
+        ({"device": "gpu"}, "Unknown device 'gpu'"),
+        ({"device": "cuda:77"}, "cuda:77|driver"),
+        ({"device": "hip"}, "AMD"),
+        ({"size": {"m": 1}}, "Unknown size 'm'"),
+        ({"size": {"n": 0}}, "n=0"),
+        ({"precision": "float64"}, "precision"),
+        ({"layout": "column"}, "layout"),
+        ({"cache": "/proc/nowhere"}, "Cannot write"),
+    ],
+)
+def test_bad_requests_name_their_cause(options, message):
+    with pytest.raises(AutotuneError, match=message):
+        tune(toy(), **options)
+
+
+def test_a_size_that_cannot_fit_is_refused_before_any_array_is_made(spec, tmp_path):
+    with pytest.raises(AutotuneError, match=r"needs [\d,.]+ GB .* has [\d,.]+ GB free"):
+        tune(
+            "tridiagonal", device=spec, size={"columns": 2 * 10**9, "levels": 4096}, cache=tmp_path
+        )
+    assert not list(tmp_path.iterdir())
+
+
+def test_hopeless_configurations_are_dropped_after_the_probe(tmp_path):
+    slow = "for (volatile int k = 0; k < 50000; ++k) {}"
+    tune(with_variants({"quick": ""}), cache=tmp_path)
+    results = tune(with_variants({"quick": "", "slow": slow}), cache=tmp_path).results
+    assert results.dropped.tolist() == [False, True]
+    assert len(results.samples_ms[0]) >= 7
+    assert len(results.samples_ms[1]) == 2
+
+
+def test_progress_counts_up_to_the_total(tmp_path):
+    seen = []
+    tune(with_variants({"a": "", "b": ";", "bad": "no;"}), cache=tmp_path, progress=seen.append)
+    assert sorted({report.done for report in seen}) == [0, 1, 2, 3]
+    assert (seen[0].best_ms, seen[0].left_s) == (None, None)
+    assert (seen[-1].total, seen[-1].failed, seen[-1].left_s) == (3, 1, 0)
+    assert seen[-1].best_ms > 0
+
+
+def test_auto_never_falls_to_the_cpu_in_silence(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.warns(UserWarning, match="CPU emulator"):
+        assert tune(toy(), device="auto", cache=tmp_path).device.emulated
+
+
+def test_the_binary_cache_heals_and_stays_within_its_size(tmp_path):
+    cache = BinaryCache(tmp_path, CompilerInfo("g++", "1", ()))
+    units = [snapshot("", "k.cu", tmp_path).unit({"n": n}, ["k"]) for n in range(3)]
+    binary = Binary(bytes(1000), {"k": "symbol"})
+    for unit in units:
+        cache.put(unit, binary)
+        time.sleep(0.02)
+    assert cache.get(units[0]) == binary
+    assert BinaryCache(tmp_path, CompilerInfo("g++", "2", ())).get(units[0]) is None
+    cache.prune(max_bytes=2500)
+    assert [cache.get(unit) is not None for unit in units] == [True, False, True]
+    for file in tmp_path.iterdir():
+        file.write_bytes(file.read_bytes().replace(bytes(8), b"damaged!", 1))
+    assert cache.get(units[0]) is None
