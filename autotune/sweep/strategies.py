@@ -27,8 +27,9 @@ Point: TypeAlias = tuple[Value, ...]
 # Measures configurations, or looks them up: a time for each, None for a failure.
 Evaluate: TypeAlias = Callable[[Sequence[Point]], Sequence[float | None]]
 
-# pyatf_strategies builds a space of its own from restrictions that it would run as Python.
-STRATEGIES = tuple(name for name in strategy_map if name != "pyatf_strategies")
+# Two need further packages: pyatf_strategies would also run restrictions as Python, and skopt
+# breaks down on the first failed configuration.
+STRATEGIES = tuple(name for name in strategy_map if name not in ("pyatf_strategies", "skopt"))
 
 _STALL_CALLS = 300
 # These break on a space that is smaller than their default population.
@@ -42,14 +43,6 @@ class _Spent(BaseException):
 def check_strategy(name: str) -> None:
     if name not in STRATEGIES:
         raise unknown("strategy", name, STRATEGIES)
-    try:
-        strategy_map[name].tune  # noqa: B018 (the attribute triggers the import)
-        if name == "skopt":
-            __import__("skopt")
-    except ImportError as error:
-        raise AutotuneError(
-            f"The strategy {name} needs a package that is missing: {error}"
-        ) from None
 
 
 def planned_count(space: Space, strategy: str, budget: int | None, timed: bool) -> int:
@@ -141,16 +134,20 @@ class _Runner(Runner):  # type: ignore[misc]
         self._idle_calls = 0
         budget = util.TuningBudget(max_fevals=self._count)
         budget.add_evaluations(len(self.times))
-        limit = {} if strategy == "brute_force" else {"max_fevals": self._count}
+        settings: dict[str, object] = (
+            {} if strategy == "brute_force" else {"max_fevals": self._count}
+        )
+        if strategy == "bayes_opt":
+            settings["samplingmethod"] = "random"  # Its own Latin hypercube takes no seed.
         if strategy in _POPULATIONS:
-            limit["popsize"] = min(_POPULATIONS[strategy], len(self._points) - 1)
+            settings["popsize"] = min(_POPULATIONS[strategy], len(self._points) - 1)
         return Options(
             tune_params=self._codes,
             restrictions=[],
             objective=["time"],
             objective_higher_is_better=[False],
             strategy=strategy,
-            strategy_options=Options(limit),
+            strategy_options=Options(settings),
             max_fevals=self._count,
             budget=budget,
             seed=seed,

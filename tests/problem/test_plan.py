@@ -119,7 +119,8 @@ def test_masked_values_of_an_in_place_argument_keep_their_start():
 def test_a_problem_file_finds_its_neighbours(tmp_path):
     (tmp_path / "k.cu").write_text(DOUBLE)
     (tmp_path / "neighbour_of_mine.py").write_text("NAME = 'mine'")
-    text = "from tests.toys import toy\r\nfrom neighbour_of_mine import NAME\r\np = toy(name=NAME, source='k.cu')"
+    text = "from tests.toys import toy\r\nfrom neighbour_of_mine import NAME\r\n"
+    text += "p = toy(name=NAME, source='k.cu')"
     (tmp_path / "p.py").write_bytes(text.encode("utf-8-sig"))
     problem = load_problem(tmp_path / "p.py")
     assert problem.name == "mine"

@@ -47,10 +47,6 @@ def visits(strategy, count, seed=0, space=SPACE, cost=cost):
 
 @pytest.fixture(params=STRATEGIES)
 def strategy(request):
-    try:
-        check_strategy(request.param)
-    except AutotuneError as error:
-        pytest.skip(error.cause)
     return request.param
 
 
