@@ -84,27 +84,36 @@ struct Column {
     return kStreaming >= 1 ? portable::load_once(address) : *address;
   }
 
-  PORTABLE_INLINE Equation load(int level) const {
-    Equation equation;
-    if (active && level < kLevels) {
-      const Index at = offset(level);
-      if (level > 0) equation.lower = read(a + at);
-      equation.diagonal = read(b + at);
-      if (level < kLevels - 1) equation.upper = read(c + at);
-      for (int r = 0; r < kSides; ++r) equation.side[r] = read(d + at + r * rhs_stride);
-    }
-    return equation;
+  static PORTABLE_INLINE void write(Real* address, Real value) {
+    if constexpr (kStreaming >= 2) return portable::store_once(address, value);
+    *address = value;
   }
 
-  PORTABLE_INLINE void store(int level, const Real (&side)[kSides]) const {
-    if (!active || level >= kLevels) return;
-    for (int r = 0; r < kSides; ++r) {
-      Real* address = x + offset(level) + r * rhs_stride;
-      if constexpr (kStreaming >= 2) {
-        portable::store_once(address, side[r]);
-      } else {
-        *address = side[r];
-      }
+  // Levels first, first + Step, and so on. All loads are issued before any is used: their number
+  // in flight is what fills the memory bus.
+  template <int Step, int Count>
+  PORTABLE_INLINE void load(int first, Equation (&equations)[Count]) const {
+    if (!active) return;
+    Index at = offset(first);
+#pragma unroll
+    for (int j = 0; j < Count; ++j, at += offset(Step)) {
+      const int level = first + j * Step;
+      if (level >= kLevels) continue;
+      if (level > 0) equations[j].lower = read(a + at);
+      equations[j].diagonal = read(b + at);
+      if (level < kLevels - 1) equations[j].upper = read(c + at);
+      for (int r = 0; r < kSides; ++r) equations[j].side[r] = read(d + at + r * rhs_stride);
+    }
+  }
+
+  template <int Step, int Count>
+  PORTABLE_INLINE void store(int first, const Row (&rows)[Count]) const {
+    if (!active) return;
+    Index at = offset(first);
+#pragma unroll
+    for (int j = 0; j < Count; ++j, at += offset(Step)) {
+      if (first + j * Step >= kLevels) continue;
+      for (int r = 0; r < kSides; ++r) write(x + at + r * rhs_stride, rows[j].side[r]);
     }
   }
 };
@@ -115,7 +124,8 @@ struct Place {
 };
 
 PORTABLE_INLINE Place place_in_block() {
-  if constexpr (!kLevelFastest) return {int(threadIdx.x), int(threadIdx.y)};
+  // The remainder changes nothing, but tells the compiler which levels need no range check.
+  if constexpr (!kLevelFastest) return {int(threadIdx.x), int(threadIdx.y % kParts)};
   const unsigned thread = threadIdx.y * kColumns + threadIdx.x;
   return {int(thread / kParts), int(thread % kParts)};
 }
@@ -216,88 +226,94 @@ PORTABLE_INLINE void cyclic_reduction(Row* rows, Place place) {
 // The scratch is column fastest in both layouts, so that at least its accesses coalesce.
 PORTABLE_INLINE void solve_thomas(const Column& column, Real* __restrict__ scratch, Index columns) {
   if (!column.active) return;
+  const auto x = [&](int level, int r) {
+    return column.x + column.offset(level) + r * column.rhs_stride;
+  };
   Row row{};
 #pragma unroll kUnroll
   for (int level = 0; level < kLevels; ++level) {
-    row = scaled(without_above(column.load(level), row));
+    Equation equation[1];
+    column.load<1>(level, equation);
+    row = scaled(without_above(equation[0], row));
     scratch[level * columns] = row.upper;
-    for (int r = 0; r < kSides; ++r) {
-      column.x[column.offset(level) + r * column.rhs_stride] = row.side[r];
-    }
+    for (int r = 0; r < kSides; ++r) *x(level, r) = row.side[r];
   }
 #pragma unroll kUnroll
   for (int level = kLevels - 2; level >= 0; --level) {
     const Real upper = scratch[level * columns];
     for (int r = 0; r < kSides; ++r) {
-      row.side[r] = column.x[column.offset(level) + r * column.rhs_stride] - upper * row.side[r];
+      row.side[r] = *x(level, r) - upper * row.side[r];
+      Column::write(x(level, r), row.side[r]);
     }
-    column.store(level, row.side);
   }
 }
 
 template <int Run>
 PORTABLE_INLINE void solve_pcr(const Column& column, Place place) {
+  Equation equations[Run];
+  column.load<kParts>(place.part, equations);
   Row rows[Run];
 #pragma unroll
-  for (int j = 0; j < Run; ++j) rows[j] = scaled(column.load(place.part + j * kParts));
+  for (int j = 0; j < Run; ++j) rows[j] = scaled(equations[j]);
   cyclic_reduction<Run>(rows, place);
-#pragma unroll
-  for (int j = 0; j < Run; ++j) column.store(place.part + j * kParts, rows[j].side);
+  column.store<kParts>(place.part, rows);
 }
 
-// Where a level waits in shared memory. An odd distance between runs avoids bank conflicts.
-PORTABLE_INLINE Real& staging(int field, Place place, unsigned level) {
-  constexpr int kPitch = kRun | 1;
-  const int at = kPitch == kRun ? level : level / kRun * kPitch + level % kRun;
-  return portable::dynamic_shared<Real>()[(field * kThreads + place.column * kParts) * kPitch + at];
-}
+// Level-fastest data coalesces when threads take levels in turn, but the hybrid wants them in runs.
+// They change hands in shared memory, where an odd distance between runs avoids bank conflicts.
+struct Staging {
+  static constexpr int kPitch = kRun | 1;
+  Place place;
 
-// All loads are issued before any is used: their number in flight is what fills the memory bus.
+  PORTABLE_INLINE Real* column(int field) const {
+    return portable::dynamic_shared<Real>() + (field * kThreads + place.column * kParts) * kPitch;
+  }
+  PORTABLE_INLINE Real& in_run(int field, int j) const {
+    return column(field)[place.part * kPitch + j];
+  }
+  PORTABLE_INLINE Real& in_turn(int field, int j) const {
+    const unsigned level = place.part + j * kParts;
+    return column(field)[kPitch == kRun ? level : level / kRun * kPitch + level % kRun];
+  }
+};
+
 template <int Run>
 PORTABLE_INLINE void load_run(const Column& column, Place place, Equation (&run)[Run]) {
+  if constexpr (!kStaged) return column.load<1>(place.part * Run, run);
+  const Staging staging{place};
+  column.load<kParts>(place.part, run);
 #pragma unroll
   for (int j = 0; j < Run; ++j) {
-    run[j] = column.load(kStaged ? place.part + j * kParts : place.part * Run + j);
+    staging.in_turn(0, j) = run[j].lower;
+    staging.in_turn(1, j) = run[j].diagonal;
+    staging.in_turn(2, j) = run[j].upper;
+    for (int r = 0; r < kSides; ++r) staging.in_turn(3 + r, j) = run[j].side[r];
   }
-  if constexpr (kStaged) {
+  sync_column();
 #pragma unroll
-    for (int j = 0; j < Run; ++j) {
-      const int level = place.part + j * kParts;
-      staging(0, place, level) = run[j].lower;
-      staging(1, place, level) = run[j].diagonal;
-      staging(2, place, level) = run[j].upper;
-      for (int r = 0; r < kSides; ++r) staging(3 + r, place, level) = run[j].side[r];
-    }
-    sync_column();
-#pragma unroll
-    for (int j = 0; j < Run; ++j) {
-      run[j].lower = (&staging(0, place, place.part * Run))[j];
-      run[j].diagonal = (&staging(1, place, place.part * Run))[j];
-      run[j].upper = (&staging(2, place, place.part * Run))[j];
-      for (int r = 0; r < kSides; ++r)
-        run[j].side[r] = (&staging(3 + r, place, place.part * Run))[j];
-    }
+  for (int j = 0; j < Run; ++j) {
+    run[j].lower = staging.in_run(0, j);
+    run[j].diagonal = staging.in_run(1, j);
+    run[j].upper = staging.in_run(2, j);
+    for (int r = 0; r < kSides; ++r) run[j].side[r] = staging.in_run(3 + r, j);
   }
 }
 
 template <int Run>
 PORTABLE_INLINE void store_run(const Column& column, Place place, Row (&run)[Run]) {
-  if constexpr (kStaged) {
-    sync_column();
-#pragma unroll
-    for (int j = 0; j < Run; ++j) {
-      for (int r = 0; r < kSides; ++r) (&staging(r, place, place.part * Run))[j] = run[j].side[r];
-    }
-    sync_column();
-#pragma unroll
-    for (int j = 0; j < Run; ++j) {
-      for (int r = 0; r < kSides; ++r) run[j].side[r] = staging(r, place, place.part + j * kParts);
-    }
-  }
+  if constexpr (!kStaged) return column.store<1>(place.part * Run, run);
+  const Staging staging{place};
+  sync_column();  // the last exchange may still be being read
 #pragma unroll
   for (int j = 0; j < Run; ++j) {
-    column.store(kStaged ? place.part + j * kParts : place.part * Run + j, run[j].side);
+    for (int r = 0; r < kSides; ++r) staging.in_run(r, j) = run[j].side[r];
   }
+  sync_column();
+#pragma unroll
+  for (int j = 0; j < Run; ++j) {
+    for (int r = 0; r < kSides; ++r) run[j].side[r] = staging.in_turn(r, j);
+  }
+  column.store<kParts>(place.part, run);
 }
 
 // The last unknown of each run is its joint. A thread rewrites its rows in terms of its own joint
