@@ -20,6 +20,7 @@ from autotune.landscape.portability import (
     smallest_cover,
 )
 from autotune.landscape.space import Method, Space
+from autotune.results.kernel_tuner import LEAST_VALUE
 from autotune.results.load import Source, load_all, nothing_valid
 from autotune.results.objective import Direction
 from autotune.results.table import Results
@@ -143,7 +144,7 @@ def analyze(
 
 
 def _check_positive(results: Results) -> None:
-    if (least := np.nanmin(results.values)) <= 0:
+    if (least := np.nanmin(results.values)) <= LEAST_VALUE:
         raise AutotuneError(
             f"{results.path or results.device} has a {results.objective.name} of {least:g}. "
             "The analysis takes ratios, which need values above zero.",

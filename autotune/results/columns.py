@@ -12,6 +12,8 @@ from autotune.errors import AutotuneError, unknown
 from autotune.problem.config import Value
 from autotune.results import naming
 from autotune.results.kernel_tuner import (
+    FAILED_VALUE,
+    LEAST_VALUE,
     Cache,
     as_value,
     failure_of,
@@ -42,7 +44,7 @@ def to_results(
 ) -> Results:
     try:
         return _to_results(cache, path, objective, direction)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise AutotuneError(f"{path} is damaged: {error}.") from None
 
 
@@ -76,6 +78,8 @@ def _to_results(
     time_ms = column("time")
     notes += _disagreement(time_ms, samples)
     finals = {final.key: final.time_ms for final in provenance.finals} if provenance else {}
+    if not all(LEAST_VALUE < time < FAILED_VALUE for time in finals.values()):
+        raise AutotuneError(f"{path} has a finalist whose second time is not a positive number.")
     final_time_ms = np.array([finals.get(key, math.nan) for key in entries], float)
     final_time_ms[list(failures)] = math.nan
     stored_name = header.device_name or ""
@@ -157,7 +161,7 @@ def _samples(entry: dict[str, Any], key: str, path: Path) -> NDArray[np.float64]
         samples = np.array(times if isinstance(times, list) else (), float).ravel()
     except (ValueError, TypeError, OverflowError):
         raise AutotuneError(f"{path}: the 'times' of entry {key!r} are not numbers.") from None
-    return samples[(samples > 0) & (samples < math.inf)]
+    return samples[(samples > LEAST_VALUE) & (samples < FAILED_VALUE)]
 
 
 def _objective(

@@ -16,6 +16,8 @@ from autotune.results.records import FORMAT_VERSION, Failure, Notes, Provenance
 ERROR_WORDS = ("InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig", "ErrorConfig")
 # The oldest caches store this number in place of a failed measurement.
 FAILED_VALUE = 1e20
+# No timer resolves less, and ratios of smaller numbers overflow.
+LEAST_VALUE = 1e-20
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def provenance_of(document: dict[str, Any], path: Path) -> Provenance | None:
         )
     try:
         return msgspec.convert(facts, Provenance)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise AutotuneError(f"{path} has a damaged 'autotune' header: {error}") from None
 
 
@@ -73,7 +75,7 @@ def failure_of(entry: dict[str, Any], objective: str = "time") -> Failure | None
         word = next((v for v in entry.values() if v in ERROR_WORDS), None)
     if word is not None:
         return notes_of(entry).failure or Failure(str(word))
-    if time is not None and not (is_number(time) and 0 < time < FAILED_VALUE):
+    if time is not None and not (is_number(time) and LEAST_VALUE < time < FAILED_VALUE):
         return Failure("RuntimeFailedConfig", f"the stored time is {time}")
     if value is None or not is_number(value) or not abs(value) < FAILED_VALUE:
         return Failure("RuntimeFailedConfig", f"the stored {objective} is {value}")

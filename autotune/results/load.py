@@ -73,7 +73,7 @@ def read_cache(path: Path) -> Cache:
             cache = from_ktt(content, path)
         else:
             raise _what_else(content.keys(), path)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise AutotuneError(f"{path} is damaged: {error}.") from None
     notes = list(cache.notes)
     if file.cut:
