@@ -27,8 +27,11 @@ def flow(panel: SubFigure, group: Group, looks: Looks) -> None:
     for axes in grid.flat[count:]:
         axes.remove()
     for axes, space in zip(grid.flat, group.spaces, strict=False):
-        draw = _whole_graph if space.valid <= WHOLE_UP_TO else _minima_tree
-        shown = draw(axes, space, looks[space.label].colour)
+        colour = looks[space.label].colour
+        if space.valid <= WHOLE_UP_TO:
+            shown = _whole_graph(axes, space, colour)
+        else:
+            shown = _minima_tree(axes, space, colour, width_inches=6.5 if count == 1 else 3.7)
         minima = counted(space.graph.local_minima, "local minimum", "local minima")
         name = caption(space, 36).replace("\n", " ") if count == 1 else caption(space, 36)
         axes.set_title(f"{name}\n{shown}{minima}", loc="left")
@@ -68,7 +71,7 @@ def _whole_graph(axes: Axes, space: Space, colour: str) -> str:
     return f"{counted(space.valid, 'valid configuration')}, "
 
 
-def _minima_tree(axes: Axes, space: Space, colour: str) -> str:
+def _minima_tree(axes: Axes, space: Space, colour: str, width_inches: float) -> str:
     """Minima as peaks, joined at the height of the best pass between them."""
     minima = {minimum.node: minimum for minimum in space.minima}
     passes = passes_between(space.graph, space.minima)
@@ -108,7 +111,8 @@ def _minima_tree(axes: Axes, space: Space, colour: str) -> str:
         zorder=3,
     )
     labels = [f"{minima[node].place}" for node in order]
-    axes.set_xticks(range(len(order)), labels, rotation=90 if max(map(len, labels)) > 2 else 0)
+    crowded = (max(map(len, labels)) + 0.5) * len(labels) > 11 * width_inches
+    axes.set_xticks(range(len(order)), labels, rotation=90 if crowded else 0)
     axes.set_xlim(-0.8, len(order) - 0.2)
     axes.set_xlabel(
         "Local minimum, numbered from the best. Area: its basin\n"

@@ -9,7 +9,7 @@ from autotune.landscape.portability import TARGET, Choice
 from autotune.landscape.search import MARGIN
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
-from autotune.report.words import amount, factor, percent, quantity
+from autotune.report.words import amount, factor, percent, proportion, quantity
 from autotune.results.naming import printable
 
 AT_MARGIN = MARGINS.index(MARGIN)
@@ -110,12 +110,12 @@ def difficulty(group: Group) -> Table:
     def row(space: Space) -> list[object]:
         graph, effort, band = space.graph, space.effort, space.centrality_interval
         centrality = float(space.centrality[AT_MARGIN])
+        ends = [float(band.low[AT_MARGIN]), float(band.high[AT_MARGIN])] if band else []
         return [
             _name(space),
             *map(_count, (graph.nodes, graph.edges, graph.local_minima)),
-            Cell(f"{centrality:.3f}", centrality),
-            band
-            and Cell(f"{band.low[AT_MARGIN]:.3f}–{band.high[AT_MARGIN]:.3f}", band.low[AT_MARGIN]),
+            Cell(proportion(centrality), centrality),
+            Cell("–".join(map(proportion, ends)), ends[0]) if ends else None,
             Cell(amount(effort.random), effort.random),
             Cell(f"{amount(effort.local)} ± {amount(effort.local_error)}", effort.local),
         ]

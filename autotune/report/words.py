@@ -18,6 +18,10 @@ def factor(ratio: float) -> str:
     return f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.1f}×"
 
 
+def proportion(share: float) -> str:
+    return f"{share:.3f}" if share >= 0.01 else f"{share:.2g}"
+
+
 def amount(expected: float) -> str:
     return f"{expected:.1f}" if expected < 10 else f"{expected:,.0f}"
 
