@@ -40,9 +40,8 @@ def steepest_steps(graph: FlowGraph) -> NDArray[np.intp]:
     """Each valid node's best neighbour; a local minimum points at itself."""
     order = np.argsort(graph.fitness, kind="stable")
     standing = np.argsort(order)
-    edges = graph.inflow.tocoo()
     best = standing.copy()
-    np.minimum.at(best, edges.col, standing[edges.row])
+    np.minimum.at(best, graph.inflow.col, standing[graph.inflow.row])
     return np.where(graph.is_minimum, np.arange(len(order)), order[best])
 
 

@@ -55,17 +55,16 @@ def _from_invalid_nodes(terrain: Terrain) -> Vector:
     if not share.any():
         return np.zeros(len(terrain.valid_nodes))
     rate = (1 - np.sqrt(1 - DAMPING**2)) / DAMPING
-    damped = DAMPING * share
     previous, z, weight = np.zeros(terrain.nodes), share.copy(), 2.0
     for _ in range(int(np.log(_TOLERANCE / 2) / np.log(rate)) + 1):
         weight = 1 / (1 - DAMPING**2 * weight / 4)
-        following = terrain.matrix @ z
-        following *= damped
-        following += share
-        following -= previous
-        following *= weight
-        following += previous
-        previous, z = z, following
+        for band, step in terrain.matrix.sums(z):
+            step += 1 / DAMPING
+            step *= share[band]
+            step *= weight * DAMPING
+            previous[band] *= 1 - weight
+            previous[band] += step
+        previous, z = z, previous
     received: Vector = (terrain.matrix @ z)[terrain.valid_nodes]
     return received
 
@@ -73,10 +72,11 @@ def _from_invalid_nodes(terrain: Terrain) -> Vector:
 def _flowed_downhill(graph: FlowGraph, supply: Vector) -> Vector:
     """Pass the supply along the edges until what still moves cannot change a proportion."""
     damped = DAMPING * _share_per_edge(graph.out_degree)
-    rank, moving = supply.copy(), supply
+    rank, moving = supply.copy(), supply.copy()
     at_minima = np.flatnonzero(graph.is_minimum)
     while moving.sum() * DAMPING / (1 - DAMPING) > _TOLERANCE * rank[at_minima].sum():
-        moving = graph.inflow @ (moving * damped)
+        moving *= damped
+        moving = graph.inflow @ moving
         rank += moving
     return rank
 

@@ -16,16 +16,15 @@ from scipy import sparse
 
 from autotune.errors import AutotuneError, unknown
 from autotune.landscape.neighbours import (
+    NeighbourMatrix,
     Neighbours,
     Pairs,
-    ProductMatrix,
     Sparse,
     check_size,
     codes_of,
     joined,
     matrix_of,
     pairs_among,
-    symmetric_matrix,
 )
 from autotune.results.naming import printable
 from autotune.results.table import Results
@@ -50,7 +49,7 @@ class Terrain:
     neighbours: Neighbours
     nodes: int
     codes: NDArray[Any] | None
-    matrix: ProductMatrix | Sparse
+    matrix: NeighbourMatrix
     valid_nodes: NDArray[np.intp]
     rows: NDArray[np.intp]
     pairs: list[Pairs]
@@ -58,7 +57,7 @@ class Terrain:
     @cached_property
     def invalid_degree(self) -> NDArray[np.float64]:
         """The number of edges that leave each invalid node; zero at the valid ones."""
-        degree: NDArray[np.float64] = self.matrix @ np.ones(self.nodes)
+        degree = self.matrix @ np.ones(self.nodes)
         degree[self.valid_nodes] = 0
         return degree
 
@@ -67,7 +66,7 @@ class Terrain:
 class FlowGraph:
     """``fitness``, ``is_minimum`` and ``inflow`` cover the valid nodes, in the terrain's order.
 
-    ``inflow[v, u]`` is one where an edge leads from u to v.
+    ``inflow`` is a COO matrix with a one at (v, u) where an edge leads from u to v.
     """
 
     terrain: Terrain
@@ -91,7 +90,7 @@ class FlowGraph:
     def to_scipy(self) -> Sparse:
         """All edges, as a sparse matrix with a one at (from, to)."""
         terrain = self.terrain
-        around, among = terrain.matrix.tocsr().tocoo(), self.inflow.tocoo()
+        around, among = terrain.matrix.tocoo(), self.inflow
         leaving = (terrain.invalid_degree[around.row] > 0) & (around.data != 0)
         sources = np.concatenate([around.row[leaving], terrain.valid_nodes[among.col]])
         targets = np.concatenate([around.col[leaving], terrain.valid_nodes[among.row]])
@@ -162,9 +161,9 @@ def terrain_of(results: Results, neighbours: Neighbours) -> Terrain:
     codes, valid = codes[order], results.valid[order]
     pairs = pairs_among(codes[valid], shape, neighbours)
     if has_whole_product(results):
-        product, whole = math.prod(shape), ProductMatrix(shape, neighbours)
+        product, whole = math.prod(shape), NeighbourMatrix.of_product(shape, neighbours)
         return Terrain(results, neighbours, product, None, whole, codes[valid], order[valid], pairs)
-    measured = symmetric_matrix(pairs_among(codes, shape, neighbours), len(codes))
+    measured = NeighbourMatrix.of_nodes(codes, shape, neighbours)
     valid_nodes = np.flatnonzero(valid)
     return Terrain(
         results, neighbours, len(codes), codes, measured, valid_nodes, order[valid], pairs
@@ -174,16 +173,20 @@ def terrain_of(results: Results, neighbours: Neighbours) -> Terrain:
 def flow_on(terrain: Terrain, fitness: NDArray[np.float64]) -> FlowGraph:
     """The graph that these fitnesses of its valid nodes give a terrain."""
     is_minimum = np.ones(len(fitness), bool)
-
-    def directed(low: NDArray[np.int32], high: NDArray[np.int32]) -> list[Pairs]:
-        fall = fitness[low] - fitness[high]
-        worse = np.where(fall > 0, low, high)
-        better = low + high - worse
-        tied = fall == 0
-        is_minimum[worse[~tied]] = False
-        return [(better, worse), (worse[tied], better[tied])]
-
-    targets, sources = joined([batch for pair in terrain.pairs for batch in directed(*pair)])
+    targets, sources = np.empty((2, sum(len(low) for low, _ in terrain.pairs)), np.int32)
+    ties: list[Pairs] = []
+    end = 0
+    for low, high in terrain.pairs:
+        start, end = end, end + len(low)
+        fall = fitness.take(low) - fitness.take(high)
+        worse = sources[start:end] = np.where(fall > 0, low, high)
+        better = targets[start:end] = low + high - worse
+        if (tied := fall == 0).any():
+            ties.append((worse[tied], better[tied]))
+            worse = worse[~tied]
+        is_minimum[worse] = False
+    if ties:
+        targets, sources = joined([(targets, sources), *ties])
     out_degree = np.zeros(len(fitness), np.int32)
     np.add.at(out_degree, sources, np.int32(1))
     inflow = matrix_of((targets, sources), len(fitness))

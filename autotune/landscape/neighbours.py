@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ Pairs: TypeAlias = tuple[NDArray[np.int32], NDArray[np.int32]]
 Sparse: TypeAlias = Any
 
 MAX_PAIRS = 100_000_000
+
+_BAND_NODES = 2**15
 
 
 def check_size(count: int, shape: Sequence[int], neighbours: Neighbours) -> None:
@@ -80,41 +82,54 @@ def joined(batches: Sequence[Pairs]) -> Pairs:
 
 
 def matrix_of(pairs: Pairs, count: int) -> Sparse:
-    """A one at each (row, column). Bytes stand in for the ones until the sorting is done."""
-    marks = sparse.csr_array((np.ones(len(pairs[0]), np.int8), pairs), shape=(count, count))
-    marks.data = marks.data.astype(float)
-    return marks
+    """A one at each (row, column). As a list of coordinates it needs no sorting, and with rows
+    this short it multiplies faster than CSR does."""
+    return sparse.coo_array((np.ones(len(pairs[0])), pairs), shape=(count, count))
 
 
-def symmetric_matrix(batches: Sequence[Pairs], count: int) -> Sparse:
-    return matrix_of(joined([*batches, *((high, low) for low, high in batches)]), count)
+def symmetric_matrix(codes: NDArray[Any], shape: Sequence[int], neighbours: Neighbours) -> Sparse:
+    """Who neighbours whom among the sorted ``codes``, in CSR form."""
+    batches = pairs_among(codes, shape, neighbours)
+    both_ways = joined([*batches, *((high, low) for low, high in batches)])
+    return matrix_of(both_ways, len(codes)).tocsr()
 
 
-class ProductMatrix:
-    """The neighbour matrix of a whole Cartesian product, kept as two small factors.
+class NeighbourMatrix:
+    """The neighbour matrix of all nodes, kept as the Kronecker sum of two factors."""
 
-    A move changes a parameter of either the first half or the second, so the matrix is the
-    Kronecker sum of the halves' matrices. For millions of nodes those have thousands of rows.
-    """
+    def __init__(self, outer: Sparse, inner: Sparse) -> None:
+        self._outer, self._inner = outer, inner
+        rows = max(1, _BAND_NODES // inner.shape[0])
+        self._bands = [(top, outer[top : top + rows]) for top in range(0, outer.shape[0], rows)]
 
-    def __init__(self, shape: Sequence[int], neighbours: Neighbours) -> None:
+    @classmethod
+    def of_product(cls, shape: Sequence[int], neighbours: Neighbours) -> Self:
+        """A move changes a parameter of either the first half or the second, so each half gives
+        a factor. For millions of nodes, the factors have thousands of rows."""
         split = min(
             range(len(shape) + 1), key=lambda at: math.prod(shape[:at]) + math.prod(shape[at:])
         )
-        self._outer, self._inner = (
-            symmetric_matrix(pairs_among(np.arange(count), half, neighbours), count)
+        outer, inner = (
+            symmetric_matrix(np.arange(math.prod(half)), half, neighbours)
             for half in (shape[:split], shape[split:])
-            for count in [math.prod(half)]
         )
+        return cls(outer, inner)
+
+    @classmethod
+    def of_nodes(cls, codes: NDArray[Any], shape: Sequence[int], neighbours: Neighbours) -> Self:
+        return cls(symmetric_matrix(codes, shape, neighbours), sparse.csr_array((1, 1)))
+
+    def sums(self, vector: NDArray[np.float64]) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+        """The sum over each node's neighbours, in bands that stay in the processor's cache."""
+        width = self._inner.shape[0]
+        grid = vector.reshape(-1, width)
+        for top, outer in self._bands:
+            total = outer @ grid
+            total += (self._inner @ grid[top : top + len(total)].T).T
+            yield slice(top * width, top * width + total.size), total.ravel()
 
     def __matmul__(self, vector: NDArray[np.float64]) -> NDArray[np.float64]:
-        grid = vector.reshape(self._outer.shape[0], -1)
-        total: NDArray[np.float64] = self._outer @ grid
-        # A band of rows at a time, so that its transpose stays in the processor's cache.
-        band = max(1, 2**16 // grid.shape[1])
-        for start in range(0, len(grid), band):
-            total[start : start + band] += (self._inner @ grid[start : start + band].T).T
-        return total.ravel()
+        return np.concatenate([total for _, total in self.sums(vector)])
 
-    def tocsr(self) -> Sparse:
-        return sparse.kronsum(self._inner, self._outer, format="csr")
+    def tocoo(self) -> Sparse:
+        return sparse.kronsum(self._inner, self._outer, format="csr").tocoo()

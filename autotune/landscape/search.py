@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from autotune.landscape.graph import shape_of
-from autotune.landscape.neighbours import Neighbours, codes_of, pairs_among, symmetric_matrix
+from autotune.landscape.neighbours import Neighbours, codes_of, symmetric_matrix
 from autotune.results.table import Results
 
 MARGIN = 0.05
@@ -38,7 +38,7 @@ def effort_of(results: Results, neighbours: Neighbours, seed: int) -> Effort:
     codes = codes_of(results.indices, shape)
     order = np.argsort(codes)
     fitness = np.where(results.valid, results.fitness, math.inf)[order]
-    matrix = symmetric_matrix(pairs_among(codes[order], shape, neighbours), len(codes))
+    matrix = symmetric_matrix(codes[order], shape, neighbours)
     around = [matrix.indices[start:end].tolist() for start, end in pairwise(matrix.indptr)]
     goal = float((1 + MARGIN) * fitness.min())
     climber = _Climber(fitness.tolist(), around, goal, seed)

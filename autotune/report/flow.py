@@ -55,8 +55,7 @@ def _whole_graph(axes: Axes, space: Space, colour: str) -> str:
     minima = [node for node in best_first if graph.is_minimum[node]]
     across = np.argsort([member for node in minima for member in tree(node)])
     points = np.column_stack([across, height])
-    edges = graph.inflow.tocoo()
-    lines = np.stack([points[edges.col], points[edges.row]], axis=1)
+    lines = np.stack([points[graph.inflow.col], points[graph.inflow.row]], axis=1)
     axes.add_collection(LineCollection(list(lines), colors="#c4c4c4", linewidths=0.5))
     arrow = {"arrowstyle": "-|>", "color": colour, "shrinkA": 2, "shrinkB": 4, "linewidth": 1}
     for node in np.flatnonzero(~graph.is_minimum):

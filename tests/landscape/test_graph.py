@@ -79,7 +79,8 @@ def test_measured_nodes_alone_give_the_subgraph_that_they_span(case, neighbours)
 
 
 @pytest.mark.parametrize("neighbours", ["adjacent", "hamming"])
-def test_a_sparse_space_of_many_parameters_agrees_too(neighbours):
+def test_a_sparse_space_of_many_parameters_agrees_too(neighbours, monkeypatch):
+    monkeypatch.setattr(neighbours_module, "_BAND_NODES", 350)  # Several bands, the last short.
     random = np.random.default_rng(1)
     parameters = {f"p{axis}": list(range(size)) for axis, size in enumerate([3, 5, 2, 4, 3, 4])}
     times = [random.uniform(1, 1.3) if random.random() < 0.05 else None for _ in range(1440)]
