@@ -26,14 +26,14 @@ def grouped(found: Sequence[Results]) -> list[Draft]:
         alike = [d for d in drafts if _agrees(identity, _identity(d.members[0]))]
         fitting = [d for d in alike if not any(_unmatched(results, m) for m in d.members)]
         same = [d for d in fitting if _identity(d.members[0]) == identity]
-        if same:
-            same[0].members.append(results)
-        elif len(fitting) == 1:
-            fitting[0].members.append(results)
-            fitting[0].notes.append(
-                f"{file_name(results)} does not name its kernel or its size. It is taken to "
-                "belong here, since its parameters fit."
-            )
+        if same or len(fitting) == 1:
+            home = (same or fitting)[0]
+            home.members.append(results)
+            if None in identity:
+                home.notes.append(
+                    f"{file_name(results)} does not name its kernel or its size. It is taken to "
+                    "belong here, since its parameters fit."
+                )
         else:
             drafts.append(Draft([results]))
             if alike and not fitting and results.problem:

@@ -84,6 +84,7 @@ def test_a_file_without_name_or_size_joins_only_where_one_group_fits():
     assert labels(study) == [["t4", "a"]]
     assert "taken to belong here" in study.groups[0].notes[0]
     assert study.groups[0].title == "stencil, 64 × 32"
+    assert "taken to belong here" in analyze([nameless] * 2).groups[0].notes[0]
     assert labels(analyze([nameless, one, other])) == [["t4"], ["a"], ["b"]]
 
 
