@@ -31,7 +31,7 @@ def winner_of(results: autotune.Results) -> dict[str, Any]:
         "timing": facts.timing.mode,
         "config": results.config(row),
         "time_ms": float(results.settled_time_ms[row]),
-        "configurations_measured": len(results),
+        "configurations_measured": len(results) - len(results.excluded),
         "space_size": facts.space_size,
         "source_hash": facts.source_hash,
     }
@@ -57,7 +57,7 @@ def main() -> None:
         winner = winner_of(results)
         winners[identity(winner)] = winner
         default_size = autotune.load_problem(facts.problem).case().size
-        if facts.size == default_size and len(results) >= facts.space_size:
+        if facts.size == default_size and len(results) - len(results.excluded) >= facts.space_size:
             for older in CACHE.glob(file.name.replace(facts.fingerprint, "*") + ".gz"):
                 older.unlink()
             (CACHE / f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))

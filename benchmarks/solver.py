@@ -3,7 +3,8 @@
     python -m benchmarks.solver --cache DIR
 
 Each case is tuned first, which resumes whatever DIR holds: the whole space at 327,680 x 80, and a
-budget elsewhere. All winners and baselines are then timed in this one process, in turns.
+budget elsewhere. Its winner and baselines are then timed in turns, all cases in this one process.
+cuSPARSE comes with a CUDA toolkit, or with pip install 'cupy-cuda13x[ctk]'.
 """
 
 import argparse
@@ -69,15 +70,6 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
 
-    sweeps = []
-    for layout, precision, levels, columns in itertools.product(
-        PROBLEM.layouts, PROBLEM.precisions, options.levels, options.columns
-    ):
-        size = {"columns": columns, "levels": levels}
-        budget = None if size == MAIN_SIZE else options.budget
-        request = {"size": size, "layout": layout, "precision": precision, "budget": budget}
-        sweeps.append(autotune.tune(PROBLEM, device="cuda", cache=options.cache, **request))
-
     device = CudaDevice(0)
     device.stream.use()
     compiler = compiler_for(device.info.target)
@@ -87,9 +79,14 @@ def main() -> None:
     print(f"{device.info.name}, driver {device.info.driver}, NVRTC {compiler.info.version}")
     print(f"copy rate: memcpy {rates['memcpy']:,.0f} GB/s, kernel {rates['kernel']:,.0f} GB/s\n")
     print("| layout | precision | columns × levels | floor | default | cuSPARSE | tuned ", end="")
-    print("| of the floor | over cuSPARSE | back to back |\n" + "| --- " * 10 + "|")
+    print("| of the floor | over cuSPARSE | back to back | of the floor |\n" + "| --- " * 11 + "|")
     rows = []
-    for sweep in sweeps:
+    sizes = [{"columns": c, "levels": k} for k in options.levels for c in options.columns]
+    sizes.sort(key=lambda size: size != MAIN_SIZE)
+    for size, layout, precision in itertools.product(sizes, PROBLEM.layouts, PROBLEM.precisions):
+        budget = None if size == MAIN_SIZE else options.budget
+        request = {"size": size, "layout": layout, "precision": precision, "budget": budget}
+        sweep = autotune.tune(PROBLEM, device="cuda", cache=options.cache, **request)
         assert sweep.best
         assert sweep.bytes_moved
         case, times = sweep.case, contest(sweep, instruments, timer, compiler)
@@ -103,11 +100,12 @@ def main() -> None:
             f"{times['floor'] / times['tuned']:.1%}",
             f"{times['cusparse'] / times['tuned']:.2f}×",
             f"{times['back_to_back'] * 1000:,.1f}",
+            f"{times['floor'] / times['back_to_back']:.1%}",
         ]
         print("|", " | ".join(map(str, cells)), "|", flush=True)
         rows.append({"file": sweep.cache.name, "config": sweep.best.config, "time_ms": times})
-    if options.json:
-        options.json.write_text(json.dumps({"copy_gb_per_s": rates, "cases": rows}, indent=1))
+        if options.json:
+            options.json.write_text(json.dumps({"copy_gb_per_s": rates, "cases": rows}, indent=1))
 
 
 if __name__ == "__main__":

@@ -72,6 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--verified", type=int, default=20, help="stock's sample when it verifies")
     parser.add_argument("--unverified", type=int, default=80, help="and when it does not")
+    parser.add_argument("--cache", type=Path, help="an empty folder in which to keep our sweep")
     options = parser.parse_args()
 
     started = time.perf_counter()
@@ -83,9 +84,9 @@ def main() -> None:
         os.environ["AUTOTUNE_BINARY_CACHE"] = str(folder / "ours")
         os.environ["CUPY_CACHE_DIR"] = str(folder / "cupy")
         os.environ["CUDA_CACHE_PATH"] = str(folder / "driver")
-        sweep = autotune.tune(PROBLEM, device="cuda", cache=folder / "results")
-        if sweep.failed or sweep.compiled != sweep.measured:
-            raise SystemExit("Not every configuration was a distinct, valid binary.")
+        sweep = autotune.tune(PROBLEM, device="cuda", cache=options.cache or folder / "results")
+        if not sweep.compiled == sweep.measured == sweep.space_size:
+            raise SystemExit("Not every configuration was a distinct binary, measured anew.")
         ours = sweep.compiled / sweep.search_s
         print(f"{sweep.device.name}, {host.cores()} cores; our final took {sweep.final_s:.1f} s\n")
         print("| tuner | binaries | a second | ours over it | start-up |\n" + "| --- " * 5 + "|")

@@ -40,3 +40,7 @@ def main() -> None:
         if "--json" in sys.argv:
             print_json({"error": error.cause, "remedy": error.remedy})
         sys.exit(2)
+    except SystemExit as end:
+        if end.code == 2 and "--json" in sys.argv:
+            print_json({"error": "The command line is wrong.", "remedy": "See standard error."})
+        raise

@@ -27,7 +27,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
-def duration(time_ms: float) -> str:
-    return f"{time_ms * 1000:.4g} µs" if time_ms < 1 else f"{time_ms:.4g} ms"

@@ -8,8 +8,9 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from autotune.cli.output import duration, say
+from autotune.cli.output import say
 from autotune.problem.config import describe
+from autotune.report.words import duration
 from autotune.sweep.outcome import Progress
 
 LINE_INTERVAL_S = 10.0

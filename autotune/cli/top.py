@@ -71,6 +71,7 @@ def _leaders(results: "Results", count: int) -> list[dict[str, Any]]:
             "value": float(times[row] if results.score is None else results.score[row]),
         }
         for rank, row in enumerate(results.ranking()[:count], 1)
+        if row not in results.excluded
     ]
 
 

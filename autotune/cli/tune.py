@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from autotune.cli.output import JsonFlag, duration, print_json, say
+from autotune.cli.output import JsonFlag, print_json, say
 from autotune.errors import AutotuneError
 from autotune.problem.config import describe
 
@@ -140,6 +140,8 @@ def _whole(name: str, text: str) -> int:
 
 
 def _summary(sweep: Sweep) -> Iterable[str]:
+    from autotune.report.words import duration
+
     if sweep.device.emulated:
         yield "CPU emulation: the answers are checked, but the times say nothing of a GPU."
     yield f"device    {sweep.device.name}"
@@ -151,6 +153,8 @@ def _summary(sweep: Sweep) -> Iterable[str]:
     for kind, count in Counter(failure.kind for failure in sweep.failures).most_common():
         example = next(failure.message for failure in sweep.failures if failure.kind == kind)
         yield f"failed    {count} × {kind}, such as: {example.partition(chr(10))[0]}"
+    if sweep.failed and sweep.reused:
+        yield "          (--retry-failed measures stored failures again)"
     if best := sweep.best:
         yield f"winner    {describe(best.config)}"
         yield f"time      {duration(best.time_ms)} (median; spread {best.spread:.1%})"

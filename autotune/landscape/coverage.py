@@ -17,7 +17,7 @@ def why_partial(results: Results) -> str | None:
     """
     rows, shape = len(results), shape_of(results)
     if results.provenance:
-        size = results.provenance.space_size
+        rows, size = rows - len(results.excluded), results.provenance.space_size
         return f"it holds {rows:,} of {size:,} configurations" if rows < size else None
     if rows == math.prod(shape):
         return None

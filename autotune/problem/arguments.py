@@ -3,13 +3,16 @@
 A ``dtype`` of None means the case's precision. Scalars are NumPy scalars, such as ``np.int32(n)``.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from autotune.errors import AutotuneError
 from autotune.problem.config import Config
 
 Shape: TypeAlias = int | tuple[int, ...]
@@ -28,9 +31,9 @@ class Output:
     """An array that the kernel writes.
 
     A value passes if ``|got - want| <= atol + rtol * |want|``. ``rtol`` defaults to 100 machine
-    epsilons (4 for float16), and ``atol`` to ``rtol`` times the reference's mean magnitude.
-    Integers must be equal. Where the reference is a masked array, masked values must not be
-    written.
+    epsilons (4 for float16), and ``atol`` to ``rtol`` times the median of the reference's
+    magnitudes other than 0. Integers must be equal. Where the reference is a masked array, masked
+    values must not be written.
     """
 
     shape: Shape
@@ -38,6 +41,13 @@ class Output:
     _: KW_ONLY
     rtol: float | None = None
     atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for value in (self.rtol, self.atol):
+            if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
+                raise AutotuneError(
+                    f"A tolerance must be a finite number from 0 up, not {value!r}."
+                )
 
 
 @dataclass(frozen=True)

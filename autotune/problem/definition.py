@@ -58,8 +58,10 @@ class Problem:
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a function.")
         for name in ("precisions", "layouts", "restrictions", "flags", "include_dirs"):
             value = getattr(self, name)
-            if isinstance(value, str | Path) or (callable(value) and name != "flags"):
+            if not (isinstance(value, list | tuple) or (callable(value) and name == "flags")):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a list.")
+        for name in ("size", "cpu_size", "files"):
+            _check_dict(f"'{name}' of problem {self.name}", getattr(self, name))
         for precision in self.precisions or [""]:
             if precision not in PRECISIONS:
                 raise unknown("precision", precision, PRECISIONS)
@@ -85,6 +87,8 @@ class Problem:
         limits: Limits | None = None,
     ) -> Case:
         """Check a request, and fill in the defaults: the first precision and the first layout."""
+        _check_dict("The size", size or {})
+        _check_dict("The files", files or {})
         if precision is not None and precision not in self.precisions:
             raise unknown("precision", precision, self.precisions)
         if layout is not None and layout not in self.layouts:
@@ -124,3 +128,8 @@ class Problem:
             if not file.is_file():
                 raise AutotuneError(f"The input file '{name}', {file}, does not exist.")
         return files
+
+
+def _check_dict(what: str, value: object) -> None:
+    if not isinstance(value, Mapping):
+        raise AutotuneError(f"{what} must be a dict by name, not {value!r}.")

@@ -33,6 +33,10 @@ class Launch:
     arguments: Sequence[str | np.generic] | None = None
     shared_bytes: int = 0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.arguments, list | tuple | None):
+            raise AutotuneError(f"The arguments of {self.kernel} must be a list.")
+
 
 @dataclass(frozen=True)
 class Step:

@@ -91,6 +91,19 @@ def build_space(planner: Planner) -> Space:
     return Space(parameters, points, default, tuple(rule.label for rule in rules))
 
 
+def idle_parameters(planner: Planner, space: Space) -> list[str]:
+    """Those that change neither source nor launch, in a sample of the space: most likely typos."""
+    valid, idle = set(space.points), []
+    sample = space.points[:: 1 + len(space.points) // 50]
+    for i, (name, values) in enumerate(space.parameters.items()):
+        moved = ((point, (*point[:i], v, *point[i + 1 :])) for point in sample for v in values[:8])
+        pairs = [pair for pair in moved if pair[0] != pair[1] and pair[1] in valid]
+        digests = ({planner.plan(space.config(point)).digest for point in pair} for pair in pairs)
+        if pairs and all(len(both) == 1 for both in digests):
+            idle.append(name)
+    return idle
+
+
 def _passing(
     parameters: Mapping[str, Sequence[Value]], facts: Mapping[str, Any], rules: Sequence[_Rule]
 ) -> Iterator[dict[str, Value]]:
@@ -142,6 +155,8 @@ def _default(
     if declared is None:
         return None
     given = call("default()", declared, planner.case) if callable(declared) else declared
+    if not isinstance(given, Mapping):
+        raise AutotuneError(f"The default configuration must be a dict by name, not {given!r}.")
     config = {name: values[0] for name, values in parameters.items()}
     for name, value in given.items():
         if name not in parameters:

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -80,20 +80,51 @@ def make_buffers(planner: Planner) -> list[Buffer]:
         if name not in answers:
             raise AutotuneError(f"reference() gives no '{name}', so it could not be verified.")
         buffers.append(_output(planner, name, output, answers[name], inputs.get(name)))
+    if all(_passes_untouched(buffer) for buffer in buffers if buffer.name in written):
+        raise AutotuneError(
+            "A kernel that does nothing would pass: its arrays start within tolerance.",
+            "Give inputs that make the update visible, or a tighter rtol and atol.",
+        )
     return buffers
 
 
-def buffers_digest(buffers: list[Buffer]) -> str:
-    """Changes with the inputs, the reference and the tolerances."""
+def inputs_digest(buffers: list[Buffer]) -> str:
+    """Changes with what kernels are given, and so with what might change their speed."""
+    shapes = [(buffer.name, buffer.model.shape, str(buffer.model.dtype)) for buffer in buffers]
+    return digest(shapes, _checksums(buffer.initial for buffer in buffers))
 
-    def summary(buffer: Buffer) -> tuple[object, ...]:
-        arrays = (buffer.initial, buffer.expected, buffer.untouched)
-        sums = [a if a is None else zlib.crc32(a.reshape(-1).view(np.uint8).data) for a in arrays]
-        model = buffer.model
-        return buffer.name, model.shape, str(model.dtype), sums, buffer.rtol, buffer.atol
 
+def reference_digest(buffers: list[Buffer]) -> str:
+    """Changes with what their answers are held against."""
+    arrays = (array for buffer in buffers for array in (buffer.expected, buffer.untouched))
+    return digest([(buffer.rtol, buffer.atol) for buffer in buffers], _checksums(arrays))[:8]
+
+
+def _checksums(arrays: Iterable[NDArray[Any] | None]) -> list[int]:
+    views = [array.reshape(-1).view(np.uint8).data for array in arrays if array is not None]
     with ThreadPoolExecutor() as threads:
-        return digest(*threads.map(summary, buffers))
+        return list(threads.map(zlib.crc32, views))
+
+
+def _passes_untouched(buffer: Buffer) -> bool:
+    assert buffer.expected is not None
+    if buffer.initial is None:
+        return False
+    if buffer.initial.dtype.kind not in "fc":
+        return np.array_equal(buffer.initial, buffer.expected)
+    # The first values nearly always settle it, with no pass over a large array.
+    pair = buffer.initial.reshape(-1), buffer.expected.reshape(-1)
+    return all(
+        np.allclose(pair[0][:n], pair[1][:n], buffer.rtol, buffer.atol) for n in (4096, None)
+    )
+
+
+def _typical_magnitude(values: NDArray[Any]) -> float:
+    """A median, since one fill value of 1e20 would lift a mean above every real value."""
+    magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return (
+        float(np.median(magnitudes[:: 1 + magnitudes.size // 100_000])) if magnitudes.size else 0.0
+    )
 
 
 def _output(
@@ -131,10 +162,7 @@ def _output(
     if rtol is None:
         rtol = (4 if dtype == np.float16 else 100) * float(np.finfo(dtype).eps)
     if atol is None:
-        finite = np.abs(expected[np.isfinite(expected) & checked])
-        atol = rtol * float(finite.mean(dtype=float)) if finite.size else 0.0
-    if not (0 <= rtol < math.inf and 0 <= atol < math.inf):
-        raise AutotuneError(f"The tolerances of '{name}' must be finite and not negative.")
+        atol = rtol * _typical_magnitude(expected)
     return Buffer(name, initial, expected, untouched, float(rtol), float(atol))
 
 

@@ -30,9 +30,13 @@ def quantity(value: float, results: Results) -> str:
     """A value of the objective, with its unit where that is known."""
     if results.objective.name != "time":
         return f"{value:.5g}"
-    if value < 1:
-        return f"{value * 1000:.4g} µs"
-    return f"{value:.4g} ms" if value < 1e4 else f"{value:,.0f} ms"
+    return duration(value)
+
+
+def duration(time_ms: float) -> str:
+    if time_ms < 1:
+        return f"{time_ms * 1000:.4g} µs"
+    return f"{time_ms:.4g} ms" if time_ms < 1e4 else f"{time_ms:,.0f} ms"
 
 
 def counted(count: int, one: str, many: str = "") -> str:

@@ -86,6 +86,7 @@ def _to_results(
     device = provenance.device.name if provenance else naming.device_of(stored_name, path)
     emulated = provenance is not None and provenance.device.kind == "cpu"
     stated_vendor = provenance.device.vendor if provenance else ""
+    ours = {row: notes_of(entry) for row, entry in enumerate(rows) if "autotune" in entry}
     return Results(
         problem=header.kernel_name or "",
         device=device,
@@ -94,7 +95,8 @@ def _to_results(
         time_ms=time_ms,
         final_time_ms=final_time_ms,
         samples_ms=samples,
-        dropped=np.array(["autotune" in e and notes_of(e).dropped for e in rows], bool),
+        dropped=np.array([row in ours and ours[row].dropped for row in range(len(rows))], bool),
+        excluded=frozenset(row for row in ours if ours[row].excluded),
         failures=failures,
         path=path,
         provenance=provenance,

@@ -13,14 +13,14 @@ from typing import Any
 from autotune.errors import AutotuneError
 from autotune.results.kernel_tuner import ERROR_WORDS, Cache
 from autotune.results.naming import printable
-from autotune.results.store import _lines
+from autotune.results.store import document_lines
 from autotune.results.t4 import to_t4
 from autotune.results.table import Results
 
 
 def kernel_tuner_text(cache: Cache, results: Results) -> str:
     """A cache that Kernel Tuner 1.5 replays, whatever the age or the format of the source."""
-    return "".join(_lines(_completed(cache, results)))
+    return "".join(document_lines(_completed(cache, results)))
 
 
 def t4_text(cache: Cache, results: Results) -> str:

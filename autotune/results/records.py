@@ -46,10 +46,13 @@ class Notes(Struct, frozen=True, omit_defaults=True):
     """What an entry holds under its ``autotune`` key.
 
     ``plan`` digests the source, launches and scratch sizes that were measured. An entry
-    without one was written by another tool.
+    without one was written by another tool. ``check`` digests the reference and tolerances that
+    it was held against. ``excluded`` says that it is outside the space as last swept.
     """
 
     plan: str = ""
+    check: str = ""
+    excluded: bool = False
     dropped: bool = False
     foreign: bool = False
     resources: tuple[KernelResources, ...] = ()

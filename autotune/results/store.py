@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -66,8 +66,16 @@ class Store:
                 "Mend the file or move it away; it has not been changed.",
             ) from None
 
-    def begin(self, provenance: Provenance, parameters: Mapping[str, Sequence[Value]]) -> None:
-        """Write the header for a sweep, keeping every stored entry and the stored final."""
+    def begin(
+        self,
+        provenance: Provenance,
+        parameters: Mapping[str, Sequence[Value]],
+        excluded: Collection[str] = (),
+    ) -> None:
+        """Write the header for a sweep, keeping every stored entry and the stored final.
+
+        ``excluded`` are the keys of the entries that its space leaves out.
+        """
         if self.provenance:
             provenance = msgspec.structs.replace(
                 provenance,
@@ -87,8 +95,10 @@ class Store:
             },
             objective="time",
         )
-        for entry in self._document["cache"].values():
-            entry.setdefault("autotune", {"foreign": True})
+        for key, entry in self._document["cache"].items():
+            entry.setdefault("autotune", {"foreign": True}).pop("excluded", None)
+            if key in excluded:
+                entry["autotune"]["excluded"] = True
         self.save()
 
     def add(self, measurement: Measurement) -> None:
@@ -112,7 +122,7 @@ class Store:
         with self._writing():
             try:
                 with draft.open("w", encoding="ascii") as file:
-                    file.writelines(_lines(self._document))
+                    file.writelines(document_lines(self._document))
                     file.flush()
                     os.fsync(file.fileno())
                 draft.replace(self.path)
@@ -164,7 +174,7 @@ def _widened(current: Sequence[Value], stored: Sequence[Value]) -> list[Value]:
     return values
 
 
-def _lines(document: dict[str, Any]) -> Iterator[str]:
+def document_lines(document: dict[str, Any]) -> Iterator[str]:
     """The layout that Kernel Tuner can reopen: ``cache`` last, an entry a line, no final break."""
     yield "{\n"
     for key, value in document.items():
@@ -181,7 +191,9 @@ def _encode(measurement: Measurement) -> dict[str, Any]:
     if failure := measurement.notes.failure:
         entry["__error__"] = _KERNEL_TUNER_ERRORS.get(failure.kind, "RuntimeFailedConfig")
     else:
-        entry.update(time=measurement.time_ms, times=list(measurement.samples_ms))
+        entry["time"] = measurement.time_ms
+    if measurement.samples_ms:
+        entry["times"] = list(measurement.samples_ms)
     entry.update(
         compile_time=round(measurement.compile_ms, 2),
         verification_time=round(measurement.verify_ms, 2),
@@ -196,7 +208,10 @@ def _decode(entry: dict[str, Any], names: Sequence[str]) -> Measurement:
     failure = failure_of(entry)
     return Measurement(
         config={name: entry[name] for name in names},
-        notes=msgspec.structs.replace(notes_of(entry), failure=failure),
+        notes=msgspec.structs.replace(notes_of(entry), failure=failure, excluded=False),
         time_ms=None if failure else entry["time"],
         samples_ms=tuple(entry.get("times", ())),
+        compile_ms=entry.get("compile_time", 0.0),
+        verify_ms=entry.get("verification_time", 0.0),
+        benchmark_ms=entry.get("benchmark_time", 0.0),
     )

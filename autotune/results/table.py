@@ -28,6 +28,7 @@ class Results:
     Where the ``objective`` is not the least time, ``score`` holds its values (NaN for a
     failure) and ranks the rows. ``metrics`` are the entries' other numbers. ``label`` is the
     device's name in tables and figures. ``cut`` says that the end of the file was missing.
+    ``excluded`` are the rows that a later restriction or a shorter value list has ruled out.
     """
 
     problem: str
@@ -49,6 +50,7 @@ class Results:
     score: NDArray[np.float64] | None = None
     metrics: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     cut: bool = False
+    excluded: frozenset[int] = frozenset()
 
     def __len__(self) -> int:
         return len(self.time_ms)
@@ -88,8 +90,13 @@ class Results:
         Finalists lead, by their second measurement: a lucky first timing cannot pass them. With
         them rank only rows that were faster than every finalist at first, since those came too
         late for the final. A default that lost to every other finalist has no such lead.
+        Excluded rows come last.
         """
         rows = np.flatnonzero(self.valid)
+        out = np.isin(rows, list(self.excluded))
+        return np.concatenate([self._ranked(rows[~out]), self._ranked(rows[out])])
+
+    def _ranked(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         if self.score is not None:
             sign = 1 if self.objective.direction == "min" else -1
             return rows[np.argsort(sign * self.score[rows], kind="stable")]

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import islice, product
 from statistics import median
 
+import msgspec
+
 from autotune.problem.config import Config, Value, config_key
 from autotune.problem.plan import Plan, Planner
 from autotune.problem.space import Space
@@ -29,13 +31,14 @@ _TICK_S = 1.0
 
 @dataclass(frozen=True, kw_only=True)
 class Rig:
-    """The parts of a running sweep."""
+    """The parts of a running sweep. ``check`` digests the reference and its tolerances."""
 
     planner: Planner
     space: Space
     pool: CompilePool
     worker: Worker
     store: Store
+    check: str
     timing: str
     kernel_timeout_s: float | None
 
@@ -59,6 +62,7 @@ class Evaluator:
         self.measured: set[str] = set()
         self.reused: set[str] = set()
         self.failed = 0
+        self.changed = False
         self.best_ms = min((m.time_ms or math.inf for m in rig.candidates()), default=math.inf)
 
     def evaluate(self, points: Sequence[Point]) -> list[float | None]:
@@ -73,15 +77,25 @@ class Evaluator:
                 self._count(self.reused, stored[config_key(point)])
         self._on_change()
         for config, plan, compiled in self._compiled(wanted):
+            group = self.reused if self._earlier_timing(config) else self.measured
             measurement = self._measure(config, plan, compiled)
             self._rig.store.add(measurement)
-            self._count(self.measured, measurement)
+            self.changed = True
+            self._count(group, measurement)
             self._on_change()
         return [stored[config_key(point)].time_ms for point in points]
 
     def _needs_measuring(self, point: Point) -> bool:
         stored = self._rig.store.measurements.get(config_key(point))
-        return stored is None or (self._retry_failed and stored.time_ms is None)
+        if stored is None or (stored.notes.check != self._rig.check and not stored.notes.foreign):
+            return True
+        if failure := stored.notes.failure:
+            patience_ms = 1000 * (self._rig.kernel_timeout_s or LEAST_TIMEOUT_S)
+            hurried = (
+                failure.kind == "timeout" and stored.verify_ms + stored.benchmark_ms < patience_ms
+            )
+            return self._retry_failed or hurried
+        return False
 
     def _count(self, group: set[str], measurement: Measurement) -> None:
         group.add(config_key(measurement.config.values()))
@@ -132,20 +146,22 @@ class Evaluator:
                     yield neighbour
 
     def _measure(self, config: Config, plan: Plan, compiled: Compiled) -> Measurement:
+        """Timings stored under another reference are kept: only their check is repeated."""
         rig = self._rig
+        notes = Notes(plan=plan.digest, check=rig.check)
         if isinstance(compiled.outcome, Failure):
-            notes = Notes(plan=plan.digest, failure=compiled.outcome)
+            notes = msgspec.structs.replace(notes, failure=compiled.outcome)
             return Measurement(config, notes, compile_ms=compiled.compile_ms)
         job = Job(compiled.outcome, plan.steps, plan.scratch_bytes)
         timeout_s = rig.timeout_s(self.best_ms)
+        earlier = self._earlier_timing(config)
 
         started = time.perf_counter()
         verdict = rig.worker.verify(job, timeout_s)
         verified = time.perf_counter()
-        failure = verdict.failure
-        samples: list[float] = []
-        while not failure and (count := stopping.samples_wanted(samples, self.best_ms)):
-            more = rig.worker.time(job, rig.timing, count, timeout_s)
+        failure, samples = verdict.failure, list(earlier.samples_ms) if earlier else []
+        while not (failure or earlier) and (n := stopping.samples_wanted(samples, self.best_ms)):
+            more = rig.worker.time(job, rig.timing, n, timeout_s)
             if isinstance(more, Failure):
                 failure, samples = more, []
             else:
@@ -153,10 +169,18 @@ class Evaluator:
         dropped = 0 < len(samples) <= stopping.PROBE
         return Measurement(
             config,
-            Notes(plan=plan.digest, dropped=dropped, resources=verdict.resources, failure=failure),
-            time_ms=rounded([median(samples)])[0] if samples else None,
+            msgspec.structs.replace(
+                notes, dropped=dropped, resources=verdict.resources, failure=failure
+            ),
+            time_ms=None if failure else rounded([median(samples)])[0],
             samples_ms=rounded(samples),
-            compile_ms=compiled.compile_ms,
+            compile_ms=earlier.compile_ms if earlier else compiled.compile_ms,
             verify_ms=(verified - started) * 1000,
-            benchmark_ms=(time.perf_counter() - verified) * 1000,
+            benchmark_ms=earlier.benchmark_ms
+            if earlier
+            else (time.perf_counter() - verified) * 1000,
         )
+
+    def _earlier_timing(self, config: Config) -> Measurement | None:
+        stored = self._rig.store.measurements.get(config_key(config.values()))
+        return stored if stored and stored.samples_ms and not stored.notes.foreign else None

@@ -38,7 +38,7 @@ def run_final(rig: Rig) -> list[Final]:
             return sorted(finals, key=lambda final: final.time_ms)
         entrant, failure = outcome
         failure = Failure(failure.kind, f"in the final: {failure.message}")
-        notes = msgspec.structs.replace(entrant.notes, failure=failure)
+        notes = msgspec.structs.replace(entrant.notes, check=rig.check, failure=failure)
         rig.store.add(replace(entrant, notes=notes, time_ms=None, samples_ms=()))
     return []
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,10 +14,12 @@ from autotune.devices.compiler import CompilerInfo
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.problem.callbacks import call
+from autotune.problem.config import config_key
 from autotune.problem.plan import Planner, spelt
 from autotune.problem.source import digest
 from autotune.problem.space import Space
 from autotune.results import records
+from autotune.results.kernel_tuner import provenance_of, read_document
 from autotune.results.records import Provenance
 from autotune.results.store import Store, locked_store
 from autotune.sweep.measure.timing import METHODS
@@ -83,27 +86,55 @@ def open_results(
     that is free of the value lists can cover them. Each entry stores the digest of its own plan
     instead. Where one no longer matches, the fingerprint moves on, and the old file stays as it is.
     """
+    current = set(map(config_key, space.points))
     while True:
-        with locked_store(folder / _file_name(provenance)) as store:
-            change = _first_change(store, planner)
+        path = folder / _file_name(provenance)
+        with locked_store(path) as store:
+            change = _first_change(store, planner, current)
             if change is None:
-                store.begin(provenance, space.parameters)
+                if store.provenance is None:
+                    _mention_other_fingerprints(path, provenance)
+                store.begin(provenance, space.parameters, store.measurements.keys() - current)
                 yield store
                 return
         following = digest(provenance.fingerprint, change)[:_DIGITS]
         provenance = msgspec.structs.replace(provenance, fingerprint=following)
 
 
-def _first_change(store: Store, planner: Planner) -> tuple[str, str] | None:
+def _first_change(store: Store, planner: Planner, current: set[str]) -> tuple[str, str] | None:
     for key, measurement in store.measurements.items():
-        if not measurement.notes.foreign:
-            try:
-                now = planner.plan(measurement.config).digest
-            except AutotuneError:
-                now = "no plan"
-            if now != measurement.notes.plan:
-                return key, now
+        if measurement.notes.foreign:
+            continue
+        try:
+            now = planner.plan(measurement.config).digest
+        except AutotuneError:
+            if key in current:
+                raise
+            continue  # The problem has forgotten this value. Its entry stays, as excluded.
+        if now != measurement.notes.plan:
+            return key, now
     return None
+
+
+def _mention_other_fingerprints(path: Path, provenance: Provenance) -> None:
+    """Starting afresh beside hours of results should never come as a surprise."""
+    others = list(path.parent.glob(path.name.replace(provenance.fingerprint, "*")))
+    if not others:
+        return
+    newest = max(others, key=lambda file: file.stat().st_mtime)
+    try:
+        theirs = provenance_of(read_document(newest), newest)
+    except AutotuneError:
+        return
+    if theirs and (theirs.size, theirs.files) == (provenance.size, provenance.files):
+        if theirs.source_hash != provenance.source_hash:
+            changed = "the source or a header"
+        elif theirs.compiler != provenance.compiler:
+            changed = "the compiler or its flags"
+        else:
+            changed = "the parameters' names, macros, launches, arguments or input data"
+        message = f"{newest.name} is kept but not reused, after a change of {changed}."
+        warnings.warn(message, stacklevel=2)
 
 
 def _file_name(provenance: Provenance) -> str:

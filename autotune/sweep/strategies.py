@@ -49,7 +49,7 @@ def planned_count(space: Space, strategy: str, budget: int | None, timed: bool) 
     """How many configurations a search will visit if its time does not run out."""
     if budget is None and strategy != "brute_force" and not timed:
         budget = max(100, len(space.points) // 10)
-    return min(len(space.points), budget or len(space.points))
+    return int(min(len(space.points), budget or len(space.points)))
 
 
 def search(space: Space, strategy: str, count: int, seed: int, evaluate: Evaluate) -> None:

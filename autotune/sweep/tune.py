@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from numbers import Integral, Real
 from pathlib import Path
 
 from autotune.devices import host
@@ -16,8 +17,8 @@ from autotune.problem.catalog import load_problem
 from autotune.problem.config import config_key
 from autotune.problem.definition import PathLike, Problem
 from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
-from autotune.problem.workload import buffers_digest, make_buffers
+from autotune.problem.space import build_space, idle_parameters
+from autotune.problem.workload import inputs_digest, make_buffers, reference_digest
 from autotune.results.load import load
 from autotune.results.records import Failure, Final
 from autotune.sweep.capacity import check_capacity
@@ -94,12 +95,12 @@ def tune(
         )
         try:
             with suppress(OutOfTime):
-                strategies.search(rig.space, strategy, total, seed, evaluator.evaluate)
+                strategies.search(rig.space, strategy, total, int(seed), evaluator.evaluate)
             searched = time.monotonic()
             compiled = rig.pool.compiled - compiled_before
             worker.deadline = math.inf
             rig.pool.cancel_waiting()
-            _conclude(rig, anything_new=bool(evaluator.measured))
+            _conclude(rig, anything_new=evaluator.changed)
         except BaseException:
             with suppress(AutotuneError):  # The journal holds it all; report the first trouble.
                 rig.store.save()
@@ -142,11 +143,14 @@ def _assemble(
     check_capacity(planner, worker.info)
     space = build_space(planner)
     check_capacity(planner, worker.info, space.default)
-    pool = stack.enter_context(CompilePool(worker.info.target, jobs or host.cores()))
+    for name in idle_parameters(planner, space):
+        message = f"The parameter {name} changes neither the source nor the launch. Is it misspelt?"
+        warnings.warn(message, stacklevel=3)
+    pool = stack.enter_context(CompilePool(worker.info.target, int(jobs or host.cores())))
     instruments = pool.submit(instruments_unit())
     buffers = make_buffers(planner)
     provenance = provenance_for(
-        planner, space, buffers_digest(buffers), worker.info, pool.info, timing
+        planner, space, inputs_digest(buffers), worker.info, pool.info, timing
     )
     store = stack.enter_context(open_results(folder, provenance, planner, space))
     binary = instruments.result().outcome
@@ -163,6 +167,7 @@ def _assemble(
         pool=pool,
         worker=worker,
         store=store,
+        check=reference_digest(buffers),
         timing=timing,
         kernel_timeout_s=kernel_timeout_s,
     )
@@ -203,15 +208,15 @@ def _timed(rig: Rig, final: Final) -> Timed:
 def _check_options(timing: str, seed: int, **counts: int | None) -> None:
     if timing not in METHODS:
         raise unknown("timing mode", timing, METHODS)
-    if not isinstance(seed, int):
+    if not isinstance(seed, Integral):
         raise AutotuneError(f"The seed must be a whole number, not {seed!r}.")
     for name, count in counts.items():
-        if count is not None and not (isinstance(count, int) and count >= 1):
+        if count is not None and not (isinstance(count, Integral) and count >= 1):
             raise AutotuneError(f"The {name} must be a whole number of 1 or more, not {count!r}.")
 
 
 def _check_seconds(**spans: float | None) -> None:
     for name, span in spans.items():
-        if span is not None and not (isinstance(span, int | float) and span > 0):
+        if span is not None and not (isinstance(span, Real) and span > 0):
             words = name.replace("_", " ")
             raise AutotuneError(f"The {words} must be a positive number of seconds, not {span!r}.")

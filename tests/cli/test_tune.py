@@ -55,6 +55,7 @@ def test_nothing_valid_is_exit_1_with_the_reason(tmp_path):
     ("arguments", "message"),
     [
         (["tridiagonl"], "Did you mean 'tridiagonal'"),
+        (["tridiagonal", "--budget", "many"], "--budget"),
         (["gone.py"], "does not exist"),
         (["tridiagonal", "--size", "levels=4097"], "1 to 4,096"),
         (["tridiagonal", "--size", "80"], "columns=44528,levels=80"),

@@ -45,7 +45,7 @@ def test_every_variant_is_clean(tool, clean, layout):
 @pytest.mark.parametrize(
     ("tool", "sound", "planted", "finding"),
     [
-        ("racecheck", "__syncthreads();", ";", "Race reported"),
+        ("racecheck", "__syncthreads();", "(void)0;", "Race reported"),
         ("memcheck", "i < unsigned(columns) &&", "", "Invalid __global__"),
     ],
 )

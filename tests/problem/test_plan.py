@@ -79,7 +79,17 @@ def answering(y):
         ({"arguments": arguments(n=1000)}, "np.int32"),
         ({"arguments": arguments(y=Input(1000))}, "nothing could be verified"),
         ({"arguments": arguments(y=Output(2.5))}, "shape of 'y'"),
-        ({"arguments": arguments(y=Output(1000, atol=np.inf))}, "finite"),
+        ({"arguments": lambda case: {"y": Output(1000, atol=np.inf)}}, "finite"),
+        ({"arguments": lambda case: {"y": Output(1000, rtol="1e-3")}}, "finite number"),
+        ({"launches": lambda case, config: Launch("k", 1, 1, arguments=3)}, "must be a list"),
+        ({"files": ["grid"]}, "must be a dict"),
+        (
+            {
+                "arguments": lambda case: {"y": InPlace(1000)},
+                "reference": lambda case, inputs: {"y": inputs["y"] + 1e-6},
+            },
+            "does nothing would pass",
+        ),
         ({"arguments": arguments(x=Input(1000, np.int32))}, "gives no 'x'"),
         (
             {"arguments": lambda case: case.size["m"]},

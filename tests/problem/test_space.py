@@ -71,6 +71,8 @@ def test_what_does_not_fit_the_device_is_left_out():
         ({"parameters": {"a b": [1]}}, "C identifier"),
         ({"parameters": {"a": ["1,2", "1"], "b": ["3", "2,3"]}}, "commas"),
         ({"parameters": dict.fromkeys("abcdefghi", range(10))}, "limit is 100,000,000"),
+        ({"restrictions": None}, "must be a list"),
+        ({"default": [1]}, "must be a dict"),
         ({"default": {"x": 3}}, "not among its values"),
         ({"default": {"w": 3}}, "Unknown parameter"),
         ({"default": {"x": 8}, "restrictions": ["x < 8"]}, "default .* breaks the restriction"),

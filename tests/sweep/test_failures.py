@@ -242,3 +242,20 @@ def test_a_block_beyond_the_compiled_kernels_limit_is_never_launched(tmp_path):
     source = DOUBLE.replace("void twice", "void __launch_bounds__(64) twice")
     sweep = tune(toy(source=source), device="cuda", cache=tmp_path)
     assert kinds(sweep) == {32: None, 64: None, 128: "does_not_fit"}
+
+
+def test_a_timeout_is_tried_again_under_a_longer_limit(tmp_path):
+    problem = with_variants(
+        {"slow": "if (i == 0) for (volatile int k = 0; k < 50'000'000; ++k) {}"}
+    )
+    assert kinds(tune(problem, cache=tmp_path, kernel_timeout=0.005)) == {"slow": "timeout"}
+    assert tune(problem, cache=tmp_path, kernel_timeout=0.005).measured == 0
+    assert kinds(tune(problem, cache=tmp_path)) == {"slow": None}
+
+
+def test_a_huge_fill_value_does_not_loosen_the_default_tolerance(tmp_path):
+    problem = with_variants(
+        {"sound": "", "wrong": "if (i) y[i] = -777;"},
+        inputs=lambda case, rng: {"x": np.r_[1e20, np.ones(999)]},
+    )
+    assert kinds(tune(problem, cache=tmp_path)) == {"sound": None, "wrong": "wrong_answer"}

@@ -8,7 +8,7 @@ import kernel_tuner
 import numpy as np
 import pytest
 
-from autotune import AutotuneError, Input, Output, load, tune
+from autotune import AutotuneError, load, tune
 from tests.toys import DOUBLE, cover, toy, with_variants
 
 
@@ -32,14 +32,6 @@ CHANGES = {
         )
     },
     "inputs": {"inputs": lambda case, rng: {"x": np.ones(1000)}},
-    "reference": {"reference": lambda case, inputs: {"y": 2.0000002 * inputs["x"]}},
-    "tolerance": {
-        "arguments": lambda case: {
-            "x": Input(1000),
-            "y": Output(1000, rtol=0.1),
-            "n": np.int32(1000),
-        }
-    },
 }
 
 
@@ -47,7 +39,8 @@ CHANGES = {
 def test_a_change_forces_new_measurements_and_keeps_the_old(change, tmp_path):
     before = tune(toy(), cache=tmp_path)
     stored = before.cache.read_bytes()
-    after = tune(toy(**CHANGES[change]), cache=tmp_path)
+    with pytest.warns(UserWarning, match=f"{before.cache.name} is kept but not reused"):
+        after = tune(toy(**CHANGES[change]), cache=tmp_path)
     assert (after.measured, after.reused) == (3, 0)
     assert after.results.provenance.fingerprint != before.results.provenance.fingerprint
     assert before.cache.read_bytes() == stored
@@ -62,6 +55,7 @@ def test_each_case_has_its_own_file(request_, tmp_path):
     assert tune(toy(), cache=tmp_path).cache != tune(toy(), cache=tmp_path, **request_).cache
 
 
+@pytest.mark.filterwarnings("ignore:.*change of the source or a header")
 def test_editing_a_nested_header_forces_new_measurements(tmp_path):
     (tmp_path / "inc").mkdir()
     (tmp_path / "k.cu").write_text('#include "inc/outer.h"\n' + DOUBLE.replace("2 *", "FACTOR *"))
@@ -120,7 +114,7 @@ def test_what_kernel_tuner_appends_is_reused_but_must_earn_a_win(closed, tmp_pat
     assert (sweep.cache, sweep.measured, sweep.reused) == (file, 0, 2)
     assert sweep.best.config == {"variant": "a"}
     kept = json.loads(file.read_text())["cache"]["other"]
-    assert (kept["theirs"], kept["autotune"]) == (42, {"foreign": True})
+    assert (kept["theirs"], kept["autotune"]) == (42, {"foreign": True, "excluded": True})
 
 
 def test_a_damaged_or_newer_file_is_refused_and_left_alone(mixed, tmp_path):
@@ -146,3 +140,32 @@ def test_the_final_decides_and_is_stored_apart(tmp_path):
     assert sweep.gain == sweep.default.time_ms / sweep.best.time_ms
     for row in range(len(results)):
         assert results.time_ms[row] == pytest.approx(np.median(results.samples_ms[row]), rel=1e-5)
+
+
+def test_another_reference_repeats_the_check_and_keeps_the_timings(tmp_path):
+    def sweep(factor):
+        return tune(toy(reference=lambda case, inputs: {"y": factor * inputs["x"]}), cache=tmp_path)
+
+    first, rounded, wrong, mended = map(sweep, (2, 2.0000002, 3, 2))
+    assert [(s.measured, s.failed) for s in (rounded, wrong, mended)] == [(0, 0), (0, 3), (0, 0)]
+    assert wrong.best is None
+    assert mended.cache == first.cache
+    assert mended.results.time_ms.tolist() == first.results.time_ms.tolist()
+
+
+def test_failures_under_a_wrong_reference_are_measured_once_it_is_mended(tmp_path):
+    assert tune(toy(reference=lambda case, inputs: {"y": inputs["x"]}), cache=tmp_path).failed == 3
+    mended = tune(toy(), cache=tmp_path)
+    assert (mended.measured, mended.failed) == (3, 0)
+
+
+def test_a_configuration_ruled_out_later_is_kept_but_never_leads(tmp_path):
+    bodies = {"unsafe": "", "slow": "for (volatile int k = 0; k < 5000; ++k) {}"}
+    assert tune(with_variants(bodies), cache=tmp_path).best.config == {"variant": "unsafe"}
+    narrow = tune(with_variants({"slow": bodies["slow"]}), cache=tmp_path)
+    results = narrow.results
+    assert narrow.reused == 1
+    assert [results.config(row)["variant"] for row in results.ranking()] == ["slow", "unsafe"]
+    again = tune(with_variants(bodies), cache=tmp_path)
+    assert (again.reused, again.results.excluded) == (2, frozenset())
+    assert again.results.config(again.results.ranking()[0]) == {"variant": "unsafe"}

@@ -120,6 +120,7 @@ def test_a_sweep_with_a_budget_resumes_to_the_same_end(tmp_path):
     assert again.best == first.best
 
 
+@pytest.mark.filterwarnings("ignore:The parameter idle")
 def test_a_time_limit_cuts_a_sweep_short_and_still_names_a_winner(tmp_path):
     sweep = tune(
         toy(parameters={"block": [64], "idle": range(50_000)}), time_limit=3, cache=tmp_path

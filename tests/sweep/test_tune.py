@@ -1,6 +1,7 @@
 import math
 import time
 
+import numpy as np
 import pytest
 
 from autotune import AutotuneError, tune
@@ -24,6 +25,7 @@ from tests.toys import toy, with_variants
         ({"device": "hip"}, "AMD"),
         ({"size": {"m": 1}}, "Unknown size 'm'"),
         ({"size": {"n": 0}}, "n=0"),
+        ({"size": [1000]}, "must be a dict"),
         ({"precision": "float64"}, "precision"),
         ({"layout": "column"}, "layout"),
         ({"cache": "/proc/nowhere"}, "Cannot write"),
@@ -80,3 +82,11 @@ def test_the_binary_cache_heals_and_stays_within_its_size(tmp_path):
     for file in tmp_path.iterdir():
         file.write_bytes(file.read_bytes().replace(bytes(8), b"damaged!", 1))
     assert cache.get(units[0]) is None
+
+
+def test_a_parameter_that_changes_nothing_draws_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="changes neither") as caught:
+        tune(
+            toy(parameters={"block": [32, 64], "tile": [1, 2]}), cache=tmp_path, budget=np.int64(1)
+        )
+    assert [str(warning.message).split()[2] for warning in caught] == ["tile"]
