@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import signal
 import sys
 import warnings
@@ -14,10 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
+from autotune.cli import case
 from autotune.cli.output import JsonFlag, print_json, say
-from autotune.errors import AutotuneError
 from autotune.problem.config import describe
 
 if TYPE_CHECKING:
@@ -25,17 +24,15 @@ if TYPE_CHECKING:
 
 
 def tune(
-    problem: Annotated[str, Argument(metavar="PROBLEM", help="A built-in name, or a .py file.")],
+    problem: case.ProblemName,
     device: Annotated[
         str | None,
         Option(help="auto, cuda[:N], cpu or cpu:64. Default: AUTOTUNE_DEVICE, else auto."),
     ] = None,
-    size: Annotated[list[str] | None, Option(help="Such as columns=44528,levels=80.")] = None,
-    precision: Annotated[str | None, Option(help="float32 or float64.")] = None,
-    layout: Annotated[str | None, Option(help="The fastest index: column or level.")] = None,
-    file: Annotated[
-        list[str] | None, Option(metavar="NAME=PATH", help="An input file of the problem.")
-    ] = None,
+    size: case.Size = None,
+    precision: case.Precision = None,
+    layout: case.Layout = None,
+    file: case.InputFiles = None,
     timing: Annotated[str, Option(help="cold (L2 flushed) or warm (graph replay).")] = "cold",
     strategy: Annotated[
         str | None, Option(help="One of Kernel Tuner's. Default: brute_force, in random order.")
@@ -65,10 +62,7 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Find a problem's fastest configuration. The same command resumes an interrupted sweep."""
-    sizes = {
-        name: _whole(name, text) for name, text in _pairs("--size", _items(size or [])).items()
-    }
-    files = _pairs("--file", file or [])
+    sizes, files = case.sizes_of(size), case.files_of(file)
 
     from autotune.cli.progress import Display
     from autotune.problem.catalog import load_problem
@@ -112,31 +106,6 @@ def tune(
 
 def _interrupt(number: int, _frame: object) -> None:
     raise KeyboardInterrupt(number)
-
-
-def _items(texts: Iterable[str]) -> list[str]:
-    """Split at the commas between entries, and not at those in 44,528."""
-    return [item for text in texts for item in re.split(r",(?!\d{3}\b)", text) if item.strip()]
-
-
-def _pairs(option: str, items: Iterable[str]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for item in items:
-        name, equals, value = (part.strip() for part in item.partition("="))
-        if not (name and equals and value):
-            example = "columns=44528,levels=80" if option == "--size" else "grid=grid.nc"
-            raise AutotuneError(f"{option} cannot read {item!r}.", f"Write it as {example}.")
-        if name in pairs:
-            raise AutotuneError(f"{option} gives {name} twice.")
-        pairs[name] = value
-    return pairs
-
-
-def _whole(name: str, text: str) -> int:
-    try:
-        return int(text.replace(",", "_"))
-    except ValueError:
-        raise AutotuneError(f"--size needs a whole number for {name}, not {text!r}.") from None
 
 
 def _summary(sweep: Sweep) -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -59,13 +60,8 @@ class _Rule:
 
 
 def build_space(planner: Planner) -> Space:
-    problem, case = planner.problem, planner.case
-    facts = case.facts()
-    declared = problem.parameters
-    parameters = _checked_parameters(
-        call("parameters()", declared, case) if callable(declared) else declared, case.size
-    )
-    rules = [_rule(item, [*parameters, *facts]) for item in problem.restrictions]
+    problem, facts = planner.problem, planner.case.facts()
+    parameters, rules = _declared(planner)
 
     points = []
     exceeded: Counter[str] = Counter()
@@ -91,6 +87,29 @@ def build_space(planner: Planner) -> Space:
     return Space(parameters, points, default, tuple(rule.label for rule in rules))
 
 
+def choose_config(planner: Planner, text: str | None) -> dict[str, Value]:
+    """The default configuration, changed as ``a=1,b=2`` says.
+
+    Restrictions hold, since a kernel may rely on them. The device's limits are left to the caller,
+    who may want to explain them.
+    """
+    parameters, rules = _declared(planner)
+    config = dict(_default(planner, parameters, rules) or build_space(planner).default)
+    for item in re.split(r",(?=\s*\w+\s*=)", (text or "").strip(" ,")) if text else []:
+        name, equals, word = (part.strip() for part in item.partition("="))
+        if not equals:
+            raise AutotuneError(f"--config cannot read {item!r}.", "Write it as a=1,b=2.")
+        if name not in parameters:
+            raise unknown("parameter", name, parameters)
+        spellings = {str(value): value for value in parameters[name]}
+        if word not in spellings:
+            raise unknown(f"value of {name}:", word, spellings)
+        config[name] = spellings[word]
+    if broken := _broken_rule(planner, rules, config):
+        raise AutotuneError(f"The configuration ({describe(config)}) breaks {broken}.")
+    return config
+
+
 def idle_parameters(planner: Planner, space: Space) -> list[str]:
     """Those that change neither source nor launch, in a sample of the space: most likely typos."""
     valid, idle = set(space.points), []
@@ -102,6 +121,22 @@ def idle_parameters(planner: Planner, space: Space) -> list[str]:
         if pairs and all(len(both) == 1 for both in digests):
             idle.append(name)
     return idle
+
+
+def _declared(planner: Planner) -> tuple[dict[str, tuple[Value, ...]], list[_Rule]]:
+    case, declared = planner.case, planner.problem.parameters
+    parameters = _checked_parameters(
+        call("parameters()", declared, case) if callable(declared) else declared, case.size
+    )
+    known = [*parameters, *case.facts()]
+    return parameters, [_rule(item, known) for item in planner.problem.restrictions]
+
+
+def _broken_rule(planner: Planner, rules: Sequence[_Rule], config: Config) -> str | None:
+    scope = {**planner.case.facts(), **config}
+    return next(
+        (f"the restriction {rule.label!r}" for rule in rules if not rule.holds(scope)), None
+    )
 
 
 def _passing(
@@ -167,9 +202,7 @@ def _default(
                 "Add the value, or change the default.",
             )
         config[name] = parameters[name][parameters[name].index(value)]
-    scope = {**planner.case.facts(), **config}
-    broken = next((f"the restriction {r.label!r}" for r in rules if not r.holds(scope)), None)
-    if broken := broken or _exceeded_limit(planner, config):
+    if broken := _broken_rule(planner, rules, config) or _exceeded_limit(planner, config):
         raise AutotuneError(f"The default configuration ({describe(config)}) breaks {broken}.")
     return config
 

@@ -33,13 +33,16 @@ class Failure(Struct, frozen=True):
     message: str = ""
 
 
-class KernelResources(Struct, frozen=True):
+class KernelResources(Struct, frozen=True, omit_defaults=True):
     """What one launch of a configuration occupies. The CPU device knows no registers."""
 
     name: str
     shared_bytes: int
     registers: int | None = None
     local_bytes: int | None = None
+    spill_bytes: int | None = None
+    scalar_registers: int | None = None
+    occupancy: float | None = None
 
 
 class Notes(Struct, frozen=True, omit_defaults=True):

@@ -8,7 +8,7 @@ from kernel_tuner.searchspace import Searchspace
 
 from autotune import AutotuneError, Launch
 from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.space import build_space, choose_config
 from tests.toys import toy
 
 XYZ = {"x": [1, 2, 4, 8], "y": [0, 1, 3], "z": [2, 5]}
@@ -81,3 +81,15 @@ def test_what_does_not_fit_the_device_is_left_out():
 def test_mistakes_name_their_cause(changes, message):
     with pytest.raises(AutotuneError, match=message):
         space_of(**changes)
+
+
+def test_a_configuration_is_chosen_over_the_default():
+    problem = toy(
+        parameters={**XYZ, "t": ["a", "P<b, c>"]}, default={"z": 5}, restrictions=["x != 8"]
+    )
+    planner = Planner(problem, problem.case())
+    assert choose_config(planner, None) == {"x": 1, "y": 0, "z": 5, "t": "a"}
+    assert choose_config(planner, "t=P<b, c>, x = 4,") == {"x": 4, "y": 0, "z": 5, "t": "P<b, c>"}
+    for text, message in {"x=8": "x != 8", "x=3": "value of x", "w=1": "'w'", "x": "a=1"}.items():
+        with pytest.raises(AutotuneError, match=message):
+            choose_config(planner, text)
