@@ -1,0 +1,54 @@
+"""cache/ holds real, whole and current sweeps."""
+
+import gzip
+import json
+
+import kernel_tuner
+import pytest
+
+import autotune
+from autotune.paths import bundled
+from autotune.problem.plan import Planner
+
+SWEEPS = sorted(bundled("cache").glob("*.json.gz"))
+WINNERS = json.loads((bundled("cache") / "winners.json").read_text())["winners"]
+
+
+def planner_for(problem, **request):
+    problem = autotune.load_problem(problem)
+    return Planner(problem, problem.case(**request))
+
+
+@pytest.mark.parametrize("file", SWEEPS, ids=lambda file: file.name)
+def test_a_sweep_is_whole_and_from_todays_kernel_and_launches(file):
+    results = autotune.load(file)
+    facts = results.provenance
+    assert not results.emulated
+    assert (len(results), results.failures) == (facts.space_size, {})
+    planner = planner_for(
+        facts.problem, size=facts.size, precision=facts.precision, layout=facts.layout
+    )
+    entries = json.loads(gzip.decompress(file.read_bytes()))["cache"].values()
+    for row, entry in enumerate(entries):
+        assert planner.plan(results.config(row)).digest == entry["autotune"]["plan"]
+    best = results.ranking()[0]
+    assert (facts.device.name, results.config(best), results.settled_time_ms[best]) in [
+        (winner["device"], winner["config"], winner["time_ms"]) for winner in WINNERS
+    ]
+
+
+def test_no_winner_is_stale_and_the_folder_is_small():
+    assert WINNERS
+    for winner in WINNERS:
+        source = planner_for(winner["problem"]).source(winner["config"])
+        assert source.digest.startswith(winner["source_hash"])
+    assert sum(file.stat().st_size for file in bundled("cache").iterdir()) < 10e6
+
+
+def test_kernel_tuner_replays_a_real_sweep(tmp_path):
+    file = tmp_path / "sweep.json"
+    file.write_bytes(gzip.decompress(SWEEPS[0].read_bytes()))
+    replayed, environment = kernel_tuner.tune_cache(str(file), quiet=True)
+    results = autotune.load(SWEEPS[0])
+    assert sorted(entry["time"] for entry in replayed) == sorted(results.time_ms)
+    assert environment["device_name"] == results.device
