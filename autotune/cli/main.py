@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from autotune.cli import analyze, convert, plot, report, top
+from autotune.cli import analyze, convert, inspect, plot, report, top
 from autotune.cli.devices import devices
 from autotune.cli.list import list_problems
 from autotune.cli.output import print_json, say
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command("list")(list_problems)
 app.command()(devices)
 app.command()(tune)
+app.command()(inspect.inspect)
 app.command()(top.top)
 app.command()(analyze.analyze)
 app.command()(plot.plot)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from autotune.errors import AutotuneError
@@ -16,6 +16,19 @@ class CompilerInfo:
     flags: tuple[str, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What a thread of a kernel takes, and the static shared memory of its block."""
+
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    spill_bytes: int
+    scalar_registers: int | None = None
+    barriers: int = 0
+    max_threads: int | None = None
+
+
 @dataclass(frozen=True)
 class Binary:
     """A cubin, code object or shared library, and the symbol of each kernel in it."""
@@ -23,6 +36,7 @@ class Binary:
     image: bytes
     symbols: Mapping[str, str]
     log: str = ""
+    usage: Mapping[str, Usage] = field(default_factory=dict)
 
 
 class CompileError(Exception):

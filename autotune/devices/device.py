@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -33,6 +33,10 @@ class DeviceInfo:
     l2_bytes: int
     memory_bytes: int
     free_bytes: int
+
+    def __post_init__(self) -> None:
+        # Restrictions see the architecture through the limits.
+        object.__setattr__(self, "limits", replace(self.limits, architecture=self.architecture))
 
     @property
     def emulated(self) -> bool:

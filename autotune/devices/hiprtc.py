@@ -3,6 +3,7 @@
 from typing import Any
 
 from autotune.devices.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
+from autotune.devices.flags import hiprtc_flags, hiprtc_text, target_for
 from autotune.errors import AutotuneError
 from autotune.problem.source import Unit
 
@@ -19,6 +20,7 @@ class Hiprtc:
                 "Install ROCm, put its lib folder on LD_LIBRARY_PATH, and install the hip extra.",
             ) from None
         self._api = hiprtc
+        self._target = target
         flags = (f"--offload-arch={target}", "-std=c++17", "-O3")
         self.info = CompilerInfo("hiprtc", ".".join(map(str, version)), flags)
 
@@ -27,12 +29,22 @@ class Hiprtc:
         names = [name.encode() for name, _ in unit.headers]
         texts = [text.encode() for _, text in unit.headers]
         program = self._checked(
-            api.hiprtcCreateProgram(unit.text.encode(), b"kernel.cu", len(names), texts, names)
+            api.hiprtcCreateProgram(
+                hiprtc_text(self._target, unit).encode(), b"kernel.cu", len(names), texts, names
+            )
         )
         try:
             for kernel in unit.kernels:
                 self._checked(api.hiprtcAddNameExpression(program, kernel.encode()))
-            flags = [flag.encode() for flag in (*self.info.flags, *unit.flags)]
+            flags = [
+                flag.encode()
+                for flag in (
+                    f"--offload-arch={target_for(self._target, unit)}",
+                    *self.info.flags[1:],
+                    *hiprtc_flags(unit),
+                    *unit.flags,
+                )
+            ]
             (status,) = api.hiprtcCompileProgram(program, len(flags), flags)
             log = self._fetch(program, api.hiprtcGetProgramLogSize, api.hiprtcGetProgramLog)
             message = log.rstrip(b"\0").decode(errors="replace")

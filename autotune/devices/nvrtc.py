@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from autotune.devices.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
+from autotune.devices.flags import nvrtc_flags, target_for
 from autotune.errors import AutotuneError
 from autotune.problem.source import Unit
 
@@ -26,6 +27,7 @@ class Nvrtc:
         except (ImportError, RuntimeError, OSError) as error:
             raise AutotuneError(f"NVRTC is not available: {error}", INSTALL_HINT) from None
         self._api = nvrtc
+        self._target = target
         release = ".".join(map(str, version))
         known = self._checked(nvrtc.nvrtcGetSupportedArchs())
         if int(target[3:].rstrip("af")) not in known:
@@ -64,10 +66,10 @@ class Nvrtc:
             api.nvrtcDestroyProgram(program)
 
     def _flags(self, unit: Unit) -> list[str]:
-        own = self.info.flags
-        if any(flag.lstrip("-").startswith("std=") for flag in unit.flags):
-            own = own[:1]
-        flags = [*own, *self._private_flags, *unit.flags]
+        own = [f"--gpu-architecture={target_for(self._target, unit)}", "--ptxas-options=-v"]
+        if not any(flag.lstrip("-").startswith("std=") for flag in unit.flags):
+            own += self.info.flags[1:]
+        flags = [*own, *self._private_flags, *nvrtc_flags(unit), *unit.flags]
         if any(map(_WANTS_TOOLKIT.search, [unit.text, *(text for _, text in unit.headers)])):
             return [*flags, *_toolkit_headers()]
         # Leaving out the declarations of textures and the runtime saves 30 ms a compilation.

@@ -28,6 +28,7 @@ class Limits:
     max_shared_bytes: int = 48 * 1024
     max_block: tuple[int, int, int] = (1024, 1024, 64)
     max_grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
+    architecture: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Case:
             "precision": self.precision,
             "layout": self.layout,
             "itemsize": self.dtype.itemsize,
+            "architecture": self.limits.architecture,
             "warp_size": self.limits.warp_size,
             "max_threads": self.limits.max_threads,
             "max_shared_bytes": self.limits.max_shared_bytes,

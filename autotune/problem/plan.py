@@ -15,6 +15,7 @@ from autotune.paths import bundled
 from autotune.problem.arguments import Argument, Input, Output, Scratch, Shape
 from autotune.problem.callbacks import call
 from autotune.problem.case import Case
+from autotune.problem.compiler_options import compiler_options
 from autotune.problem.config import Config
 from autotune.problem.definition import Problem
 from autotune.problem.launch import Launch, Step, checked
@@ -88,7 +89,8 @@ class Planner:
         spliced.update(word for step in steps for word in re.findall(r"\w+", step.kernel))
         spliced.update(word for value in config.values() for word in re.findall(r"\w+", str(value)))
         defines = {k: v for k, v in config.items() if source.mentions(k) or k in spliced}
-        unit = source.unit({**defines, **given}, [step.kernel for step in steps], flags)
+        kernels = [step.kernel for step in steps]
+        unit = source.unit({**defines, **given}, kernels, flags, compiler_options(config))
         return Plan(unit, steps, self.scratch_bytes(config))
 
     def flags(self, config: Config) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from autotune.errors import AutotuneError
 from autotune.paths import bundled
+from autotune.problem.compiler_options import CompilerOptions
 from autotune.problem.config import Value
 
 MAX_SOURCE_BYTES = 16 * 2**20
@@ -23,6 +24,7 @@ _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)
 _COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(//[^\n]*|/\*.*?\*/)', re.DOTALL)
 _WORD = re.compile(r"\w+|##")
 _BREAKS_A_DEFINE = re.compile(r"[\x00-\x1f]|/[/*]|\\\s*$")
+_NO_OPTIONS = CompilerOptions()
 
 
 def digest(*parts: object) -> str:
@@ -38,6 +40,7 @@ class Unit:
     kernels: tuple[str, ...]
     flags: tuple[str, ...]
     digest: str
+    options: CompilerOptions = _NO_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -66,14 +69,20 @@ class Source:
         return name in self._words or "##" in self._words
 
     def unit(
-        self, defines: Mapping[str, Value], kernels: Sequence[str], flags: Sequence[str] = ()
+        self,
+        defines: Mapping[str, Value],
+        kernels: Sequence[str],
+        flags: Sequence[str] = (),
+        options: CompilerOptions = _NO_OPTIONS,
     ) -> Unit:
         # Included ahead of the macros, portable.cuh is safe from a parameter called `width`.
         lines = [f'#include "{self._portable}"\n'] if self._portable else []
         lines += [_define(name, value) for name, value in defines.items()]
         head, names = "".join(lines), tuple(dict.fromkeys(kernels))
         identity = digest(self.digest, head, names, flags)
-        return Unit(head + self.text, self.headers, names, tuple(flags), identity)
+        if chosen := {name: value for name, value in vars(options).items() if value}:
+            identity = digest(identity, chosen)
+        return Unit(head + self.text, self.headers, names, tuple(flags), identity, options)
 
 
 def read_source(file: Path, include_dirs: Sequence[Path] = ()) -> Source:

@@ -3,6 +3,7 @@
 import os
 
 from autotune.devices.compiler import Binary, Compiler, CompilerInfo, compiler_for
+from autotune.devices.usage import with_usage
 from autotune.problem.source import Unit
 from autotune.sweep.process import serve
 
@@ -15,7 +16,7 @@ class Service:
         return self._compiler.info
 
     def compile(self, unit: Unit) -> Binary:
-        return self._compiler.compile(unit)
+        return with_usage(self._compiler.compile(unit))
 
 
 if __name__ == "__main__":

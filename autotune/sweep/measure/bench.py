@@ -1,5 +1,6 @@
 """A device with one case's arrays on it, ready to verify and time any configuration."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from autotune.devices.architectures import architecture_of
 from autotune.devices.compiler import Binary
-from autotune.devices.device import Kernel, Work
+from autotune.devices.device import DeviceFault, Kernel, Work
+from autotune.devices.occupancy import occupancy
 from autotune.problem.launch import Step
 from autotune.problem.workload import Buffer
 from autotune.results.records import Failure, KernelResources
@@ -50,9 +53,14 @@ class Bench:
         self._loaded: OrderedDict[bytes, Mapping[str, Kernel]] = OrderedDict()
 
     def verify(self, job: Job) -> Verdict:
-        kernels = self._kernels(job.binary)
-        resources = tuple(_resources(step, kernels[step.kernel]) for step in job.steps)
-        return Verdict(self._verifier.verify(self.bind(job)), resources)
+        resources = tuple(self._resources(step, job.binary) for step in job.steps)
+        try:
+            work = self.bind(job)
+        except DeviceFault as fault:
+            if fault.fatal:
+                raise
+            return Verdict(Failure(fault.kind, fault.message), resources)
+        return Verdict(self._verifier.verify(work), resources)
 
     def time(self, job: Job, mode: str, count: int) -> list[float]:
         measure = self._timer.cold if mode == "cold" else self._timer.warm
@@ -91,7 +99,17 @@ class Bench:
         self._loaded.move_to_end(key)
         return self._loaded[key]
 
-
-def _resources(step: Step, kernel: Kernel) -> KernelResources:
-    shared_bytes = kernel.static_shared_bytes + step.shared_bytes
-    return KernelResources(step.kernel, shared_bytes, kernel.registers, kernel.local_bytes)
+    def _resources(self, step: Step, binary: Binary) -> KernelResources:
+        usage, chip = binary.usage.get(step.kernel), architecture_of(self._device.info.target)
+        if usage is None:
+            return KernelResources(step.kernel, step.shared_bytes)
+        resident = chip and occupancy(chip, usage, math.prod(step.block), step.shared_bytes)
+        return KernelResources(
+            name=step.kernel,
+            shared_bytes=usage.shared_bytes + step.shared_bytes,
+            registers=usage.registers,
+            local_bytes=usage.local_bytes,
+            spill_bytes=usage.spill_bytes,
+            scalar_registers=usage.scalar_registers,
+            occupancy=round(resident.fraction, 4) if resident else None,
+        )

@@ -1,0 +1,16 @@
+import os
+
+import pytest
+
+from autotune import AutotuneError
+from autotune.devices.compiler import compiler_for
+
+
+def compiler_or_skip(target):
+    """CI names the toolchains that it installs in REQUIRE_TARGETS; those may not be missing."""
+    try:
+        return compiler_for(target)
+    except AutotuneError as error:
+        if target[:2] in os.environ.get("REQUIRE_TARGETS", ""):
+            raise
+        pytest.skip(error.cause)
