@@ -28,4 +28,5 @@ problem = Problem(
     ),
     reference=lambda case, inputs: {"y": 2.5 * inputs["x"] + inputs["y"]},
     bytes_moved=lambda case: 3 * case.size["n"] * case.dtype.itemsize,
+    flops=lambda case: 2 * case.size["n"],
 )

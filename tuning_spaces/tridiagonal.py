@@ -199,4 +199,11 @@ problem = Problem(
         * (3 + 2 * case.size["rhs"])
         * case.dtype.itemsize
     ),
+    # Thomas's count, a division as one: 3 a level for the matrix and 5 for each right-hand side.
+    flops=lambda case: round(
+        case.size["columns"]
+        * (1 - case.size["masked_percent"] / 100)
+        * case.size["levels"]
+        * (3 + 5 * case.size["rhs"])
+    ),
 )

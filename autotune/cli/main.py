@@ -9,6 +9,7 @@ from autotune.cli import analyze, convert, inspect, plot, report, top
 from autotune.cli.devices import devices
 from autotune.cli.list import list_problems
 from autotune.cli.output import print_json, say
+from autotune.cli.profile import profile
 from autotune.cli.tune import tune
 from autotune.errors import AutotuneError
 
@@ -23,6 +24,7 @@ app.command("list")(list_problems)
 app.command()(devices)
 app.command()(tune)
 app.command()(inspect.inspect)
+app.command()(profile)
 app.command()(top.top)
 app.command()(analyze.analyze)
 app.command()(plot.plot)

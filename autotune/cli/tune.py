@@ -109,6 +109,7 @@ def _interrupt(number: int, _frame: object) -> None:
 
 
 def _summary(sweep: Sweep) -> Iterable[str]:
+    from autotune.report.verdicts import verdict
     from autotune.report.words import duration
 
     if sweep.device.emulated:
@@ -140,6 +141,8 @@ def _summary(sweep: Sweep) -> Iterable[str]:
                 else ""
             )
             yield f"rate      {sweep.gb_per_s:,.{1 if sweep.gb_per_s > 10 else 3}f} GB/s{ceiling}"
+        if bound := sweep.bound:
+            yield f"bound by  {verdict(bound)}"
     else:
         reason = "every configuration failed" if sweep.failed else "the time ran out"
         yield f"winner    none: {reason}"
@@ -158,6 +161,7 @@ def _document(sweep: Sweep) -> dict[str, object]:
         "size": sweep.case.size,
         "best": sweep.best and asdict(sweep.best),
         "default": sweep.default and asdict(sweep.default),
+        "bound": sweep.bound and asdict(sweep.bound),
         "failures": Counter(failure.kind for failure in sweep.failures),
         **{
             key: getattr(sweep, key)

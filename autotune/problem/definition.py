@@ -46,13 +46,15 @@ class Problem:
     flags: Sequence[str] | Callable[[Case, Config], Sequence[str]] = ()
     include_dirs: Sequence[PathLike] = ()
     bytes_moved: Callable[[Case], int] | None = None
+    flops: Callable[[Case], int] | None = None
     description: str = ""
     folder: Path | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise AutotuneError(f"A problem's name must be text, not {self.name!r}.")
-        for name in ("arguments", "launches", "reference", "inputs", "defines", "bytes_moved"):
+        counts = ("bytes_moved", "flops")
+        for name in ("arguments", "launches", "reference", "inputs", "defines", *counts):
             value = getattr(self, name)
             if value is not None and not callable(value):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a function.")

@@ -97,6 +97,7 @@ def _to_results(
         samples_ms=samples,
         dropped=np.array([row in ours and ours[row].dropped for row in range(len(rows))], bool),
         excluded=frozenset(row for row in ours if ours[row].excluded),
+        resources={row: ours[row].resources for row in ours if ours[row].resources},
         failures=failures,
         path=path,
         provenance=provenance,

@@ -3,9 +3,9 @@
 These are stored by users: add fields with defaults, and never rename or remove one.
 """
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from autotune.problem.config import Value
 
@@ -100,6 +100,19 @@ class Final(Struct, frozen=True):
     samples_ms: tuple[float, ...]
 
 
+class Ceilings(Struct, frozen=True, kw_only=True):
+    """What the device did at best, in the sweep's precision and timing mode.
+
+    ``launch_ms`` is one empty kernel, and ``next_launch_ms`` what each further one adds.
+    ``warm_copy_ms``, of warm sweeps alone, is a replayed copy of as many bytes as the case moves.
+    """
+
+    gflop_per_s: Annotated[float, Meta(gt=0)]
+    launch_ms: Annotated[float, Meta(ge=0)]
+    next_launch_ms: Annotated[float, Meta(ge=0)]
+    warm_copy_ms: Annotated[float, Meta(gt=0)] | None = None
+
+
 class Provenance(Struct, frozen=True, kw_only=True):
     """What the header holds under its ``autotune`` key."""
 
@@ -118,5 +131,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     space_size: int
     default: dict[str, Value]
     bytes_moved: int | None = None
+    flops: int | None = None
     copy_gb_per_s: float | None = None
+    ceilings: Ceilings | None = None
     finals: tuple[Final, ...] = ()

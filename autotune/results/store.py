@@ -17,7 +17,7 @@ from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value, config_key
 from autotune.results.journal import append_to_journal, journal_path
 from autotune.results.kernel_tuner import failure_of, notes_of, provenance_of, read_document
-from autotune.results.records import Final, Notes, Provenance
+from autotune.results.records import Ceilings, Final, Notes, Provenance
 
 _KERNEL_TUNER_ERRORS = {
     "compile_error": "CompilationFailedConfig",
@@ -77,10 +77,12 @@ class Store:
         ``excluded`` are the keys of the entries that its space leaves out.
         """
         if self.provenance:
+            same_bytes = self.provenance.bytes_moved == provenance.bytes_moved  # for the warm copy
             provenance = msgspec.structs.replace(
                 provenance,
                 finals=self.provenance.finals,
                 copy_gb_per_s=self.provenance.copy_gb_per_s,
+                ceilings=self.provenance.ceilings if same_bytes else None,
             )
         self.provenance = provenance
         stored = [measurement.config for measurement in self.measurements.values()]
@@ -109,10 +111,12 @@ class Store:
         self._document["cache"][key] = entry
         self.measurements[key] = measurement
 
-    def conclude(self, finals: Sequence[Final], copy_gb_per_s: float | None) -> None:
+    def conclude(
+        self, finals: Sequence[Final], copy_gb_per_s: float | None, ceilings: Ceilings | None = None
+    ) -> None:
         assert self.provenance is not None
         self.provenance = msgspec.structs.replace(
-            self.provenance, finals=tuple(finals), copy_gb_per_s=copy_gb_per_s
+            self.provenance, finals=tuple(finals), copy_gb_per_s=copy_gb_per_s, ceilings=ceilings
         )
 
     def save(self) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from autotune.problem.config import Value
 from autotune.results.objective import TIME, Objective
-from autotune.results.records import Failure, Provenance
+from autotune.results.records import Failure, KernelResources, Provenance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +29,7 @@ class Results:
     failure) and ranks the rows. ``metrics`` are the entries' other numbers. ``label`` is the
     device's name in tables and figures. ``cut`` says that the end of the file was missing.
     ``excluded`` are the rows that a later restriction or a shorter value list has ruled out.
+    ``resources`` has, for each row that stores them, those of each of its launches.
     """
 
     problem: str
@@ -51,6 +52,7 @@ class Results:
     metrics: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     cut: bool = False
     excluded: frozenset[int] = frozenset()
+    resources: Mapping[int, tuple[KernelResources, ...]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time_ms)

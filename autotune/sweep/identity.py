@@ -46,7 +46,7 @@ def provenance_for(
         None if callable(problem.flags) else list(problem.flags),
         (list(space.parameters), list(planner.arguments), scalars, data_digest),
     )
-    moved = problem.bytes_moved
+    bytes_moved, flops = least_work(planner)
     return Provenance(
         format=records.FORMAT_VERSION,
         problem=problem.name,
@@ -72,8 +72,23 @@ def provenance_for(
         restrictions=space.restrictions,
         space_size=len(space.points),
         default=dict(space.default),
-        bytes_moved=call("bytes_moved()", lambda: int(moved(case))) if moved else None,
+        bytes_moved=bytes_moved,
+        flops=flops,
     )
+
+
+def least_work(planner: Planner) -> tuple[int | None, int | None]:
+    """The bytes and the operations that the problem declares for this case."""
+
+    def count(name: str) -> int | None:
+        if (function := getattr(planner.problem, name)) is None:
+            return None
+        value = call(f"{name}()", lambda: int(function(planner.case)))
+        if not 0 <= value < 2**63:
+            raise AutotuneError(f"{name}() returned {value}, which is not a count.")
+        return value
+
+    return count("bytes_moved"), count("flops")
 
 
 @contextmanager

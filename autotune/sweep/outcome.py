@@ -7,6 +7,7 @@ from pathlib import Path
 from autotune.devices.device import DeviceInfo
 from autotune.problem.case import Case
 from autotune.problem.config import Value
+from autotune.results.bounds import Bound, bound_of
 from autotune.results.records import Failure
 from autotune.results.table import Results
 
@@ -66,6 +67,16 @@ class Sweep:
     def gain(self) -> float | None:
         """How many times faster the winner is than the default."""
         return self.default.time_ms / self.best.time_ms if self.best and self.default else None
+
+    @property
+    def bound(self) -> Bound | None:
+        """What binds the winner. None on the CPU device."""
+        if self.best is None:
+            return None
+        rows = (
+            row for row in self.results.ranking() if self.results.config(row) == self.best.config
+        )
+        return bound_of(self.results, next(rows))
 
     @property
     def gb_per_s(self) -> float | None:

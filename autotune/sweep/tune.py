@@ -174,13 +174,17 @@ def _assemble(
 
 
 def _conclude(rig: Rig, anything_new: bool) -> None:
-    """Run the final, unless the stored one was among just these finalists."""
-    assert rig.store.provenance is not None
-    stored = {final.key for final in rig.store.provenance.finals}
-    if anything_new or stored != set(finalists(rig)):
-        finals = run_final(rig)
-        rate = rig.worker.copy_rate() if finals and rig.store.provenance.bytes_moved else None
-        rig.store.conclude(finals, rate and round(rate, 2))
+    """Run the final, unless the stored one was among just these finalists; then the ceilings."""
+    stored = rig.store.provenance
+    assert stored is not None
+    finals, rate, ceilings = list(stored.finals), stored.copy_gb_per_s, stored.ceilings
+    if anything_new or {final.key for final in finals} != set(finalists(rig)):
+        finals, rate, ceilings = run_final(rig), None, None
+    if finals and not ceilings:
+        ceilings = rig.worker.ceilings(stored.precision, rig.timing, stored.bytes_moved)
+    if finals and not rate and stored.bytes_moved:
+        rate = rig.worker.copy_rate()
+    rig.store.conclude(finals, rate and round(rate, 2), ceilings)
 
 
 def _progress(rig: Rig, evaluator: Evaluator, total: int, started: float) -> Progress:

@@ -13,7 +13,7 @@ from autotune.devices.compiler import Binary
 from autotune.devices.device import DeviceFault, DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.problem.workload import Buffer
-from autotune.results.records import Failure
+from autotune.results.records import Ceilings, Failure
 from autotune.sweep.measure.bench import Job, Verdict
 from autotune.sweep.process import Child, ChildDied
 
@@ -80,6 +80,10 @@ class Worker:
             timeout_s * (count + 2), "time", job, mode, count
         )
         return answer
+
+    def ceilings(self, precision: str, mode: str, bytes_moved: int | None) -> Ceilings | None:
+        answer: Ceilings | Failure = self._guarded(60, "ceilings", precision, mode, bytes_moved)
+        return None if isinstance(answer, Failure) else answer
 
     def copy_rate(self) -> float | None:
         """GB/s; None on a device with no room for the copy. This ends the process."""

@@ -9,8 +9,9 @@ from autotune.devices.compiler import Binary
 from autotune.devices.device import Device, DeviceInfo
 from autotune.devices.discovery import describe_devices, open_device
 from autotune.problem.workload import Buffer
+from autotune.results.records import Ceilings
 from autotune.sweep.measure.bench import Bench, Job, Verdict
-from autotune.sweep.measure.ceiling import copy_rates
+from autotune.sweep.measure.ceiling import copy_rates, measure_ceilings
 from autotune.sweep.measure.instruments import Instruments
 from autotune.sweep.measure.timing import Timer
 from autotune.sweep.process import serve
@@ -41,6 +42,9 @@ class Service:
 
     def time(self, job: Job, mode: str, count: int) -> list[float]:
         return self._bench.time(job, mode, count)
+
+    def ceilings(self, precision: str, mode: str, bytes_moved: int | None) -> Ceilings:
+        return measure_ceilings(self._instruments, self._timer, precision, mode, bytes_moved)
 
     def copy_rate(self) -> float:
         """The last call: the case's arrays make room for the copy."""

@@ -123,6 +123,29 @@ __global__ void copy(Chunk* __restrict__ to, const Chunk* __restrict__ from) {
   for (int i = 0; i < Items; ++i) to[first + i * blockDim.x] = held[i];
 }
 
+// Independent chains of fused multiply-adds, enough to fill a pipeline and to hide the loop.
+// instruments.py knows how many make a round. The sums only keep the work alive.
+template <typename Real>
+__global__ void multiply_add(Real* sums, int rounds, Real factor, Real term) {
+  constexpr int kChains = 8, kLinks = 32;
+  Real chains[kChains];
+  for (int i = 0; i < kChains; ++i) chains[i] = Real(threadIdx.x + i);
+#pragma unroll 1
+  for (int round = 0; round < rounds; ++round) {
+#pragma unroll
+    for (int link = 0; link < kLinks; ++link) {
+#pragma unroll
+      for (int i = 0; i < kChains; ++i) chains[i] = chains[i] * factor + term;
+    }
+  }
+  Real sum = 0;
+  for (int i = 0; i < kChains; ++i) sum += chains[i];
+  sums[first_item()] = sum;
+}
+
+// It takes an argument, as every real launch does.
+extern "C" __global__ void nothing(Word) {}
+
 // Holds the queue until the host has put `ticket` into mailbox[0]. If that takes too long, it
 // says so in mailbox[1] and lets go.
 extern "C" __global__ void gate(volatile unsigned* mailbox, unsigned ticket, int patience) {

@@ -16,6 +16,8 @@ COMPARE = {
     8: "compare<unsigned long long>",
 }
 COPY = {items: f"copy<{items}>" for items in (1, 2, 4)}
+MULTIPLY_ADD = {"float32": "multiply_add<float>", "float64": "multiply_add<double>"}
+FMAS_A_ROUND = 256
 CHUNK_BYTES = 16
 _TALLY_FIELDS = ("wrong", "nans", "unwritten", "stray", "first_inverted", "guard_bytes", "checksum")
 TALLY = np.dtype([(name, np.uint64) for name in _TALLY_FIELDS])
@@ -25,9 +27,9 @@ _BLOCKS_A_MULTIPROCESSOR = 8
 
 
 def instruments_unit() -> Unit:
-    kernels = ["fill", "fill_noise", "check_guards", "checksum", "flush", "gate"]
+    kernels = ["fill", "fill_noise", "check_guards", "checksum", "flush", "nothing", "gate"]
     source = read_source(Path(__file__).with_suffix(".cu"))
-    return source.unit({}, [*kernels, *COMPARE.values(), *COPY.values()])
+    return source.unit({}, [*kernels, *COMPARE.values(), *COPY.values(), *MULTIPLY_ADD.values()])
 
 
 class Instruments:

@@ -29,17 +29,17 @@ class Timer:
         self._instruments = instruments
         self._device = instruments.device
         chunks = FLUSH_FACTOR * self._device.info.l2_bytes // CHUNK_BYTES
-        self._flush = instruments.over(
+        self.flush = instruments.over(
             chunks, "flush", instruments.noise(chunks * CHUNK_BYTES), chunks
         )
-        self._flush()
+        self.flush()
 
     def cold(self, work: Work, count: int, restore: Work = _nothing) -> list[float]:
         """Single runs that find none of their data in the L2 cache."""
 
         def prepare() -> None:
             restore()
-            self._flush()
+            self.flush()
 
         return self.samples(work, count, prepare)
 

@@ -1,0 +1,1 @@
+"""Running one configuration under a vendor's profiler."""
