@@ -26,6 +26,10 @@ def draw(folder: Path, out: Path) -> None:
             kinds.append("effects")
         if group.portability:
             kinds.append("portability")
+        if any(space.roof for space in group.spaces):
+            kinds.append("roofline")
+        if any(space.resources for space in group.spaces):
+            kinds.append("resources")
         stem = "-".join(re.findall(r"[A-Za-z0-9_]+", group.title))
         for kind in kinds:
             autotune.plot(kind, study, file := out / f"{stem}-{kind}.png", problem=group.title)

@@ -16,7 +16,8 @@ def plot(
         str,
         typer.Argument(
             metavar="KIND",
-            help="violin, centrality, portability, importance, effects, noise or flow.",
+            help="violin, centrality, portability, importance, effects, noise, flow, roofline or "
+            "resources.",
         ),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", help="A .png, .svg or .pdf file.")],

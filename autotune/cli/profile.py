@@ -68,7 +68,7 @@ def profile(
 
 
 def _summary(found: Profile) -> Iterable[str]:
-    from autotune.report.verdicts import verdict
+    from autotune.report.verdicts import reading, verdict
     from autotune.report.words import duration
 
     yield f"device    {found.device.name}, under {found.profiler}, with its clocks left alone"
@@ -80,6 +80,8 @@ def _summary(found: Profile) -> Iterable[str]:
         least = found.floors.bytes_moved
         excess = f", {moved / least:.2f}× the least that the problem must move" if least else ""
         yield f"traffic   {moved / 1e6:,.2f} MB to and from memory{excess}"
+    if words := reading(found.bound, found.time_ms, found.memory_bytes, found.floors):
+        yield f"reading   {words}"
 
 
 def _rows(found: Profile) -> Iterable[list[str]]:
@@ -102,13 +104,13 @@ def _rows(found: Profile) -> Iterable[list[str]]:
             yield row(title, "{:.1%}", values)
     yield row("compute throughput", "{:.1%}", (launch.compute_share for launch in counters))
     yield row("achieved occupancy", "{:.1%}", (launch.achieved_occupancy for launch in counters))
-    possible = (getattr(kernel, "occupancy", None) for kernel in found.resources)
+    possible = (kernel.occupancy for kernel in found.resources)
     yield row("possible occupancy", "{:.1%}", possible)
     yield row("registers", "{}", (kernel.registers for kernel in found.resources))
 
 
 def _document(found: Profile) -> dict[str, object]:
-    from msgspec import to_builtins
+    from msgspec import structs, to_builtins
 
     return {
         "profiler": found.profiler,
@@ -121,7 +123,11 @@ def _document(found: Profile) -> dict[str, object]:
         "bound": found.bound and asdict(found.bound),
         **to_builtins(found.floors),
         "kernels": [
-            {**to_builtins(resources), **asdict(launch), "memory_gb_per_s": launch.memory_gb_per_s}
+            {
+                **structs.asdict(resources),
+                **asdict(launch),
+                "memory_gb_per_s": launch.memory_gb_per_s,
+            }
             for resources, launch in zip(found.resources, found.counters, strict=True)
         ],
     }

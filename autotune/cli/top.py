@@ -1,6 +1,7 @@
 """``autotune top``: the best configurations in files of results."""
 
 import math
+from dataclasses import asdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,6 +58,8 @@ def top(
 
 
 def _leaders(results: "Results", count: int) -> list[dict[str, Any]]:
+    from autotune.results.bounds import bound_of
+
     times = results.settled_time_ms
     return [
         {
@@ -67,6 +70,7 @@ def _leaders(results: "Results", count: int) -> list[dict[str, Any]]:
             "config": results.config(row),
             "time_ms": None if math.isnan(times[row]) else float(times[row]),
             "remeasured": not math.isnan(results.final_time_ms[row]),
+            "bound": asdict(bound) if (bound := bound_of(results, row)) else None,
             "objective": results.objective.name,
             "value": float(times[row] if results.score is None else results.score[row]),
         }
@@ -93,13 +97,14 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: Format)
     for number, (results, entries) in enumerate(leaders):
         table = table_of(
             "",
-            ["device", "rank", results.objective.name, "measured", *results.parameters],
+            ["device", "rank", results.objective.name, "measured", "bound by", *results.parameters],
             (
                 [
                     entry["device"],
                     entry["rank"],
                     Cell(quantity(entry["value"], results), entry["value"]),
                     "twice" if entry["remeasured"] else None,
+                    entry["bound"] and entry["bound"]["by"],
                     *entry["config"].values(),
                 ]
                 for entry in entries

@@ -1,5 +1,6 @@
 """One device's tuning space. Each measure is worked out when it is first asked for."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,10 @@ from autotune.landscape import basins, centrality, coverage, samples, search, st
 from autotune.landscape.centrality import Vector
 from autotune.landscape.graph import FlowGraph, flow_graph, has_whole_product
 from autotune.landscape.neighbours import Neighbours
+from autotune.landscape.resources import Resources, resources_of
+from autotune.landscape.roof import Roof, roof_of
 from autotune.problem.config import Value
+from autotune.results.bounds import Bound, Floors, Limit, bound_of, floors_of
 from autotune.results.table import Results
 
 _LEADING_MINIMA = 16
@@ -27,7 +31,7 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """``label`` is unique within a group. All measures but ``best`` use the first timings."""
+    """``label`` is unique within a group. Landscapes use the first timings, bounds the last."""
 
     results: Results
     label: str
@@ -37,10 +41,18 @@ class Space:
     def valid(self) -> int:
         return int(np.count_nonzero(self.results.valid))
 
+    @cached_property
+    def best_row(self) -> int:
+        return int(self.results.ranking()[0])
+
+    @cached_property
+    def default_row(self) -> int | None:
+        return statistics.default_row(self.results)
+
     @property
     def best(self) -> dict[str, Value]:
         """The winner, as ``autotune top`` names it."""
-        return self.results.config(self.results.ranking()[0])
+        return self.results.config(self.best_row)
 
     @cached_property
     def efficiency(self) -> Vector:
@@ -103,6 +115,30 @@ class Space:
     @cached_property
     def noise(self) -> samples.Noise | None:
         return samples.noise_of(self.results)
+
+    @property
+    def floors(self) -> Floors | None:
+        return floors_of(self.results)
+
+    @property
+    def bound(self) -> Bound | None:
+        """What binds the winner."""
+        return bound_of(self.results, self.best_row)
+
+    @cached_property
+    def bound_counts(self) -> dict[Limit, int]:
+        """How many configurations each limit binds, the most common first."""
+        rows = np.flatnonzero(self.results.valid).tolist() if self.bound else []
+        bounds = (bound_of(self.results, row) for row in rows)
+        return dict(Counter(bound.by for bound in bounds if bound).most_common())
+
+    @cached_property
+    def roof(self) -> Roof | None:
+        return roof_of(self.results)
+
+    @cached_property
+    def resources(self) -> Resources | None:
+        return resources_of(self.results)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -54,14 +54,20 @@ def distribution_of(results: Results) -> Distribution:
     return Distribution(least, q1, median, q3, most, float(values.mean()), float(values.std()))
 
 
+def default_row(results: Results) -> int | None:
+    """None unless the file names a default, and has a valid measurement of it."""
+    if results.provenance is None:
+        return None
+    default = results.provenance.default
+    return next((int(row) for row in results.ranking() if results.config(row) == default), None)
+
+
 def gain_over_default(results: Results) -> float | None:
     """The default's settled time over the winner's; None unless the default was measured."""
-    if results.provenance is None or results.score is not None:
+    if results.score is not None or (row := default_row(results)) is None:
         return None
-    ranking, times = results.ranking(), results.settled_time_ms
-    default = results.provenance.default
-    row = next((row for row in ranking if results.config(row) == default), None)
-    return None if row is None else float(times[row] / times[ranking[0]])
+    times = results.settled_time_ms
+    return float(times[row] / times[results.ranking()[0]])
 
 
 def effects_of(results: Results) -> tuple[Effect, ...]:

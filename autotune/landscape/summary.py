@@ -3,6 +3,8 @@
 import math
 from dataclasses import asdict
 
+from msgspec import to_builtins
+
 from autotune.landscape.centrality import MARGINS
 from autotune.landscape.graph import has_whole_product
 from autotune.landscape.portability import TARGET, Choice
@@ -57,6 +59,9 @@ def _space(space: Space, group: Group) -> dict[str, object]:
         "max_over_median": space.max_over_median,
         "gain_over_default": space.gain_over_default,
         "best": space.best,
+        "bound": space.bound and asdict(space.bound),
+        "bound_counts": space.bound_counts,
+        "floors": to_builtins(space.floors),
         "centrality": space.centrality.tolist(),
         "centrality_interval": interval
         and {"low": interval.low.tolist(), "high": interval.high.tolist()},

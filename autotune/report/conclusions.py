@@ -10,6 +10,7 @@ from autotune.landscape.search import MARGIN
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
 from autotune.report.tables import AT_MARGIN
+from autotune.report.verdicts import doubt
 from autotune.report.words import amount, counted, factor, listed, percent
 from autotune.results.naming import printable
 
@@ -27,6 +28,7 @@ def conclusions_of(group: Group) -> list[Conclusion]:
     found = [
         ("Caution", _cautions(group.spaces)),
         ("Gain", _gain(group.spaces)),
+        ("Bound", _bounds(group.spaces)),
         ("Difficulty", _difficulty([space for space in group.spaces if not space.partial])),
         ("Portability", _portability(group)),
         ("Parameters", _parameters(group.spaces)),
@@ -62,6 +64,28 @@ def _gain(spaces: Sequence[Space]) -> list[str]:
         ]
     if gains := [f"{factor(g)} on {s.label}" for s in spaces if (g := s.gain_over_default)]:
         parts.append(f"Over the default configuration, tuning gains {listed(gains)}.")
+    return parts
+
+
+def _bounds(spaces: Sequence[Space]) -> list[str]:
+    places: dict[str, list[str]] = {}
+    doubts, far = [], []
+    for space in spaces:
+        if (bound := space.bound) is None:
+            continue
+        if bound.by == "unknown":
+            doubts.append(f"What binds the winner on {space.label} is unknown: {doubt(bound)}.")
+        elif bound.by == "none":
+            places.setdefault("far below every ceiling", []).append(space.label)
+        else:
+            place = f"{space.label} ({percent(bound.shares[bound.by] or 0)} of that ceiling)"
+            places.setdefault(f"bound by {bound.by}", []).append(place)
+        if count := space.bound_counts.get("none"):
+            far.append(f"{percent(count / space.valid)} on {space.label}")
+    clauses = [f"{state} on {listed(labels)}" for state, labels in places.items()]
+    parts = [f"The winner is {'; '.join(clauses)}."] * bool(clauses) + doubts
+    if far:
+        parts.append(f"Of all configurations, {listed(far)} are far below every ceiling.")
     return parts
 
 

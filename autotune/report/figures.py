@@ -10,7 +10,7 @@ from matplotlib.figure import Figure, SubFigure
 
 from autotune.errors import AutotuneError, unknown
 from autotune.landscape.study import Group, Study
-from autotune.report import charts, flow
+from autotune.report import charts, flow, limits
 from autotune.report.style import Looks, fitted, house_style, looks_of
 from autotune.results.convert import write_file
 
@@ -61,6 +61,18 @@ KINDS = {
         "files that store four or more timings of a configuration",
     ),
     "flow": Kind(flow.flow, flow.flow_size),
+    "roofline": Kind(
+        limits.roofline,
+        limits.roofline_size,
+        lambda group: any(space.roof for space in group.spaces),
+        "a GPU's sweep with measured ceilings, of a problem that gives bytes_moved and flops",
+    ),
+    "resources": Kind(
+        limits.resources,
+        limits.resources_size,
+        lambda group: any(space.resources for space in group.spaces),
+        "a GPU's sweep that stores each configuration's registers",
+    ),
 }
 
 
@@ -89,9 +101,9 @@ def plot(
 ) -> list[str]:
     """Draw a figure as PNG, SVG or PDF, with a panel for each problem; return their titles.
 
-    ``kind`` is violin, centrality, portability, importance, effects, noise or flow. A problem
-    that lacks what the figure needs, such as a second device, has no panel. ``problem`` is
-    the title of the one group to draw; its devices keep the colours that they have in the study.
+    ``kind`` is violin, centrality, portability, importance, effects, noise, flow, roofline or
+    resources. A problem that lacks what the figure needs, such as a second device, has no panel.
+    ``problem`` is the title of the one group to draw; its devices keep their colours in the study.
     """
     image_format = check_request(kind, Path(path))
     titles = [group.title for group in study.groups]
@@ -125,7 +137,7 @@ def figure_of(kind: str, groups: Sequence[Group], looks: Looks) -> Figure:
     """Call and render this within :func:`house_style`."""
     sizes = [KINDS[kind].size(group) for group in groups]
     width = max(width for width, _ in sizes)
-    titles = [fitted(group.title, int(10 * width)) for group in groups]
+    titles = [fitted(group.title, int(11 * width)) for group in groups]
     heights = [size[1] + 0.2 * len(t.splitlines()) for size, t in zip(sizes, titles, strict=True)]
     figure = Figure((width, sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(groups), 1, height_ratios=heights)

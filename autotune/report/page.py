@@ -39,6 +39,7 @@ class _Section:
 
 _PLAN: dict[str, tuple[list[str], list[Callable[[Group], Table | None]]]] = {
     "gain": (["violin"], [tables.impact, tables.winners]),
+    "bounds": (["roofline", "resources"], [tables.bounds, tables.ceilings]),
     "difficulty": (["centrality"], [tables.difficulty]),
     "flow": (["flow"], [tables.minima]),
     "portability": (["portability"], [tables.most_portable, tables.cover]),

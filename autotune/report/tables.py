@@ -9,7 +9,8 @@ from autotune.landscape.portability import TARGET, Choice
 from autotune.landscape.search import MARGIN
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
-from autotune.report.words import amount, factor, percent, proportion, quantity
+from autotune.report.words import amount, duration, factor, percent, proportion, quantity, rate
+from autotune.results.bounds import bound_of
 from autotune.results.naming import printable
 
 AT_MARGIN = MARGINS.index(MARGIN)
@@ -66,6 +67,10 @@ def _factor(ratio: float | None) -> Cell:
     return _NONE if ratio is None else Cell(factor(ratio), ratio)
 
 
+def _duration(time_ms: float | None) -> Cell:
+    return _NONE if time_ms is None else Cell(duration(time_ms), time_ms)
+
+
 def _name(space: Space) -> str:
     return f"{space.label} (partial)" if space.partial else space.label
 
@@ -96,7 +101,7 @@ def impact(group: Group) -> Table:
 def winners(group: Group) -> Table:
     def row(space: Space) -> list[object]:
         results = space.results
-        again = float(results.final_time_ms[results.ranking()[0]])
+        again = float(results.final_time_ms[space.best_row])
         unknown = math.isnan(again) or results.score is not None
         time = None if unknown else Cell(quantity(again, results), again)
         return [_name(space), time, *map(space.best.get, names)]
@@ -104,6 +109,41 @@ def winners(group: Group) -> Table:
     names = _varying(group)
     header = ["device", "measured again", *names]
     return table_of("The best configuration on each device", header, map(row, group.spaces))
+
+
+def bounds(group: Group) -> Table | None:
+    rows = [
+        [
+            _name(space),
+            name,
+            _duration(float(space.results.settled_time_ms[row])),
+            bound.by,
+            *map(_share, bound.shares.values()),
+        ]
+        for space in group.spaces
+        for name, row in (("winner", space.best_row), ("default", space.default_row))
+        if row is not None and (bound := bound_of(space.results, row))
+    ]
+    header = ["device", "configuration", "time", "bound by", "memory", "arithmetic", "launch"]
+    return table_of("Each floor as a share of the time", header, rows) if rows else None
+
+
+def ceilings(group: Group) -> Table | None:
+    def figure(value: float | None) -> Cell:
+        return Cell(rate(value), value) if value else _NONE
+
+    rows = [
+        [
+            _name(space),
+            figure(floors.copy_gb_per_s),
+            figure(floors.ceilings.gflop_per_s if floors.ceilings else None),
+            *map(_duration, (floors.memory_ms, floors.arithmetic_ms, floors.launch_ms(1))),
+        ]
+        for space in group.spaces
+        if (floors := space.floors) and space.bound
+    ]
+    header = ["device", "copy GB/s", "GFLOP/s", "memory floor", "arithmetic floor", "launch floor"]
+    return table_of("Measured ceilings, and the floors they set", header, rows) if rows else None
 
 
 def difficulty(group: Group) -> Table:
@@ -218,5 +258,6 @@ def _choices(title: str, group: Group, choices: Sequence[Choice], *, scored: boo
 
 def overview(group: Group) -> list[Table]:
     """What ``autotune analyze`` prints."""
-    makers = (impact, winners, difficulty, parameters, noise, portability, most_portable, cover)
+    each = (impact, winners, bounds, ceilings, difficulty, parameters, noise)
+    makers = (*each, portability, most_portable, cover)
     return [table for make in makers if (table := make(group))]

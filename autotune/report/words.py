@@ -39,6 +39,10 @@ def duration(time_ms: float) -> str:
     return f"{time_ms:.4g} ms" if time_ms < 1e4 else f"{time_ms:,.0f} ms"
 
 
+def rate(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 

@@ -1,7 +1,15 @@
 """Made-up studies that strain a layout."""
 
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from autotune import load
 from autotune.landscape.study import analyze
-from tests.results.files import results_of, rugged
+from autotune.results.records import Ceilings, KernelResources
+from tests.results.files import results_of, rugged, write_sweep
 
 PARAMETERS = {
     "algorithm": ["thomas", "parallel_cyclic_reduction", "hybrid"],
@@ -28,6 +36,35 @@ def devices(count, parameters=PARAMETERS):
         for seed, name in enumerate(NAMES[:count])
     ]
     return analyze(results, resamples=10)
+
+
+def with_ceilings(study):
+    """The same spaces as if this tuner had measured them, each on a card of another speed."""
+    with tempfile.TemporaryDirectory() as folder:
+        facts = load(write_sweep(Path(folder, "a.json"))).provenance
+
+    def measured(number, results):
+        rows = range(len(results))
+        ceilings = Ceilings(gflop_per_s=4000 / 3**number, launch_ms=0.004, next_launch_ms=0.002)
+        provenance = structs.replace(
+            facts,
+            problem=results.problem,
+            default=results.config(rows[-1]),
+            space_size=len(results),
+            bytes_moved=10**9,
+            flops=10**6,
+            copy_gb_per_s=1000.0 + 100 * number,
+            ceilings=ceilings,
+        )
+        resources = {
+            row: (KernelResources("k", 512 * (row % 90), 16 + row % 200, 8 * (row % 9 == 8)),)
+            if number % 3 == 2
+            else (KernelResources("k", 0, 32 + row % 64, occupancy=(1 + row % 8) / 8),)
+            for row in rows
+        }
+        return replace(results, provenance=provenance, resources=resources)
+
+    return analyze([measured(n, space.results) for n, space in enumerate(study.spaces)])
 
 
 def hostile():

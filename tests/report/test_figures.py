@@ -14,6 +14,7 @@ from autotune.report.style import house_style, looks_of
 from tests.report import studies
 from tests.results.files import results_of, write_sweep
 
+OF_GPUS = {"roofline", "resources"}
 STUDIES = {
     "1 device": cache(lambda: studies.devices(1)),
     "4 devices": cache(lambda: studies.devices(4)),
@@ -55,7 +56,8 @@ def drawn(kind, study):
     [pair for pair in itertools.product(KINDS, STUDIES) if pair != ("portability", "1 device")],
 )
 def test_no_label_is_clipped_or_overlaps_another(kind, name):
-    figure, texts = drawn(kind, STUDIES[name]())
+    study = STUDIES[name]()
+    figure, texts = drawn(kind, studies.with_ceilings(study) if kind in OF_GPUS else study)
     assert len(texts) > 5
     for text, box in texts:
         assert all(figure.bbox.padded(1).contains(*corner) for corner in box.corners()), text
@@ -77,13 +79,30 @@ def test_each_device_has_one_colour_throughout_and_its_own_curve():
     assert [to_hex(bar.get_facecolor()) for bar in bars] == colours
 
 
+def test_the_roofline_puts_the_roof_and_the_winner_where_the_numbers_say():
+    study = studies.with_ceilings(analyze(results_of({"x": [1, 2]}, [2.0, 4.0])))
+    lines = {line.get_label(): line for line in drawn("roofline", study)[0].axes[0].lines}
+    assert lines["measured roof"].get_xydata()[1] == pytest.approx([4, 4000])
+    assert lines["winner"].get_xydata()[0] == pytest.approx([0.001, 0.5])
+    assert lines["default"].get_xydata()[0] == pytest.approx([0.001, 0.25])
+    assert lines["an empty launch"].get_ydata()[0] == pytest.approx(250)
+
+
+def test_resources_are_drawn_against_time_above_the_floor():
+    study = studies.with_ceilings(analyze(results_of({"x": [1, 2]}, [2.0, 4.0])))
+    registers, _, occupancy = drawn("resources", study)[0].axes
+    assert registers.collections[0].get_offsets().tolist() == [[32, 2], [33, 4]]
+    assert occupancy.collections[0].get_offsets().tolist() == [[0.125, 2], [0.25, 4]]
+    assert registers.lines[-1].get_ydata()[0] == pytest.approx(1)
+
+
 def test_the_heat_map_prints_the_matrix():
     study = analyze([results_of({"x": [1, 2]}, times) for times in ([1.0, 4.0], [2.0, 1.0])])
     cells = drawn("portability", study)[0].axes[0].texts
     assert [cell.get_text() for cell in cells] == ["100%", "50%", "25%", "100%", "100%", "50%"]
 
 
-@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"portability"}))
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"portability"} - OF_GPUS))
 def test_emulation_and_a_partial_sweep_are_marked(tmp_path, kind):
     file = write_sweep(tmp_path / "a.json", kind="cpu", space_size=99)
     words = " ".join(" ".join(text.split()) for text, _ in drawn(kind, analyze(file))[1])
@@ -111,6 +130,8 @@ def test_each_format_is_repeatable_and_leaves_the_users_settings(tmp_path, suffi
         ("violin", "a.jpg", "Cannot tell an image format"),
         ("portability", "a.png", "needs two or more devices"),
         ("noise", "a.png", "four or more timings"),
+        ("roofline", "a.png", "gives bytes_moved and flops"),
+        ("resources", "a.png", "stores each configuration's registers"),
     ],
 )
 def test_what_cannot_be_drawn_is_named(tmp_path, kind, name, cause):

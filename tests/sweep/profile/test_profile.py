@@ -139,4 +139,4 @@ def test_nsight_compute_agrees_with_our_clock_and_our_count_of_bytes():
     assert kernel["memory_bytes"] == pytest.approx(found["bytes_moved"], rel=0.25)
     assert 0 < kernel["memory_share"] <= kernel["memory_system_share"] <= 1
     assert 0 < kernel["compute_share"] <= 1
-    assert 0 < kernel["achieved_occupancy"] <= 1.02 * (kernel.get("occupancy") or 1)
+    assert 0 < kernel["achieved_occupancy"] <= 1.02 * (kernel["occupancy"] or 1)

@@ -1,0 +1,173 @@
+"""The figures that say where the time goes: the roofline, and resources against time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import SubFigure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from autotune.landscape.centrality import Vector
+from autotune.landscape.resources import Resources
+from autotune.landscape.roof import Roof
+from autotune.landscape.space import Space
+from autotune.landscape.study import Group
+from autotune.report.charts import Inches
+from autotune.report.style import FAINT, INK, Looks, caption, percent_tick
+from autotune.report.words import duration, rate
+
+_MOST_TICKS = 6
+_AXES = {
+    "registers": "Registers a thread",
+    "shared_bytes": "Shared memory a block, KiB",
+    "occupancy": "Possible occupancy",
+}
+_POINT = {"linestyle": "", "markeredgecolor": INK, "markerfacecolor": "white", "zorder": 4}
+_STYLES: dict[str, dict[str, Any]] = {
+    "winner": {**_POINT, "marker": "*", "markersize": 12, "zorder": 5},
+    "default": {**_POINT, "marker": "s", "markersize": 6},
+    "spills or local arrays": {"linestyle": "", "color": INK, "marker": "x", "markersize": 3.5},
+    "measured roof": {"color": INK, "linewidth": 1.5},
+    "from cache": {"color": INK, "linewidth": 1, "linestyle": "--"},
+    "an empty launch": {"color": INK, "linewidth": 1, "linestyle": ":"},
+    "highest floor": {"color": INK, "linewidth": 1, "linestyle": "--"},
+}
+
+
+def roofline_size(group: Group) -> Inches:
+    count = sum(space.roof is not None for space in group.spaces)
+    return (7.5, 4.4) if count == 1 else (9, 0.9 + 2.8 * math.ceil(count / 2))
+
+
+def roofline(panel: SubFigure, group: Group, looks: Looks) -> None:
+    roofs = [(space, space.roof) for space in group.spaces if space.roof]
+    grid = panel.subplots(math.ceil(len(roofs) / 2), min(len(roofs), 2), squeeze=False)
+    for axes in grid.flat[len(roofs) :]:
+        axes.remove()
+    across = [x for _, roof in roofs for x in (roof.flops_per_byte, roof.ridge_flops_per_byte)]
+    up = np.concatenate([[roof.gflop_per_s, *roof.achieved_gflop_per_s] for _, roof in roofs])
+    for axes, (space, roof) in zip(grid.flat, roofs, strict=False):
+        axes.set(xscale="log", yscale="log", ylabel="GFLOP/s", xlabel="Operations a byte")
+        axes.set(xlim=(min(across) / 4, max(across) * 4))
+        axes.set(ylim=(np.nanmin(up) / 2, np.nanmax(up) * 2))
+        _roof(axes, space, roof, looks[space.label].colour)
+        for axis in (axes.xaxis, axes.yaxis):
+            _log_ticks(axis, lambda value: f"{value:,.10g}")
+    _legend(panel, "_")
+
+
+def _roof(axes: Axes, space: Space, roof: Roof, colour: str) -> None:
+    left, right = axes.get_xlim()
+    for name, gb_per_s in (
+        ("measured roof", roof.copy_gb_per_s),
+        ("from cache", roof.cached_gb_per_s),
+    ):
+        if gb_per_s:
+            across = np.array([left, max(left, roof.gflop_per_s / gb_per_s), right])
+            _draw(axes, name, across, np.minimum(across * gb_per_s, roof.gflop_per_s))
+    if roof.launch_gflop_per_s and roof.launch_gflop_per_s < roof.gflop_per_s:
+        _draw(axes, "an empty launch", [left, right], [roof.launch_gflop_per_s] * 2)
+    achieved = roof.achieved_gflop_per_s
+    across = np.full(len(achieved), roof.flops_per_byte)
+    look: dict[str, Any] = {"linewidths": 0.8, "alpha": _alpha(space), "rasterized": True}
+    axes.scatter(across, achieved, 260, colour, marker="_", **look)
+    _mark_rows(axes, space, across, achieved)
+    rates = f"copies {rate(roof.copy_gb_per_s)} GB/s, computes {rate(roof.gflop_per_s)} GFLOP/s"
+    axes.set_title(f"{caption(space, 44)}\n{rates}", loc="left")
+
+
+def _fields(group: Group) -> list[str]:
+    """The resources that some device has stored."""
+    stored = [space.resources for space in group.spaces if space.resources]
+    return [name for name in _AXES if any(np.isfinite(getattr(r, name)).any() for r in stored)]
+
+
+def resources_size(group: Group) -> Inches:
+    count = sum(space.resources is not None for space in group.spaces)
+    return max(7.5, 3.0 * len(_fields(group))), 1.5 + 2.1 * count
+
+
+def resources(panel: SubFigure, group: Group, looks: Looks) -> None:
+    rows = [(space, space.resources) for space in group.spaces if space.resources]
+    fields = _fields(group)
+    grid = panel.subplots(len(rows), len(fields), sharex="col", sharey="row", squeeze=False)
+    for line, (space, stored) in zip(grid, rows, strict=True):
+        for axes, field in zip(line, fields, strict=True):
+            _against_time(axes, space, stored, field, looks[space.label].colour)
+        line[0].set_yscale("log")
+        low, high = line[0].get_ylim()
+        line[0].set_ylim(low / 1.1, high * 1.05)
+        _log_ticks(line[0].yaxis, duration)
+        line[0].set_ylabel(f"Time on\n{caption(space, 22)}")
+    for axes, field in zip(grid[-1], fields, strict=True):
+        axes.set_xlabel(_AXES[field])
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 4, 5, 10]))
+        if field == "occupancy":
+            axes.set(xlim=(0, 1.05), xticks=np.linspace(0, 1, 5))
+            axes.xaxis.set_major_formatter(percent_tick)
+        else:
+            most = max(axes.get_xlim()[1], 5)
+            axes.set_xlim(-0.04 * most, most)
+    _legend(panel, "o")
+
+
+def _against_time(axes: Axes, space: Space, stored: Resources, field: str, colour: str) -> None:
+    values = getattr(stored, field) / (1024 if field == "shared_bytes" else 1)
+    if np.isnan(values).all():
+        axes.text(0.5, 0.5, "not stored", transform=axes.transAxes, ha="center", color=FAINT)
+        return
+    times_ms, local = space.results.settled_time_ms, stored.local_bytes > 0
+    plain = (values[~local], times_ms[~local])
+    axes.scatter(*plain, 12, colour, linewidths=0, alpha=_alpha(space), rasterized=True)
+    if local.any():
+        look = {"alpha": 0.8, "markeredgewidth": 0.6, "rasterized": True}
+        _draw(axes, "spills or local arrays", values[local], times_ms[local], **look)
+    _mark_rows(axes, space, values, times_ms)
+    if floors := space.floors:
+        floors_ms = (floors.memory_ms, floors.arithmetic_ms, floors.launch_ms(1))
+        if floor_ms := max(ms or 0 for ms in floors_ms):
+            axes.axhline(floor_ms, label="highest floor", **_STYLES["highest floor"])
+
+
+def _alpha(space: Space) -> float:
+    return 1.0 if space.valid < 60 else 0.45
+
+
+def _draw(axes: Axes, name: str, across: Any, up: Any, **changes: Any) -> None:
+    axes.plot(across, up, label=name, **_STYLES[name], **changes)
+
+
+def _mark_rows(axes: Axes, space: Space, across: Vector, up: Vector) -> None:
+    for name, row in (("winner", space.best_row), ("default", space.default_row)):
+        if row is not None:
+            _draw(axes, name, across[row], up[row])
+
+
+def _legend(panel: SubFigure, marker: str) -> None:
+    """Names only what is drawn."""
+    drawn = {line.get_label() for axes in panel.axes for line in axes.lines}
+    size = 5 if marker == "o" else 14
+    entries = {"a configuration": Line2D([], [], color=FAINT, marker=marker, ms=size, ls="")}
+    entries |= {name: Line2D([], [], **style) for name, style in _STYLES.items() if name in drawn}
+    panel.legend(
+        entries.values(), entries, loc="outside lower center", ncols=len(entries), columnspacing=1.2
+    )
+
+
+def _log_ticks(axis: Axis, name: Callable[[float], str]) -> None:
+    """As many round values as fit, however many decades the axis spans."""
+    low, high = axis.get_view_interval()
+    powers = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        ticks = [tick for tick in np.outer(powers, steps).flat if low <= tick <= high]
+        if len(ticks) <= _MOST_TICKS:
+            break
+    if len(ticks) < 2:
+        ticks = [tick for tick in MaxNLocator(4).tick_values(low, high) if low <= tick <= high]
+    axis.set_ticks(ticks[:: math.ceil(len(ticks) / _MOST_TICKS)])
+    axis.set_major_formatter(FuncFormatter(lambda value, _: name(value)))
+    axis.set_minor_locator(NullLocator())
