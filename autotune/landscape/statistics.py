@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from autotune.problem.config import Value
 from autotune.results.table import Results
 
+_NOTABLE_LOSS = 0.05
+_MOST_OF = 0.8
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -29,12 +32,15 @@ class Effect:
     ``variance_share`` is the part of the variance of log fitness that it explains alone (ε², so
     that many values over few rows explain nothing by chance). ``best_efficiency`` is, for each
     value with a valid configuration, the best that tuning all other parameters reaches.
+    ``tied_to``, such as ``algorithm=thomas``, is another parameter's value that the worst value
+    never occurs without, and that accounts for most of its loss.
     """
 
     parameter: str
     variance_share: float
     values: tuple[Value, ...]
     best_efficiency: tuple[float, ...]
+    tied_to: str | None = None
 
     @property
     def worst_loss(self) -> float:
@@ -89,5 +95,22 @@ def effects_of(results: Results) -> tuple[Effect, ...]:
             share = float(np.clip(1 - within / (rows - len(seen)) / (total / (rows - 1)), 0, 1))
         best = np.zeros(len(seen))
         np.maximum.at(best, groups, efficiency)
-        effects.append(Effect(name, share, tuple(values[i] for i in seen), tuple(best.tolist())))
+        tie = _tie(results, efficiency, groups == best.argmin())
+        effects.append(
+            Effect(name, share, tuple(values[i] for i in seen), tuple(best.tolist()), tie)
+        )
     return tuple(sorted(effects, key=lambda effect: -effect.variance_share))
+
+
+def _tie(results: Results, efficiency: NDArray[np.float64], worst: NDArray[np.bool_]) -> str | None:
+    """A value that all of the ``worst`` rows and some others have, and that is nearly as bad."""
+    loss = 1 - efficiency[worst].max()
+    if loss < _NOTABLE_LOSS:
+        return None
+    columns = results.indices[results.valid].T
+    for (name, values), places in zip(results.parameters.items(), columns, strict=True):
+        wider = places == (place := places[worst][0])
+        encloses = wider[worst].all() and wider.sum() > worst.sum()
+        if encloses and 1 - efficiency[wider].max() >= _MOST_OF * loss:
+            return f"{name}={values[place]}"
+    return None

@@ -16,6 +16,7 @@ from autotune.landscape.centrality import MARGINS
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
 from autotune.report.style import INK, Looks, caption, fitted, percent_tick
+from autotune.report.tables import ties_of
 from autotune.report.words import factor, percent
 
 Inches = tuple[float, float]
@@ -262,6 +263,9 @@ def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
             lowest = min(lowest, *effect.best_efficiency)
         _value_ticks(axes, values)
         axes.set_title(fitted(name, 26, 1))
+        if ties := ties_of(group, name):
+            note = fitted(f"worst only with {', '.join(ties)}", 34, 2)
+            axes.set_xlabel(note, fontsize=8, style="italic")
         axes.yaxis.set_major_formatter(percent_tick)
     margin = max(0.04 * (1 - lowest), 0.005)
     grid[0, 0].set_ylim(max(0, lowest - margin), 1 + margin)

@@ -16,6 +16,11 @@ from autotune.results.naming import printable
 
 # An interval on centrality whose ends are this far apart does not support a ranking of devices.
 _UNSURE_RATIO = 2
+_CEILINGS = {
+    "memory": "of the copy rate",
+    "arithmetic": "of the multiply-add rate",
+    "launch": "of its time",
+}
 
 
 @dataclass(frozen=True)
@@ -78,14 +83,14 @@ def _bounds(spaces: Sequence[Space]) -> list[str]:
         elif bound.by == "none":
             places.setdefault("far below every ceiling", []).append(space.label)
         else:
-            place = f"{space.label} ({percent(bound.shares[bound.by] or 0)} of that ceiling)"
+            place = f"{space.label} ({percent(bound.shares[bound.by] or 0)} {_CEILINGS[bound.by]})"
             places.setdefault(f"bound by {bound.by}", []).append(place)
         if count := space.bound_counts.get("none"):
-            far.append(f"{percent(count / space.valid)} on {space.label}")
+            far.append(f"{percent(count / space.valid)} of the configurations on {space.label}")
     clauses = [f"{state} on {listed(labels)}" for state, labels in places.items()]
     parts = [f"The winner is {'; '.join(clauses)}."] * bool(clauses) + doubts
     if far:
-        parts.append(f"Of all configurations, {listed(far)} are far below every ceiling.")
+        parts.append(f"Far below every ceiling are {listed(far)}.")
     return parts
 
 

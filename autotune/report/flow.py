@@ -115,7 +115,7 @@ def _minima_tree(axes: Axes, space: Space, colour: str, width_inches: float) -> 
     axes.set_xlim(-0.8, len(order) - 0.2)
     axes.set_xlabel(
         "Local minimum, numbered from the best. Area: its basin\n"
-        f"(the largest here drains {shares.max():.1%} of the space)."
+        f"(the largest here: {shares.max():.1%} of the valid space)."
     )
     return f"{len(order)} of " if len(order) < space.graph.local_minima else ""
 

@@ -197,11 +197,19 @@ def parameters(group: Group) -> Table | None:
                 else None
                 for column in effects
             ),
+            ", ".join(ties_of(group, name)) or None,
         ]
         for name in dict.fromkeys(name for column in effects for name in column)
     ]
     title = "Parameters: variance explained alone / performance lost at the worst value"
-    return table_of(title, ["parameter", *map(_name, group.spaces)], rows) if rows else None
+    header = ["parameter", *map(_name, group.spaces), "worst only with"]
+    return table_of(title, header, rows) if rows else None
+
+
+def ties_of(group: Group, parameter: str) -> list[str]:
+    """The other values whose cost this parameter's worst value carries, on any device."""
+    effects = (e for space in group.spaces for e in space.effects if e.parameter == parameter)
+    return list(dict.fromkeys(effect.tied_to for effect in effects if effect.tied_to))
 
 
 def noise(group: Group) -> Table | None:

@@ -64,6 +64,18 @@ def test_variance_share_is_epsilon_squared_of_an_analysis_of_variance():
         assert effect.best_efficiency == pytest.approx(best[list(effect.values)].tolist())
 
 
+def test_a_value_that_forces_a_slow_algorithm_is_not_blamed_for_it():
+    parameters = {"algorithm": ["slow", "fast"], "unroll": [1, 4]}
+
+    def ties(times):
+        effects = analyze(results_of(parameters, times)).spaces[0].effects
+        return {effect.parameter: effect.tied_to for effect in effects}
+
+    assert ties([2.0, 2.1, 1.0, None]) == {"algorithm": None, "unroll": "algorithm=slow"}
+    assert ties([1.1, 9.0, 1.0, None]) == {"algorithm": None, "unroll": None}
+    assert ties([2.0, 2.1, 1.0, 1.5]) == {"algorithm": None, "unroll": None}
+
+
 def test_noise_is_the_coefficient_of_variation_without_dropped_rows(tmp_path):
     samples = [[1.0, 1.1, 0.9, 1.0], [2.0, 2.0, 2.0, 2.4, 2.0], [9.0, 1.0]]
     noise = analyze(write_sweep(tmp_path / "a.json", [*samples, None, None, None])).spaces[0].noise

@@ -2,20 +2,24 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from autotune import AutotuneError
+from autotune import AutotuneError, load_problem
 from autotune.cli.main import app
-from autotune.sweep.profile import profiler, run
-from autotune.sweep.profile.nsight import Nsight
+from autotune.sweep.measure.memory import Guarded
+from autotune.sweep.profile import profiler, program, run
+from autotune.sweep.profile.nsight import Nsight, read_report
 from autotune.sweep.profile.rocprof import Rocprof
 from tests.cli.test_tune import autotune, problem_file
+from tests.kernels.harness import device_for
 from tests.toys import cover, toy, with_variants
 
 SEEN = ["fill_noise", "flush", "twice", "flush", "void twice(float const*, float*, int)"]
@@ -59,6 +63,42 @@ def test_the_command_gives_the_counters_of_the_last_run(stand_in, tmp_path, kind
     command = " ".join(json.loads(record.read_text()))
     assert ("--clock-control none" in command) == (kind is Nsight)
     assert not set("%@$") & set(command.replace(sys.executable, ""))
+
+
+def test_the_watched_program_ends_with_one_run_on_the_verified_data(monkeypatch):
+    """saxpy works in place, so its warm-up run must be undone."""
+    arrays, orders = [], []
+
+    def keeping(*arguments):
+        arrays.append(Guarded(*arguments))
+        return arrays[-1]
+
+    class InProcess:
+        name = "in process"
+
+        def watch(self, command, folder):
+            orders.append(pickle.loads((folder / command[-1]).read_bytes()))
+            program.run(orders[0])
+            return [profiler.Counters(name="saxpy")]
+
+    monkeypatch.setattr(program, "open_device", device_for)
+    monkeypatch.setattr(program, "Guarded", keeping)
+    monkeypatch.setitem(run.PROFILERS, "cpu", InProcess)
+    run.profile(load_problem(Path(__file__).parents[3] / "examples/saxpy.py"), size={"n": 1000})
+    device_for("cpu").download(arrays[1].address, y := np.empty(1000))
+    assert y == pytest.approx(2.5 * orders[0].contents["x"] + orders[0].contents["y"])
+
+
+def test_the_real_format_of_nsight_compute_is_read():
+    """Printed by ncu 2025.3.1, with our options, from a sample report that it comes with."""
+    text = Path(__file__).with_name("ncu-2025.3.csv").read_text()
+    (launch,) = read_report(f"==PROF== Connected to process 1\n{text}")
+    assert launch.name.startswith("transposeCoalesced(")
+    assert (launch.time_ms, launch.memory_bytes) == pytest.approx((1.420832, 534_398_464))
+    assert (launch.memory_share, launch.memory_system_share) == pytest.approx((0.6192, 0.9023))
+    assert (launch.compute_share, launch.achieved_occupancy) == pytest.approx((0.226, 0.9389))
+    with pytest.raises(AutotuneError, match="in us, not in ns"):
+        read_report(text.replace('"ns"', '"us"'))
 
 
 def test_each_launch_has_its_own_counters(stand_in):
