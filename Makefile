@@ -7,8 +7,8 @@ DEMO := build/demo
 
 # The extra that matches the NVIDIA driver; nothing on a machine without one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
-# With no GPU, a small budget keeps the demo to about a minute.
-DEMO_OPTIONS ?= $(if $(CUDA),,--budget 200 --time-limit 45)
+# With no GPU, a time limit keeps the demo to about a minute.
+DEMO_OPTIONS ?= $(if $(CUDA),,--time-limit 30)
 SOURCES := $(wildcard kernels/* examples/*.cu autotune/devices/*.h autotune/sweep/measure/*.cu)
 
 .PHONY: demo test lint clean
