@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 import autotune
+from autotune.devices.compiler import compiler_for
+from autotune.devices.discovery import AMD_DRIVER
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -32,3 +34,45 @@ def pytest_runtest_setup(item):
 def spec(request):
     """Each kind of device, as --device names it."""
     return request.param
+
+
+def need_compiler(target):
+    """Skip for want of this target's compiler; or fail, if REQUIRE_TARGETS has its prefix."""
+    try:
+        compiler_for(target)
+    except autotune.AutotuneError as error:
+        if target.startswith(tuple(filter(None, os.environ.get("REQUIRE_TARGETS", "").split(",")))):
+            raise
+        pytest.skip(error.cause)
+
+
+@pytest.fixture(scope="session")
+def _stand_in_folder(tmp_path_factory):
+    need_compiler("gfx942")
+    if AMD_DRIVER.exists():
+        pytest.skip("the stand-in would hide this machine's AMD GPU")
+    from tests.stand_in import library
+
+    library.build(folder := tmp_path_factory.mktemp("stand-in"))
+    return folder
+
+
+@pytest.fixture
+def stand_in(_stand_in_folder, monkeypatch):
+    """Two AMD devices for this process and its children. Gives this process's runtime."""
+    from tests.stand_in import library
+
+    for name, value in library.environment(_stand_in_folder).items():
+        monkeypatch.setenv(name, value)
+    library.patch(_stand_in_folder, monkeypatch.setattr)
+    runtime = library.load(_stand_in_folder)
+    yield runtime
+    misuse, runtime.misuse = runtime.misuse, []
+    assert not misuse
+
+
+@pytest.fixture(autouse=True)
+def _amd_gpu_or_stand_in(request):
+    """A test marked ``hip`` runs on an AMD GPU where there is one."""
+    if request.node.get_closest_marker("hip") and not AMD_DRIVER.exists():
+        request.getfixturevalue("stand_in")

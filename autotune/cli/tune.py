@@ -27,7 +27,7 @@ def tune(
     problem: case.ProblemName,
     device: Annotated[
         str | None,
-        Option(help="auto, cuda[:N], cpu or cpu:64. Default: AUTOTUNE_DEVICE, else auto."),
+        Option(help="auto, cuda[:N], hip[:N], cpu or cpu:64. Default: AUTOTUNE_DEVICE, else auto."),
     ] = None,
     size: case.Size = None,
     precision: case.Precision = None,

@@ -1,13 +1,17 @@
 """From what --device says to an open device. This belongs in a worker: it starts the GPU driver."""
 
 import ctypes
+import os
 import re
 from pathlib import Path
 
+from autotune.devices import hiprtc
 from autotune.devices.cpu import CpuDevice, describe_cpu
 from autotune.devices.device import Device, DeviceFault, DeviceInfo
 from autotune.devices.nvrtc import INSTALL_HINT
 from autotune.errors import AutotuneError
+
+AMD_DRIVER = Path("/dev/kfd")
 
 _CUDA_NO_DEVICE = 100
 _USE_THE_CPU = "To check a kernel without a GPU, pass --device cpu."
@@ -21,24 +25,23 @@ def open_device(spec: str) -> Device:
         )
     kind, _, number = spec.partition(":")
     if kind == "auto":
-        kind = "cuda" if _nvidia_gpus() else "hip" if _has_amd_gpu() else "cpu"
+        kind = "cuda" if _nvidia_gpus() else "hip" if _amd_gpus() else "cpu"
     if kind == "cpu":
         return CpuDevice(int(number or 32))
     if kind == "hip":
-        raise AutotuneError(
-            "This release compiles for AMD GPUs, but cannot launch on them.", _USE_THE_CPU
-        )
+        return _open_hip(int(number or 0))
     return _open_cuda(int(number or 0))
 
 
 def describe_devices() -> tuple[list[DeviceInfo], list[str]]:
     """The usable devices, and why any other GPU is not."""
-    usable, reasons = [], []
-    try:
-        specs = [f"cuda:{index}" for index in range(_nvidia_gpus())]
-    except AutotuneError as error:
-        specs, reasons = [], [str(error)]
-    for spec in specs + ["hip"] * _has_amd_gpu():
+    usable, reasons, specs = [], [], []
+    for kind, count in (("cuda", _nvidia_gpus), ("hip", _amd_gpus)):
+        try:
+            specs += [f"{kind}:{index}" for index in range(count())]
+        except AutotuneError as error:
+            reasons.append(str(error))
+    for spec in specs:
         try:
             usable.append(open_device(spec).info)
         except AutotuneError as error:
@@ -86,5 +89,41 @@ def _nvidia_gpus() -> int:
     return 0
 
 
-def _has_amd_gpu() -> bool:
-    return Path("/dev/kfd").exists()
+def _open_hip(index: int) -> Device:
+    found = _amd_gpus()
+    if index >= found:
+        raise AutotuneError(
+            f"There is no hip:{index}: this process sees {found or 'no'} AMD GPU(s).",
+            f"Check rocminfo, ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES. {_USE_THE_CPU}",
+        )
+    from autotune.devices.hip import HipDevice
+
+    try:
+        return HipDevice(index)
+    except DeviceFault as fault:
+        raise AutotuneError(
+            f"Cannot open hip:{index}: {fault.message}.",
+            "Check rocminfo, and that hip-python is of the same release as ROCm.",
+        ) from None
+
+
+def _amd_gpus() -> int:
+    """The driver's file gives a GPU away even where ROCm or hip-python is missing."""
+    if not AMD_DRIVER.exists():
+        return 0
+    if not os.access(AMD_DRIVER, os.R_OK | os.W_OK):
+        raise AutotuneError(
+            f"An AMD GPU is present, but this user may not open {AMD_DRIVER}.",
+            f"Join the group that owns it, usually render or video. {_USE_THE_CPU}",
+        )
+    try:
+        from autotune.devices.hip_runtime import device_count
+
+        return device_count()
+    except ImportError as error:
+        cause = f"hip-python does not load: {error}"
+    except DeviceFault as fault:
+        cause = f"HIP's runtime does not work: {fault.message}"
+    raise AutotuneError(
+        f"An AMD GPU is present, but {cause}.", f"{hiprtc.INSTALL_HINT} {_USE_THE_CPU}"
+    )

@@ -18,6 +18,8 @@ from autotune.sweep.measure.bench import Job, Verdict
 from autotune.sweep.process import Child, ChildDied
 
 _MODULE = "autotune.sweep.worker_main"
+# ROCm reports a bad address by printing one of these and aborting the process.
+_ROCM_BAD_ADDRESS = ("Memory access fault by GPU", "HSA_STATUS_ERROR_MEMORY_")
 
 
 class OutOfTime(Exception):
@@ -139,4 +141,5 @@ class Worker:
             if retry and death.signal == signal.SIGKILL:  # sent from outside
                 return self._guarded(timeout_s, method, *arguments, retry=False)
             bad_address = death.signal in (signal.SIGSEGV, signal.SIGBUS)
+            bad_address |= any(words in str(death) for words in _ROCM_BAD_ADDRESS)
             return Failure("illegal_address" if bad_address else "crash", str(death))

@@ -11,7 +11,13 @@ from autotune.problem.source import snapshot
 from tests.kernels.harness import compiler, device_for
 
 pytestmark = pytest.mark.parametrize(
-    "spec", ["cpu", "cpu:64", pytest.param("cuda", marks=pytest.mark.gpu)]
+    "spec",
+    [
+        "cpu",
+        "cpu:64",
+        pytest.param("cuda", marks=pytest.mark.gpu),
+        pytest.param("hip", marks=pytest.mark.hip),
+    ],
 )
 
 KERNELS = """

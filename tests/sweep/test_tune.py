@@ -22,7 +22,7 @@ from tests.toys import toy, with_variants
         ({"timing": "hot"}, "timing mode"),
         ({"device": "gpu"}, "Unknown device 'gpu'"),
         ({"device": "cuda:77"}, "cuda:77|driver"),
-        ({"device": "hip"}, "AMD"),
+        ({"device": "hip:77"}, "AMD GPU"),
         ({"size": {"m": 1}}, "Unknown size 'm'"),
         ({"size": {"n": 0}}, "n=0"),
         ({"size": [1000]}, "must be a dict"),

@@ -62,7 +62,8 @@ class Timer:
                 return samples
         raise AutotuneError(
             "Launches do not queue up on this device, so times would include the host's delays.",
-            "Unset CUDA_LAUNCH_BLOCKING, and do not tune under a profiler or a debugger.",
+            "Unset CUDA_LAUNCH_BLOCKING, HIP_LAUNCH_BLOCKING and AMD_SERIALIZE_KERNEL, and do not "
+            "tune under a profiler or a debugger.",
         )
 
     def _gated(self, work: Work, count: int, prepare: Work) -> list[float] | None:
