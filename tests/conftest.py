@@ -5,8 +5,8 @@ import pytest
 from hypothesis import settings
 
 import autotune
-from autotune.devices.compiler import compiler_for
 from autotune.devices.discovery import AMD_DRIVER
+from tests.toolchains import compiler_or_skip
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -36,19 +36,9 @@ def spec(request):
     return request.param
 
 
-def need_compiler(target):
-    """Skip for want of this target's compiler; or fail, if REQUIRE_TARGETS has its prefix."""
-    try:
-        compiler_for(target)
-    except autotune.AutotuneError as error:
-        if target.startswith(tuple(filter(None, os.environ.get("REQUIRE_TARGETS", "").split(",")))):
-            raise
-        pytest.skip(error.cause)
-
-
 @pytest.fixture(scope="session")
 def _stand_in_folder(tmp_path_factory):
-    need_compiler("gfx942")
+    compiler_or_skip("gfx942")
     if AMD_DRIVER.exists():
         pytest.skip("the stand-in would hide this machine's AMD GPU")
     from tests.stand_in import library

@@ -7,6 +7,7 @@ import typer
 
 from autotune.cli import analyze, convert, inspect, plot, report, top
 from autotune.cli.devices import devices
+from autotune.cli.doctor import doctor
 from autotune.cli.list import list_problems
 from autotune.cli.output import print_json, say
 from autotune.cli.profile import profile
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.command("list")(list_problems)
 app.command()(devices)
+app.command()(doctor)
 app.command()(tune)
 app.command()(inspect.inspect)
 app.command()(profile)

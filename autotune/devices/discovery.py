@@ -17,12 +17,16 @@ _CUDA_NO_DEVICE = 100
 _USE_THE_CPU = "To check a kernel without a GPU, pass --device cpu."
 
 
-def open_device(spec: str) -> Device:
+def check_spec(spec: str) -> None:
     if not re.fullmatch(r"auto|(cuda|hip)(:\d{1,4})?|cpu(:32|:64)?", spec):
         raise AutotuneError(
             f"Unknown device {spec!r}.",
             "Choose auto, cuda[:N], hip[:N], cpu, or cpu:64 for a warp of 64.",
         )
+
+
+def open_device(spec: str) -> Device:
+    check_spec(spec)
     kind, _, number = spec.partition(":")
     if kind == "auto":
         kind = "cuda" if _nvidia_gpus() else "hip" if _amd_gpus() else "cpu"

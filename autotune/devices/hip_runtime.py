@@ -2,6 +2,8 @@
 
 import ctypes
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from hip import hip as api
@@ -25,7 +27,7 @@ def call(function: str, *arguments: object) -> Any:
     if status == api.hipError_t.hipSuccess:
         return values if len(values) > 1 else next(iter(values), None)
     message = f"{function} gave {status.name}"
-    # Some statuses have two names, and the bindings pick one.
+    # By value: some statuses have two names, and the bindings pick one.
     if any(status == getattr(api.hipError_t, name) for name in _NO_ROOM):
         raise DeviceFault("does_not_fit", message)
     bad_address = status == api.hipError_t.hipErrorIllegalAddress
@@ -55,7 +57,7 @@ def describe(index: int) -> DeviceInfo:
         architecture=architecture,
         target=target,
         uuid=_uuid(properties),
-        driver=_runtime_version(),
+        driver=_driver_version(),
         limits=Limits(
             warp_size=properties.warpSize,
             max_threads=properties.maxThreadsPerBlock,
@@ -105,9 +107,13 @@ def _uuid(properties: Any) -> str:
     return f"GPU-{digits.decode() if digits.isalnum() else digits.hex()}" if digits else ""
 
 
-def _runtime_version() -> str:
+def _driver_version() -> str:
+    """The kernel's own amdgpu has no version; one that AMD packaged does."""
     version = call("hipRuntimeGetVersion")
-    return f"HIP {version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
+    runtime = f"HIP {version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
+    with suppress(OSError):
+        return f"amdgpu {Path('/sys/module/amdgpu/version').read_text().strip()} ({runtime})"
+    return runtime
 
 
 def _text(value: bytes | str) -> str:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,6 @@ from autotune import AutotuneError, tune
 from autotune.devices import discovery
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import describe_devices, open_device
-from autotune.problem.case import Limits
 from autotune.problem.launch import Step
 from autotune.problem.source import snapshot
 from autotune.sweep.measure.instruments import Instruments, instruments_unit
@@ -82,8 +82,9 @@ def test_the_description_is_read_from_the_device(stand_in, monkeypatch):
     assert (info.spec, info.kind, info.vendor, info.emulated) == ("hip:0", "hip", "AMD", False)
     assert (info.architecture, info.target) == ("gfx942", "gfx942:sramecc+:xnack-")
     assert (info.name, info.multiprocessors) == ("Some card (228 CUs)", 228)
-    assert (info.uuid, info.driver) == ("GPU-0123456789abcdef", "HIP 6.3.42134")
-    assert info.limits == Limits(64, 1024, 65536, (1024,) * 3, (2**31 - 1, 65536, 65536))
+    assert info.uuid == "GPU-0123456789abcdef"
+    assert "HIP 6.3.42134" in info.driver
+    assert astuple(info.limits)[:5] == (64, 1024, 65536, (1024,) * 3, (2**31 - 1, 65536, 65536))
     assert info.free_bytes <= info.memory_bytes == status.MEMORY_BYTES
 
 

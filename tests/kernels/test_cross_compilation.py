@@ -1,19 +1,19 @@
 """Every variant compiles for both vendors, with no GPU. Nothing here runs."""
 
-import os
-
-import numpy as np
 import pytest
 
-from autotune import AutotuneError
+from autotune import problems
 from autotune.devices.compiler import CompileError, compiler_for
 from autotune.problem.case import Limits
+from autotune.problem.covering import covering
 from autotune.problem.plan import Planner
 from autotune.problem.source import snapshot
+from autotune.problem.space import build_space
 from autotune.sweep.measure.instruments import instruments_unit
-from tests.kernels.harness import PROBLEM, variants
+from autotune.sweep.self_test import trials
+from tests.toolchains import compiler_or_skip
 
-WARP_SIZES = {"sm_80": 32, "sm_90": 32, "gfx942": 64, "gfx1100": 32}
+WARP_SIZES = {"sm_80": 32, "sm_90": 32, "gfx90a": 64, "gfx942": 64, "gfx1100": 32}
 ELF_MACHINES = {"s": 190, "g": 224}  # EM_CUDA, EM_AMDGPU
 
 EVERY_HELPER = """
@@ -32,12 +32,7 @@ __global__ void PORTABLE_LAUNCH_BOUNDS(256, 4) all(T* p) {
 
 @pytest.fixture(params=WARP_SIZES)
 def target(request):
-    try:
-        compiler_for(request.param)
-    except AutotuneError as error:
-        if request.param[:2] in os.environ.get("REQUIRE_TARGETS", ""):
-            raise
-        pytest.skip(error.cause)
+    compiler_or_skip(request.param)
     return request.param
 
 
@@ -49,12 +44,13 @@ def assert_compiles(target, unit):
     assert "warning" not in binary.log
 
 
-@pytest.mark.parametrize(("layout", "precision"), [("column", "float32"), ("level", "float64")])
-def test_every_variant_compiles(target, layout, precision):
+@pytest.mark.parametrize("problem", problems(), ids=lambda problem: problem.name)
+def test_every_variant_compiles(target, problem):
     limits = Limits(warp_size=WARP_SIZES[target])
-    planner = Planner(PROBLEM, PROBLEM.case(layout=layout, precision=precision, limits=limits))
-    for config in variants(planner, np.random.default_rng(0)):
-        assert_compiles(target, planner.plan(config).unit)
+    for precision, layout, _ in trials(problem):
+        planner = Planner(problem, problem.case(layout=layout, precision=precision, limits=limits))
+        for config in covering(build_space(planner)):
+            assert_compiles(target, planner.plan(config).unit)
 
 
 def test_the_instruments_and_all_of_portable_compile(target, tmp_path):

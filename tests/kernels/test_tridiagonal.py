@@ -122,6 +122,13 @@ def test_the_default_is_thomas_and_all_else_fits_the_device(levels, rhs, layout)
         assert step.shared_bytes <= 48 * 1024
 
 
+@pytest.mark.hip
+@pytest.mark.parametrize(("layout", "precision"), [("column", "float32"), ("level", "float64")])
+def test_every_variant_agrees_with_scipy_through_hip(layout, precision):
+    size = {"columns": 75, "levels": 45, "masked_percent": 20}
+    assert check_variants("hip", size=size, layout=layout, precision=precision)
+
+
 def test_the_number_of_columns_is_not_compiled_in():
     small, large = (planner_for("cpu", size={"columns": n}) for n in (5, 327_680))
     config = build_space(small).default

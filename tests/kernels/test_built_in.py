@@ -1,0 +1,22 @@
+"""Every variant of every built-in problem is right at both warp sizes."""
+
+import pytest
+
+from autotune import problems
+from autotune.devices.cpu import describe_cpu
+from autotune.problem.covering import covering
+from autotune.problem.plan import Planner
+from autotune.problem.space import build_space
+from autotune.sweep.self_test import self_test, trials
+
+
+@pytest.mark.parametrize("warp_size", [32, 64])
+@pytest.mark.parametrize("problem", problems(), ids=lambda problem: problem.name)
+def test_every_variant_is_right_on_the_cpu_device(problem, warp_size):
+    device = describe_cpu(warp_size)
+    for trial in trials(problem):
+        sweep = self_test(problem, device, *trial)
+        assert sweep.failures == ()
+        measured = [sweep.results.config(row) for row in range(len(sweep.results))]
+        wanted = covering(build_space(Planner(problem, sweep.case)))
+        assert [config for config in wanted if config not in measured] == []
