@@ -12,13 +12,13 @@ _NT_AMDGPU_METADATA = 32
 
 def kernel_notes(image: bytes) -> dict[str, Mapping[str, Any]]:
     """Each kernel's entry in ``amdhsa.kernels``, by its symbol."""
-    elf: Any = ELFFile(io.BytesIO(image))
+    elf = ELFFile(io.BytesIO(image))
     return {
         kernel[".name"]: kernel
         for section in elf.iter_sections("SHT_NOTE")
         for note in section.iter_notes()
         if (note["n_name"], note["n_type"]) == ("AMDGPU", _NT_AMDGPU_METADATA)
-        for kernel in msgspec.msgpack.decode(note["n_descdata"])["amdhsa.kernels"]
+        for kernel in msgspec.msgpack.decode(note["n_descdata"]).get("amdhsa.kernels", ())
     }
 
 

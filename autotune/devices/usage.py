@@ -6,12 +6,11 @@ import re
 import struct
 from dataclasses import replace
 
-import msgspec
 from elftools.elf.elffile import ELFFile
 
 from autotune.devices.compiler import Binary, Usage
+from autotune.devices.hip_metadata import kernel_notes
 
-_AMDGPU_METADATA = 32
 _SIZED_ATTRIBUTE, _MAX_THREADS_ATTRIBUTE = 4, 5
 
 
@@ -19,15 +18,15 @@ def with_usage(binary: Binary) -> Binary:
     """The binary, with ``usage`` filled in if it is a cubin or an AMD code object."""
     elf = ELFFile(io.BytesIO(binary.image))
     read = {"EM_CUDA": _from_cubin, "EM_AMDGPU": _from_code_object}.get(elf["e_machine"])
-    found = read(elf, binary.log) if read else {}
+    found = read(elf, binary) if read else {}
     usage = {name: found[symbol] for name, symbol in binary.symbols.items() if symbol in found}
     return replace(binary, usage=usage)
 
 
-def _from_cubin(elf: ELFFile, log: str) -> dict[str, Usage]:
+def _from_cubin(elf: ELFFile, binary: Binary) -> dict[str, Usage]:
     """ptxas reports spills in its log alone. A kernel's part includes the functions it calls."""
     found = {}
-    for part in log.split("Compiling entry function '")[1:]:
+    for part in binary.log.split("Compiling entry function '")[1:]:
         symbol = part.partition("'")[0]
 
         def numbers(unit: str, part: str = part) -> list[int]:
@@ -55,13 +54,9 @@ def _launch_bound(elf: ELFFile, symbol: str) -> int | None:
     return None
 
 
-def _from_code_object(elf: ELFFile, _log: str) -> dict[str, Usage]:
-    notes = (note for section in elf.iter_sections("SHT_NOTE") for note in section.iter_notes())
-    records = (
-        msgspec.msgpack.decode(n["n_descdata"]) for n in notes if n["n_type"] == _AMDGPU_METADATA
-    )
+def _from_code_object(_elf: ELFFile, binary: Binary) -> dict[str, Usage]:
     return {
-        kernel[".name"]: Usage(
+        symbol: Usage(
             registers=kernel[".vgpr_count"],
             scalar_registers=kernel[".sgpr_count"],
             shared_bytes=kernel[".group_segment_fixed_size"],
@@ -70,6 +65,5 @@ def _from_code_object(elf: ELFFile, _log: str) -> dict[str, Usage]:
             spill_bytes=4 * kernel.get(".vgpr_spill_count", 0),
             max_threads=kernel[".max_flat_workgroup_size"],
         )
-        for record in records
-        for kernel in record.get("amdhsa.kernels", [])
+        for symbol, kernel in kernel_notes(binary.image).items()
     }

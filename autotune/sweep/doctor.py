@@ -22,11 +22,13 @@ from autotune.problem.definition import Problem
 from autotune.problem.source import snapshot
 from autotune.results.records import Failure
 from autotune.sweep.compile_pool import CompilePool
+from autotune.sweep.profile.nsight import Nsight
+from autotune.sweep.profile.rocprof import Rocprof
 from autotune.sweep.self_test import self_test, trials
 from autotune.sweep.worker import Worker, describe_devices
 
 VARIANTS_ON_A_GPU = 12
-VARIANTS_ON_THE_CPU = 3
+VARIANTS_ON_THE_CPU = 5
 
 _PACKAGES = re.compile(
     r"portable-autotune|kernel-tuner|numpy|cupy.*|cuda-bindings|nvidia-cuda-nvrtc.*|hip-python"
@@ -66,6 +68,7 @@ def _checks(specs: Sequence[str]) -> Iterator[Check]:
     yield from map(_device, devices)
     compilers = dict(_compilers(devices, every_vendor=not specs))
     yield from compilers.values()
+    yield from _profilers(devices)
     ready = [device for device in devices if compilers[device.target].status == "ok"]
     if devices and not ready:
         yield Check("self-test", "failed", "no device has a working compiler")
@@ -152,6 +155,15 @@ def _compiler(name: str, target: str, needed: bool) -> Check:
     return Check(name, "ok", pool.info.version)
 
 
+def _profilers(devices: Sequence[DeviceInfo]) -> Iterator[Check]:
+    for vendor, profiler in (("NVIDIA", Nsight), ("AMD", Rocprof)):
+        if any(device.vendor == vendor for device in devices):
+            try:
+                yield Check(profiler().name, "ok", "found, for autotune profile")
+            except AutotuneError as error:
+                yield Check(profiler.name, "absent", error.cause, error.remedy)
+
+
 def _self_test(
     problem: Problem, device: DeviceInfo, precision: str, layout: str | None, timing: str
 ) -> Check:
@@ -186,7 +198,7 @@ def _self_test(
 def _anonymous(text: str) -> str:
     """Messages from compilers and loaders quote paths, and those name the user or the host."""
     if len(home := os.path.expanduser("~")) > 1:  # noqa: PTH111 - Path.home() may raise
-        text = text.replace(home, "~")
+        text = re.sub(rf"(?<![\w/.-]){re.escape(home)}(?![\w.-])", "~", text)
     machine = socket.gethostname()
     names = {machine: "HOST", machine.partition(".")[0]: "HOST"}
     with suppress(KeyError, OSError):

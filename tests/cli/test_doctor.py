@@ -7,6 +7,7 @@ import pytest
 
 from autotune.sweep import doctor
 from tests.cli.test_tune import autotune
+from tests.stand_in.runtime import LAUNCH_FAILURE
 from tests.toolchains import compiler_or_skip
 from tests.toys import toy, with_variants
 
@@ -88,11 +89,12 @@ def test_an_amd_device_is_tested_and_a_failing_call_is_named(only, monkeypatch):
 
     only(toy())
     checks = by_name(doctor.examine(["hip"]))
+    assert checks.pop("rocprofv3").status != "failed"
     assert {check.status for check in checks.values()} == {"ok"}
     assert "gfx942:sramecc+:xnack-, driver" in checks["device hip:0"].detail
     assert "3 of 3 verified" in checks["self-test on hip:0"].detail
 
-    monkeypatch.setenv(FAILURES, json.dumps({"hipEventRecord": 719}))
+    monkeypatch.setenv(FAILURES, json.dumps({"hipEventRecord": LAUNCH_FAILURE}))
     only(toy(parameters={"block": [64]}))
     check = by_name(doctor.examine(["hip"]))["self-test on hip:0"]
     assert check.status == "failed"

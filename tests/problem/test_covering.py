@@ -23,7 +23,7 @@ def test_a_few_configurations_hold_every_value_and_every_pair_of_switches(layout
         assert seen == possible, names
     assert all(config in everything for config in chosen)
     assert len(chosen) < 25 < len(everything)
-    assert {config["algorithm"] for config in chosen[:3]} == {"thomas", "pcr", "hybrid"}
+    assert {config["algorithm"] for config in chosen[:5]} == {"thomas", "pcr", "hybrid"}
 
 
 def test_a_space_of_one_configuration():
