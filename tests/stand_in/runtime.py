@@ -170,6 +170,13 @@ class Runtime:
                 stream.status = UNKNOWN
             stream.tasks.task_done()
 
+    def _poll_across_a_bus(self, mailbox, ticket, patience):
+        """The gate counts polls, and a CPU would use them up in a fraction of a millisecond."""
+        assert self._held[mailbox].value[1] & _COHERENT, "a GPU would poll its own cache"
+        deadline = time.monotonic() + patience * _POLL_S
+        while c_uint.from_address(mailbox).value < ticket and time.monotonic() < deadline:
+            time.sleep(1e-4)
+
     def hipRuntimeGetVersion(self, out: c_void_p):
         _put(out, c_int, 60342134)
 
@@ -212,13 +219,11 @@ class Runtime:
 
     def hipHostMalloc(self, out: c_void_p, nbytes: c_size_t, flags: c_uint):
         host = np.zeros(nbytes, np.uint8)
-        # A running kernel need not see what the host writes to other memory than coherent.
-        seen = host if flags & _COHERENT else host.copy()
-        self._hand_out(out, "host memory", (host, seen), handle=host.ctypes.data)
+        self._hand_out(out, "host memory", (host, flags), handle=host.ctypes.data)
 
     def hipHostGetDevicePointer(self, out: c_void_p, address: c_void_p, flags: c_uint):
         require(flags == 0, INVALID_VALUE)
-        _put(out, c_void_p, self._get(address, "host memory").value[1].ctypes.data)
+        _put(out, c_void_p, self._get(address, "host memory").value[0].ctypes.data)
 
     def hipHostFree(self, address: c_void_p):
         self.hipDeviceSynchronize()
@@ -300,7 +305,7 @@ class Runtime:
         def task():
             assert module in self._held, "a module was unloaded while its kernel was queued"
             if note[".name"] == "gate":
-                _poll_across_a_bus(*struct.unpack("QIi", b"".join(map(bytes, values))))
+                self._poll_across_a_bus(*struct.unpack("QIi", b"".join(map(bytes, values))))
             run()
 
         self._enqueue(stream, task)
@@ -351,10 +356,3 @@ class Runtime:
         started, stopped = (self._get(event, "event").value for event in (start, stop))
         require(started and stopped, NOT_READY)
         _put(out, c_float, (stopped - started) * 1000)
-
-
-def _poll_across_a_bus(mailbox, ticket, patience):
-    """The gate counts polls, and a CPU would use them all up in a fraction of a millisecond."""
-    deadline = time.monotonic() + patience * _POLL_S
-    while c_uint.from_address(mailbox).value < ticket and time.monotonic() < deadline:
-        time.sleep(1e-4)
