@@ -43,6 +43,10 @@ class Effect:
     tied_to: str | None = None
 
     @property
+    def worst_value(self) -> Value:
+        return self.values[int(np.argmin(self.best_efficiency))]
+
+    @property
     def worst_loss(self) -> float:
         """The performance lost by fixing this parameter at its worst value."""
         return 1 - min(self.best_efficiency)

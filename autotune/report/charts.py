@@ -264,8 +264,7 @@ def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
         _value_ticks(axes, values)
         axes.set_title(fitted(name, 26, 1))
         if ties := ties_of(group, name):
-            note = fitted(f"worst only with {', '.join(ties)}", 34, 2)
-            axes.set_xlabel(note, fontsize=8, style="italic")
+            axes.set_xlabel(fitted("; ".join(ties), 36, 2), fontsize=8, style="italic")
         axes.yaxis.set_major_formatter(percent_tick)
     margin = max(0.04 * (1 - lowest), 0.005)
     grid[0, 0].set_ylim(max(0, lowest - margin), 1 + margin)

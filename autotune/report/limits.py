@@ -17,8 +17,8 @@ from autotune.landscape.roof import Roof
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
 from autotune.report.charts import Inches
-from autotune.report.style import FAINT, INK, Looks, caption, percent_tick
-from autotune.report.words import duration, rate
+from autotune.report.style import FAINT, INK, Looks, caption, fitted, percent_tick
+from autotune.report.words import duration, listed, rate
 
 _MOST_TICKS = 6
 _AXES = {
@@ -57,7 +57,7 @@ def roofline(panel: SubFigure, group: Group, looks: Looks) -> None:
         _roof(axes, space, roof, looks[space.label].colour)
         for axis in (axes.xaxis, axes.yaxis):
             _log_ticks(axis, lambda value: f"{value:,.10g}")
-    _legend(panel, "_")
+    _legend(panel, "_", [space for space in group.spaces if not space.roof])
 
 
 def _roof(axes: Axes, space: Space, roof: Roof, colour: str) -> None:
@@ -112,7 +112,7 @@ def resources(panel: SubFigure, group: Group, looks: Looks) -> None:
         else:
             most = max(axes.get_xlim()[1], 5)
             axes.set_xlim(-0.04 * most, most)
-    _legend(panel, "o")
+    _legend(panel, "o", [space for space in group.spaces if not space.resources])
 
 
 def _against_time(axes: Axes, space: Space, stored: Resources, field: str, colour: str) -> None:
@@ -147,14 +147,20 @@ def _mark_rows(axes: Axes, space: Space, across: Vector, up: Vector) -> None:
             _draw(axes, name, across[row], up[row])
 
 
-def _legend(panel: SubFigure, marker: str) -> None:
-    """Names only what is drawn."""
+def _legend(panel: SubFigure, marker: str, left_out: list[Space]) -> None:
+    """Names what is drawn, and the devices that are not."""
     drawn = {line.get_label() for axes in panel.axes for line in axes.lines}
     size = 5 if marker == "o" else 14
     entries = {"a configuration": Line2D([], [], color=FAINT, marker=marker, ms=size, ls="")}
     entries |= {name: Line2D([], [], **style) for name, style in _STYLES.items() if name in drawn}
+    note = f"Not drawn, for want of stored data: {listed([space.label for space in left_out])}"
     panel.legend(
-        entries.values(), entries, loc="outside lower center", ncols=len(entries), columnspacing=1.2
+        entries.values(),
+        entries,
+        title=fitted(note, 80, 2) if left_out else None,
+        loc="outside lower center",
+        ncols=len(entries),
+        columnspacing=1.2,
     )
 
 

@@ -197,19 +197,22 @@ def parameters(group: Group) -> Table | None:
                 else None
                 for column in effects
             ),
-            ", ".join(ties_of(group, name)) or None,
+            "; ".join(ties_of(group, name)) or None,
         ]
         for name in dict.fromkeys(name for column in effects for name in column)
     ]
     title = "Parameters: variance explained alone / performance lost at the worst value"
-    header = ["parameter", *map(_name, group.spaces), "worst only with"]
+    header = ["parameter", *map(_name, group.spaces), "tied values"]
     return table_of(title, header, rows) if rows else None
 
 
 def ties_of(group: Group, parameter: str) -> list[str]:
-    """The other values whose cost this parameter's worst value carries, on any device."""
-    effects = (e for space in group.spaces for e in space.effects if e.parameter == parameter)
-    return list(dict.fromkeys(effect.tied_to for effect in effects if effect.tied_to))
+    """The parameter's worst values, on any device, that carry the cost of another's value."""
+    tied: dict[str, dict[str, None]] = {}
+    for effect in (e for space in group.spaces for e in space.effects if e.parameter == parameter):
+        if effect.tied_to:
+            tied.setdefault(effect.tied_to, {})[str(effect.worst_value)] = None
+    return [f"{', '.join(values)} only with {other}" for other, values in tied.items()]
 
 
 def noise(group: Group) -> Table | None:

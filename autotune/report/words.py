@@ -1,6 +1,5 @@
 """Numbers as they read in a sentence, a table or a figure."""
 
-import math
 from collections.abc import Sequence
 
 from autotune.results.table import Results
@@ -10,7 +9,7 @@ def percent(share: float, decimals: int = 0) -> str:
     """Never 100% for what falls short of it."""
     text = f"{share:.{decimals}%}"
     if share < 1 - 1e-12 and text.startswith("100"):
-        return f"{math.floor(share * 1000) / 10:.1f}%"
+        return f"{min(share, 0.999):.1%}"
     return text
 
 

@@ -7,7 +7,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
-from autotune import AutotuneError
+from autotune import AutotuneError, load
 from autotune.landscape.study import analyze
 from autotune.report.figures import KINDS, figure_of, plot
 from autotune.report.style import house_style, looks_of
@@ -86,6 +86,12 @@ def test_the_roofline_puts_the_roof_and_the_winner_where_the_numbers_say():
     assert lines["winner"].get_xydata()[0] == pytest.approx([0.001, 0.5])
     assert lines["default"].get_xydata()[0] == pytest.approx([0.001, 0.25])
     assert lines["an empty launch"].get_ydata()[0] == pytest.approx(250)
+
+
+def test_a_device_without_a_roof_is_named(tmp_path):
+    (space,) = studies.with_ceilings(analyze(load(write_sweep(tmp_path / "a.json")))).spaces
+    study = analyze([space.results, write_sweep(tmp_path / "b.json", name="NVIDIA Older")])
+    assert any("stored data: Older" in text for text, _ in drawn("roofline", study)[1])
 
 
 def test_resources_are_drawn_against_time_above_the_floor():
