@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from autotune.problem.catalog import problems as problems
     from autotune.problem.definition import Problem as Problem
     from autotune.problem.launch import Launch as Launch
+    from autotune.problem.signature import Call as Call
+    from autotune.problem.signature import Form as Form
+    from autotune.problem.signature import Signature as Signature
     from autotune.report.figures import plot as plot
     from autotune.results.load import load as load
     from autotune.results.table import Results as Results
@@ -34,6 +37,9 @@ _HOMES = {
     "Output": "autotune.problem.arguments",
     "Scratch": "autotune.problem.arguments",
     "Launch": "autotune.problem.launch",
+    "Call": "autotune.problem.signature",
+    "Form": "autotune.problem.signature",
+    "Signature": "autotune.problem.signature",
     "Problem": "autotune.problem.definition",
     "load_problem": "autotune.problem.catalog",
     "problems": "autotune.problem.catalog",

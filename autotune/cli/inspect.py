@@ -43,6 +43,7 @@ def inspect(
     precision: case.Precision = None,
     layout: case.Layout = None,
     file: case.InputFiles = None,
+    grid: case.Grid = None,
     jobs: Annotated[
         int | None, Option(min=1, help="Compiling processes. Default: all cores.")
     ] = None,
@@ -51,7 +52,7 @@ def inspect(
     """Show registers, shared memory, spills and occupancy, and what to mend. No GPU is needed."""
     if whole_space and config:
         raise AutotuneError("--all and --config cannot go together.")
-    sizes, files = case.sizes_of(size), case.files_of(file)
+    files = case.files_of(file, grid)
 
     from autotune.problem.catalog import load_problem
     from autotune.sweep.inspection import Inspector
@@ -66,7 +67,7 @@ def inspect(
                 name,
                 config=config,
                 whole_space=whole_space,
-                size=sizes,
+                size=case.sizes_of(size, loaded),
                 precision=precision,
                 layout=layout,
                 files=files,

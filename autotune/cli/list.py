@@ -19,6 +19,7 @@ def list_problems(as_json: JsonFlag = False) -> None:
                 "name": problem.name,
                 "description": problem.description,
                 "size": case.size,
+                "named_sizes": problem.named_sizes,
                 "precisions": list(problem.precisions),
                 "layouts": list(problem.layouts),
                 "parameters": space.parameters,
@@ -28,6 +29,8 @@ def list_problems(as_json: JsonFlag = False) -> None:
         if not as_json:
             print(f"{problem.name}: {problem.description}")
             print(f"  size        {describe(case.size)}")
+            if problem.named_sizes:
+                print(f"  or          {', '.join(problem.named_sizes)}")
             print(f"  precisions  {', '.join(problem.precisions)}")
             if problem.layouts:
                 print(f"  layouts     {', '.join(problem.layouts)}")

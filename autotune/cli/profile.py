@@ -30,13 +30,14 @@ def profile(
     precision: case.Precision = None,
     layout: case.Layout = None,
     file: case.InputFiles = None,
+    grid: case.Grid = None,
     kernel_timeout: Annotated[
         float, Option(metavar="SECONDS", min=0.001, help="When a run counts as endless.")
     ] = 10,
     as_json: JsonFlag = False,
 ) -> None:
     """Read one configuration's hardware counters, with Nsight Compute or rocprofv3."""
-    sizes, files = case.sizes_of(size), case.files_of(file)
+    files = case.files_of(file, grid)
 
     from autotune.problem.catalog import load_problem
     from autotune.sweep.profile import run
@@ -44,11 +45,12 @@ def profile(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the profiler ends too
     try:
         with redirect_stdout(sys.stderr):  # A problem file may print.
+            loaded = load_problem(problem)
             found = run.profile(
-                load_problem(problem),
+                loaded,
                 config=config,
                 device=device,
-                size=sizes,
+                size=case.sizes_of(size, loaded),
                 precision=precision,
                 layout=layout,
                 files=files,

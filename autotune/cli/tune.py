@@ -33,6 +33,7 @@ def tune(
     precision: case.Precision = None,
     layout: case.Layout = None,
     file: case.InputFiles = None,
+    grid: case.Grid = None,
     timing: Annotated[str, Option(help="cold (L2 flushed) or warm (graph replay).")] = "cold",
     strategy: Annotated[
         str | None, Option(help="One of Kernel Tuner's. Default: brute_force, in random order.")
@@ -62,7 +63,7 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Find a problem's fastest configuration. The same command resumes an interrupted sweep."""
-    sizes, files = case.sizes_of(size), case.files_of(file)
+    files = case.files_of(file, grid)
 
     from autotune.cli.progress import Display
     from autotune.problem.catalog import load_problem
@@ -77,7 +78,7 @@ def tune(
                 sweep = run(
                     loaded,
                     device=device,
-                    size=sizes,
+                    size=case.sizes_of(size, loaded),
                     precision=precision,
                     layout=layout,
                     files=files,

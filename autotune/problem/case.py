@@ -12,11 +12,14 @@ PRECISIONS = {"float32": "float", "float64": "double"}
 
 @dataclass(frozen=True)
 class Dimension:
-    """One entry of a problem's size, with the range that the problem supports."""
+    """One entry of a problem's size, with the range that the problem supports.
 
-    default: int
-    minimum: int = 1
-    maximum: int = 2**31 - 1
+    Each of the three is a number, or an expression of earlier entries, such as ``"columns - 1"``.
+    """
+
+    default: int | str
+    minimum: int | str = 1
+    maximum: int | str = 2**31 - 1
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.arguments import Argument
+from autotune.problem.callbacks import call
 from autotune.problem.case import PRECISIONS, Case, Dimension, Limits
 from autotune.problem.config import Config, Value
 from autotune.problem.launch import Launch
+from autotune.problem.signature import Call, Signature
+from autotune.problem.size import complete_size, read_size
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Parameters: TypeAlias = Mapping[str, Iterable[Value]]
@@ -37,6 +40,8 @@ class Problem:
     inputs: Callable[[Case, np.random.Generator], Arrays] | None = None
     size: Mapping[str, int | Dimension] = field(default_factory=dict)
     cpu_size: Mapping[str, int] = field(default_factory=dict)
+    named_sizes: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    file_size: Callable[[Mapping[str, Path]], Mapping[str, int]] | None = None
     precisions: Sequence[str] = ("float64", "float32")
     layouts: Sequence[str] = ()
     files: Mapping[str, PathLike | None] = field(default_factory=dict)
@@ -47,14 +52,16 @@ class Problem:
     include_dirs: Sequence[PathLike] = ()
     bytes_moved: Callable[[Case], int] | None = None
     flops: Callable[[Case], int] | None = None
+    notes: Callable[[Case], Sequence[str]] | None = None
+    signature: Callable[[Call], Signature] | None = None
     description: str = ""
     folder: Path | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise AutotuneError(f"A problem's name must be text, not {self.name!r}.")
-        counts = ("bytes_moved", "flops")
-        for name in ("arguments", "launches", "reference", "inputs", "defines", *counts):
+        others = ("bytes_moved", "flops", "file_size", "notes", "signature")
+        for name in ("arguments", "launches", "reference", "inputs", "defines", *others):
             value = getattr(self, name)
             if value is not None and not callable(value):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a function.")
@@ -62,7 +69,7 @@ class Problem:
             value = getattr(self, name)
             if not (isinstance(value, list | tuple) or (callable(value) and name == "flags")):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a list.")
-        for name in ("size", "cpu_size", "files"):
+        for name in ("size", "cpu_size", "named_sizes", "files"):
             _check_dict(f"'{name}' of problem {self.name}", getattr(self, name))
         for precision in self.precisions or [""]:
             if precision not in PRECISIONS:
@@ -82,43 +89,46 @@ class Problem:
     def case(
         self,
         *,
-        size: Mapping[str, int] | None = None,
+        size: Mapping[str, int] | str | None = None,
         precision: str | None = None,
         layout: str | None = None,
         files: Mapping[str, PathLike] | None = None,
         limits: Limits | None = None,
+        small: bool = False,
     ) -> Case:
-        """Check a request, and fill in the defaults: the first precision and the first layout."""
+        """Check a request, and fill in the defaults: the first precision and the first layout.
+
+        ``size`` may be text, as --size takes it. With ``small``, ``cpu_size`` gives its defaults.
+        """
+        size = read_size(size, self.named_sizes) if isinstance(size, str) else size
         _check_dict("The size", size or {})
         _check_dict("The files", files or {})
         if precision is not None and precision not in self.precisions:
             raise unknown("precision", precision, self.precisions)
         if layout is not None and layout not in self.layouts:
             raise unknown("layout", layout, self.layouts)
+        found = self._files(files or {})
         return Case(
-            size=self._size(size or {}),
+            size=self._size(size or {}, found, small),
             precision=precision or self.precisions[0],
             layout=layout or next(iter(self.layouts), None),
-            files=self._files(files or {}),
+            files=found,
             limits=limits or Limits(),
         )
 
-    def _size(self, wanted: Mapping[str, int]) -> dict[str, int]:
-        dimensions = self.dimensions
-        for name in wanted:
-            if name not in dimensions:
-                raise unknown("size", name, dimensions)
-        size = {}
-        for name, dimension in dimensions.items():
-            value = wanted.get(name, dimension.default)
-            whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-            if not whole or not dimension.minimum <= value <= dimension.maximum:
+    def _size(
+        self, wanted: Mapping[str, int], files: Mapping[str, Path], small: bool
+    ) -> dict[str, int]:
+        fixed = call("file_size()", self.file_size, files) if self.file_size else {}
+        _check_dict("What file_size() returns", fixed)
+        for name, value in fixed.items():
+            if wanted.get(name, value) != value:
                 raise AutotuneError(
-                    f"{self.name} cannot take {name}={value!r}.",
-                    f"Give a whole number from {dimension.minimum:,} to {dimension.maximum:,}.",
+                    f"The size has {name}={wanted[name]}, but the input file has {value}.",
+                    f"Leave {name} out of the size.",
                 )
-            size[name] = int(value)
-        return size
+        defaults = self.cpu_size if small else {}
+        return complete_size(self.name, self.dimensions, {**defaults, **wanted, **fixed})
 
     def _files(self, wanted: Mapping[str, PathLike]) -> dict[str, Path]:
         files = {name: self.locate(path) for name, path in self.files.items() if path is not None}

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from autotune.devices import host
 from autotune.errors import AutotuneError, unknown
 from autotune.paths import results_folder
 from autotune.problem.arguments import Scratch
+from autotune.problem.callbacks import call
 from autotune.problem.catalog import load_problem
 from autotune.problem.config import config_key
 from autotune.problem.definition import PathLike, Problem
@@ -41,7 +43,7 @@ def tune(
     problem: Problem | PathLike,
     *,
     device: str | None = None,
-    size: Mapping[str, int] | None = None,
+    size: Mapping[str, int] | str | None = None,
     precision: str | None = None,
     layout: str | None = None,
     files: Mapping[str, PathLike] | None = None,
@@ -65,7 +67,8 @@ def tune(
     _check_options(timing, seed, budget=budget, jobs=jobs)
     _check_seconds(time_limit=time_limit, kernel_timeout=kernel_timeout)
     problem = problem if isinstance(problem, Problem) else load_problem(problem)
-    problem.case(size=size, precision=precision, layout=layout, files=files)  # fail at once
+    request = partial(problem.case, size=size, precision=precision, layout=layout, files=files)
+    request()  # fail at once
     spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
     strategy = strategy or "brute_force"
 
@@ -74,13 +77,11 @@ def tune(
         from autotune.sweep import strategies  # slow, so it overlaps the worker's start
 
         strategies.check_strategy(strategy)
-        if worker.info.emulated:
-            size = {**problem.cpu_size, **(size or {})}
-            if spec == "auto":
-                warnings.warn(NO_GPU, stacklevel=2)
-        case = problem.case(
-            size=size, precision=precision, layout=layout, files=files, limits=worker.info.limits
-        )
+        if worker.info.emulated and spec == "auto":
+            warnings.warn(NO_GPU, stacklevel=2)
+        case = request(limits=worker.info.limits, small=worker.info.emulated)
+        for note in call("notes()", problem.notes, case) if problem.notes else ():
+            warnings.warn(note, stacklevel=2)
         folder = Path(cache).expanduser() if cache else results_folder()
         rig = _assemble(stack, Planner(problem, case), worker, folder, timing, jobs, kernel_timeout)
         total = strategies.planned_count(rig.space, strategy, budget, time_limit is not None)

@@ -1,0 +1,75 @@
+"""How a problem is called on a user's own arrays, through ``autotune.kernel``."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
+from pathlib import Path
+
+from autotune.errors import AutotuneError
+
+
+@dataclass(frozen=True)
+class Form:
+    """What an array must look like.
+
+    ``strides`` count values. Each is a number, or the name of the kernel's scalar argument that
+    takes it; arrays that name the same one must agree. None is for a contiguous array. The
+    values of a table of indices must be ``at_least`` one number and ``below`` another.
+    """
+
+    shape: tuple[int, ...]
+    strides: tuple[int | str, ...] | None = None
+    _: KW_ONLY
+    at_least: int | None = None
+    below: int | None = None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a call's shapes imply. A ``size`` of None means that there is nothing to do.
+
+    ``scalars`` are the kernel's that a caller may give, each with its default or None. ``derived``
+    are those that follow from the call: numbers, or expressions of the named strides.
+    """
+
+    size: Mapping[str, int] | None
+    arrays: Mapping[str, Form]
+    scalars: Mapping[str, float | None] = field(default_factory=dict)
+    derived: Mapping[str, int | str] = field(default_factory=dict)
+
+
+class Call:
+    """What a problem's ``signature`` is told: the shapes of the given arrays, and the numbers."""
+
+    def __init__(
+        self,
+        shapes: Mapping[str, tuple[int, ...]],
+        numbers: Mapping[str, object],
+        layout: str | None,
+        files: Mapping[str, Path],
+    ) -> None:
+        self.shapes = shapes
+        self.layout = layout
+        self.files = files
+        self.options: set[str] = set()
+        self._numbers = numbers
+
+    def shape(self, name: str, *axes: str) -> tuple[int, ...]:
+        """The shape of an array that must be given, with these axes."""
+        wanted = f"({', '.join(axes)})"
+        if name not in self.shapes:
+            what = "is a number" if name in self._numbers else "is missing"
+            raise AutotuneError(f"'{name}' {what}.", f"Give an array of {wanted}.")
+        if len(self.shapes[name]) != len(axes):
+            raise AutotuneError(f"'{name}' has the shape {self.shapes[name]}, not {wanted}.")
+        return self.shapes[name]
+
+    def option(self, name: str, default: int, minimum: int, maximum: int) -> int:
+        """A whole number that shapes the launch, such as the end of an index range."""
+        self.options.add(name)
+        value = self._numbers.get(name, default)
+        if not (isinstance(value, Integral) and minimum <= int(value) <= maximum):
+            raise AutotuneError(
+                f"{name} is {value!r}.", f"Give a whole number from {minimum:,} to {maximum:,}."
+            )
+        return int(value)
