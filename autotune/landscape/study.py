@@ -124,13 +124,14 @@ def analyze(
         direction=direction,
     )
     usable, skipped = [], list(loaded.skipped)
-    for results in loaded.results:
+    for stored in loaded.results:
+        results = stored.without_excluded()
         if results.valid.any():
             _check_positive(results)
             check_limits(results, neighbours)
             usable.append(results)
         else:
-            skipped.append(nothing_valid(results))
+            skipped.append(nothing_valid(stored))
     method = Method(neighbours, paper, resamples, seed)
     drafts = grouping.grouped(usable)
     titles = grouping.numbered([grouping.title_of(draft.members) for draft in drafts])

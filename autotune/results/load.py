@@ -141,9 +141,11 @@ def load_all(
 
 
 def nothing_valid(results: Results) -> str:
-    """What to tell the user of a file in which every configuration failed."""
+    """What to tell the user of a file in which every configuration failed or is excluded."""
     failure = next(iter(results.failures.values()), None)
     reason = f"the first: {failure.message or failure.kind}" if failure else "it has no entries"
+    if results.valid.any():
+        reason = "those that ran are outside the space as last swept"
     return f"{results.path or results.device} has no valid configuration ({reason})."
 
 

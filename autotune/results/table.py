@@ -1,7 +1,7 @@
 """Results: what was measured for one problem, size and device, in columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -112,6 +112,35 @@ class Results:
                 leading[last] = False
             leading |= late
         return rows[np.lexsort((settled, ~leading))]
+
+    def without_excluded(self) -> "Results":
+        """The space as it was last swept: no excluded rows, nor the values that only they have."""
+        if not self.excluded:
+            return self
+        rows = [row for row in range(len(self)) if row not in self.excluded]
+        parameters, indices = {}, self.indices[rows]
+        for column, (name, values) in enumerate(self.parameters.items()):
+            gone = np.setdiff1d(self.indices[:, column], indices[:, column])
+            kept = np.setdiff1d(np.arange(len(values)), gone)
+            parameters[name] = tuple(values[place] for place in kept)
+            indices[:, column] = np.searchsorted(kept, indices[:, column])
+        places = {row: place for place, row in enumerate(rows)}
+        note = f"Entries outside the space as last swept are left out: {len(self.excluded):,}."
+        return replace(
+            self,
+            parameters=parameters,
+            indices=indices,
+            time_ms=self.time_ms[rows],
+            final_time_ms=self.final_time_ms[rows],
+            samples_ms=tuple(self.samples_ms[row] for row in rows),
+            dropped=self.dropped[rows],
+            failures={places[row]: why for row, why in self.failures.items() if row in places},
+            notes=(*self.notes, note),
+            score=None if self.score is None else self.score[rows],
+            metrics={name: column[rows] for name, column in self.metrics.items()},
+            excluded=frozenset(),
+            resources={places[row]: used for row, used in self.resources.items() if row in places},
+        )
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each configuration: its parameters, then what was measured."""

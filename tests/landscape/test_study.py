@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from autotune import AutotuneError
 from autotune.landscape.study import analyze
 from autotune.results.records import FileRecord, TimingRecord
+from autotune.results.store import locked_store
 from tests.results.files import GRID, TIMES, document, results_of, write, write_sweep
 
 TIME = st.sampled_from([1.0, 1.02, 1.04, 1.5, 3.0, None, "failed"])
@@ -142,3 +143,29 @@ def test_bad_options_and_scores_without_ratios_are_refused():
         analyze(results_of(), neighbours="Hamming")
     with pytest.raises(AutotuneError, match="resamples"):
         analyze(results_of(), resamples=10**9)
+
+
+def narrowed(path, times, excluded, **facts):
+    """One of our files, after a sweep whose space no longer held the ``excluded`` keys."""
+    write_sweep(path, times, space_size=6 - len(excluded), **facts)
+    with locked_store(path) as store:
+        store.begin(store.provenance, GRID, excluded)
+    return path
+
+
+def test_excluded_entries_are_no_part_of_any_measure(tmp_path):
+    times = [4.0, 3.0, 0.5, 0.25, "failed", 2.0]
+    files = [narrowed(tmp_path / f"{n}.json", times, {"64,1", "64,2"}, name=n) for n in "AB"]
+    (group,) = analyze(files).groups
+    space, fresh = group.spaces[0], results_of({**GRID, "block": [32, 128]}, [4.0, 3.0, "f", 2.0])
+    (expected,) = analyze(fresh).spaces
+    assert space.best == group.cover[0].config == {"block": 128, "unroll": 2}
+    assert (space.max_over_median, space.graph.nodes, space.partial) == (1.5, 4, None)
+    assert space.centrality == pytest.approx(expected.centrality)
+    assert [space.results.config(row) for row in space.results.failures] == [fresh.config(2)]
+    assert "left out: 2" in space.notes[0]
+
+
+def test_a_file_whose_valid_entries_are_all_excluded_says_so(tmp_path):
+    study = analyze(narrowed(tmp_path / "a.json", [1.0, *[None] * 5], {"32,1"}))
+    assert "outside the space as last swept" in study.skipped[0]
