@@ -103,7 +103,7 @@ def _to_results(
         provenance=provenance,
         notes=tuple(notes),
         label=naming.EMULATION if emulated else naming.short_name(device),
-        vendor="" if emulated else naming.vendor_of(stated_vendor, stored_name, path.name),
+        vendor="" if emulated else naming.vendor_of(stated_vendor, stored_name, path.name, device),
         size=_size(header.problem_size),
         objective=objective,
         score=None if objective == TIME else column(objective.name),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 EMULATION = "CPU emulation"
 
+# What HIP calls every card that its libdrm does not know, Instinct cards included.
+_ANY_AMD_CARD = "AMD Radeon Graphics"
 _AMD_MODEL = r"MI\d{2,3}[AX]?|W\d{4}|RX[ _-]?\d{3,4}(?:XTX?)?"
 # The T4 is left out: in a file's name that is the format.
 _NVIDIA_MODEL = r"G?[ABHPV][1-38]00|A\d000|A[1-4]0|L40?S?|K[248]0|[GR]TX[ _-]?\d{3,4}(?:[ _-]?Ti)?"
@@ -29,11 +31,15 @@ def stem_of(path: Path) -> str:
 
 
 def device_of(stored_name: str, path: Path) -> str:
-    """The stored name, unless it is missing or a bare architecture: then the file names it."""
-    if (name := printable(stored_name).strip()) and not name.startswith("gfx"):
+    """The stored name, unless it tells no model: then the file names it, or its folder."""
+    name = printable(stored_name).strip()
+    if name not in ("", _ANY_AMD_CARD) and not name.startswith("gfx"):
         return name
-    models = _word(f"{_AMD_MODEL}|{_NVIDIA_MODEL}").findall(stem_of(path))
-    return str(models[-1]) if models else stem_of(path)
+    models_in = _word(f"{_AMD_MODEL}|{_NVIDIA_MODEL}").findall
+    if models := models_in(stem_of(path)):
+        return str(models[-1])
+    models = models_in(path.parent.name)
+    return str(models[0]) if len(models) == 1 else stem_of(path)
 
 
 def vendor_of(*names: str) -> str:

@@ -81,9 +81,13 @@ def from_t4(content: dict[str, Any], path: Path) -> Cache:
         for r in file.results
     ]
     cache = assemble(header, rows, path)
-    if "timeunit" in file.metadata:
-        return cache
-    return replace(cache, notes=(*cache.notes, "It names no time unit; milliseconds are assumed."))
+    notes = list(cache.notes)
+    if "timeunit" not in file.metadata:
+        notes.append("It names no time unit; milliseconds are assumed.")
+    if odd := {r.invalidity for r in file.results} - {"correct", "runtime", *_INVALIDITIES}:
+        words = ", ".join(map(repr, sorted(odd)[:3]))
+        notes.append(f"T4 has no invalidity {words}; such results count as failures.")
+    return replace(cache, notes=tuple(notes))
 
 
 def _numbers_in(config: dict[str, Any]) -> dict[str, Any]:

@@ -267,3 +267,24 @@ def test_public_ktt_and_kernel_tuner_runs_of_one_kernel_agree_on_its_time():
     assert (len(ktt), len(ktt.failures), len(old), len(old.failures)) == (4092, 274, 4092, 318)
     assert ktt.label == old.label == "RTX 3090"
     assert np.nanmedian(ktt.time_ms) == pytest.approx(np.nanmedian(old.time_ms), rel=0.5)
+
+
+@pytest.mark.parametrize(
+    ("stored", "name"),
+    [("AMD Radeon Graphics", "runs/conv_MI250X.json"), ("", "MI250X/cache.json")],
+)
+def test_the_path_names_a_card_that_the_file_does_not(stored, name, tmp_path):
+    results = autotune.load(write(tmp_path / name, document(device_name=stored)))
+    assert (results.label, results.vendor) == ("MI250X", "AMD")
+
+
+def test_an_invalidity_that_t4_does_not_define_fails_with_a_note(tmp_path):
+    entries = [
+        {"configuration": {"x": x}, "invalidity": word, "times": {"runtimes": [1.0]}}
+        for x, word in enumerate(["correct", "Correct", "runtime"])
+    ]
+    results = autotune.load(
+        write(tmp_path / "a.json", {"metadata": {"timeunit": "ms"}, "results": entries})
+    )
+    assert results.valid.tolist() == [True, False, False]
+    assert results.notes == ("T4 has no invalidity 'Correct'; such results count as failures.",)
