@@ -40,6 +40,14 @@ class Portability:
     def matrix(self) -> NDArray[np.float64]:
         return np.array([choice.efficiency for choice in self.choices])
 
+    @property
+    def worst_move(self) -> tuple[str, str, float]:
+        """The device whose best does worst on another, that other, and the efficiency there."""
+        carried = self.matrix[: len(self.columns)]
+        np.fill_diagonal(carried, np.inf)
+        source, target = np.unravel_index(carried.argmin(), carried.shape)
+        return self.columns[source], self.columns[target], float(carried.min())
+
 
 @dataclass(frozen=True, eq=False)
 class Efficiencies:

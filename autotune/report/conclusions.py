@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.landscape.portability import TARGET
+from autotune.landscape.portability import TARGET, Portability
 from autotune.landscape.search import MARGIN
 from autotune.landscape.space import Space
 from autotune.landscape.study import Group
@@ -85,12 +85,16 @@ def _bounds(spaces: Sequence[Space]) -> list[str]:
         else:
             place = f"{space.label} ({percent(bound.shares[bound.by] or 0)} {_CEILINGS[bound.by]})"
             places.setdefault(f"bound by {bound.by}", []).append(place)
-        if count := space.bound_counts.get("none"):
-            far.append(f"{percent(count / space.valid)} of the configurations on {space.label}")
+        # With a floor missing these count as unknown, and to omit them would flatter a device.
+        count = space.bound_counts.get("none", 0)
+        if None in bound.shares.values() and bound.by != "unknown":
+            count = space.bound_counts.get("unknown", 0)
+        if count:
+            far.append(f"{percent(count / space.valid)} on {space.label}")
     clauses = [f"{state} on {listed(labels)}" for state, labels in places.items()]
     parts = [f"The winner is {'; '.join(clauses)}."] * bool(clauses) + doubts
     if far:
-        parts.append(f"Far below every ceiling are {listed(far)}.")
+        parts.append(f"Of all configurations, {listed(far)} are far below every measured ceiling.")
     return parts
 
 
@@ -118,20 +122,25 @@ def _difficulty(spaces: Sequence[Space]) -> list[str]:
     return [text + ".", caveat] if unsure else [text + "."]
 
 
+def worst_move(portability: Portability) -> str:
+    """A clause on the winner that does worst on another device."""
+    source, target, share = portability.worst_move
+    return (
+        f"{source}'s best configuration reaches {'only ' if share < TARGET else ''}"
+        f"{percent(share)} of the best on {target}"
+    )
+
+
 def _portability(group: Group) -> list[str]:
     parts = []
     if portability := group.portability:
-        names, devices = portability.columns, len(group.spaces)
-        carried = portability.matrix[:devices].copy()
-        np.fill_diagonal(carried, np.inf)
-        source, target = np.unravel_index(carried.argmin(), carried.shape)
         everywhere = np.array(portability.choices[-1].efficiency)
+        if everywhere.min() == 1:
+            return ["The same configuration is the best on every device."]
         parts += [
-            f"At worst, {names[source]}'s best configuration reaches "
-            f"{'only ' if carried.min() < TARGET else ''}{percent(carried.min())} of the best on "
-            f"{names[target]}.",
+            f"At worst, {worst_move(portability)}.",
             f"The most portable configuration reaches {percent(everywhere.min())} on its worst "
-            f"device, {names[everywhere.argmin()]}.",
+            f"device, {portability.columns[everywhere.argmin()]}.",
         ]
         if portability.matrix.diagonal().min() < 1:
             parts.append("These count only configurations that are valid on every device.")

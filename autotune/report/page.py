@@ -13,6 +13,7 @@ from autotune.landscape.study import Group, Study
 from autotune.report import tables
 from autotune.report.conclusions import conclusions_of
 from autotune.report.figures import KINDS, check_devices, image
+from autotune.report.glance import extremes_of, measured_groups
 from autotune.report.markup import numeric_columns
 from autotune.report.style import Looks, looks_of
 from autotune.report.tables import Table, table_of
@@ -50,7 +51,7 @@ _PLAN: dict[str, tuple[list[str], list[Callable[[Group], Table | None]]]] = {
 
 def page_of(study: Study) -> str:
     check_devices(study.groups)
-    looks = looks_of(study)
+    looks, measured = looks_of(study), measured_groups(study)
     script = (_ASSETS / "sort.js").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -58,6 +59,8 @@ def page_of(study: Study) -> str:
     environment.filters |= {"printable": printable, "numeric_columns": numeric_columns}
     return environment.from_string((_ASSETS / "page.html").read_text("utf-8")).render(
         study=study,
+        extremes=extremes_of(measured),
+        side_by_side=tables.side_by_side(measured) if measured else None,
         parts=[
             (group, conclusions_of(group), _sections(group, looks), _sources(group))
             for group in study.groups

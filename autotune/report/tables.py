@@ -267,6 +267,26 @@ def _choices(title: str, group: Group, choices: Sequence[Choice], *, scored: boo
     return table_of(title, ["score", *map(_name, group.spaces), *names], rows)
 
 
+def side_by_side(groups: Sequence[Group]) -> Table:
+    def row(group: Group, space: Space) -> list[object]:
+        results, effort = space.results, space.effort
+        values = results.settled_time_ms if results.score is None else results.score
+        best = float(values[space.best_row])
+        return [
+            group.title,
+            _name(space),
+            Cell(quantity(best, results), best),
+            space.bound.by if space.bound else None,
+            _factor(space.max_over_median),
+            _factor(space.gain_over_default),
+            None if space.partial else Cell(amount(effort.local), effort.local),
+        ]
+
+    header = ["problem", "device", "winner", "bound by", "best / median", "over the default"]
+    rows = (row(group, space) for group in groups for space in group.spaces)
+    return table_of("All problems side by side", [*header, "evaluations: local"], rows)
+
+
 def overview(group: Group) -> list[Table]:
     """What ``autotune analyze`` prints."""
     each = (impact, winners, bounds, ceilings, difficulty, parameters, noise)

@@ -2,17 +2,21 @@ import base64
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
+from msgspec import structs
 
+from autotune import load
 from autotune.landscape.study import analyze
 from autotune.report.conclusions import conclusions_of
 from autotune.report.markup import latex, markdown
 from autotune.report.page import page_of
 from autotune.report.tables import table_of
 from autotune.report.words import percent
+from autotune.results.records import Ceilings
 from tests.report import studies
 from tests.results.files import results_of, write_sweep
 
@@ -93,6 +97,42 @@ def test_conclusions_state_the_numbers():
     assert "50% on its worst device, One" in found["Portability"]
     assert "It takes 2 configurations" in found["Portability"]
     assert "Caution" not in found
+
+
+def test_one_winner_everywhere_is_said_in_one_sentence():
+    found = sentences([results_of(device_name=name) for name in ("One", "Two")])
+    assert found["Portability"] == "The same configuration is the best on every device."
+
+
+def test_a_device_with_a_floor_missing_still_counts_its_slow_configurations(tmp_path):
+    def sweep(name, ceilings):
+        results = load(write_sweep(tmp_path / f"{name}.json", name=name))
+        facts = {"bytes_moved": 10**6, "flops": 1, "copy_gb_per_s": 1.0, "ceilings": ceilings}
+        return replace(results, provenance=structs.replace(results.provenance, **facts))
+
+    ceilings = Ceilings(gflop_per_s=1.0, launch_ms=0.001, next_launch_ms=0.001)
+    found = sentences([sweep("One", ceilings), sweep("Two", None)])
+    assert "80% on One and 80% on Two are far below" in found["Bound"]
+
+
+def test_several_problems_are_compared_first_and_emulation_stays_out(tmp_path, monkeypatch):
+    def sweeps(kernel, *times):
+        return [
+            results_of({"x": [1, 2, 3]}, some, kernel_name=kernel, device_name=name)
+            for name, some in zip(("One", "Two"), times, strict=True)
+        ]
+
+    emulated = write_sweep(tmp_path / "a.json", [9.0, 9.0, 9.0, 9.0, 9.0, 0.1], kind="cpu")
+    steep = sweeps("steep", [1.0, 5.0, 6.0], [1.0, 2.0, 3.0])
+    fickle = sweeps("fickle", [1.0, 2.0, 4.0], [2.0, 1.5, 1.0])
+    monkeypatch.setattr("autotune.report.page._sections", lambda *_: [])
+    html = page_of(analyze([emulated, *steep, *fickle], resamples=0))
+    head = html[: html.index('href="#problem-1"')]
+    assert "gains most for “steep, 64 × 32”: on One the best configuration performs 5.00×" in head
+    assert "“fickle, 64 × 32”: Two&#39;s best configuration reaches only 25%" in head
+    table = Page(html[html.index('<section id="side-by-side"') : html.index('id="problem-1"')])
+    assert len(table.all("tr")) == 5
+    assert "emulation" not in head + table.text
 
 
 def test_emulated_and_partial_sweeps_come_with_a_caution_and_no_verdict_on_difficulty(tmp_path):

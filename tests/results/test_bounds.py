@@ -79,7 +79,7 @@ def test_every_command_gives_the_same_verdict(tmp_path):
     study = analyze(file, resamples=0)
     (text,) = [c.text for c in conclusions_of(study.groups[0]) if c.topic == "Bound"]
     assert "bound by memory on Made-up (80% of the copy rate)" in text
-    assert "80% of the configurations on Made-up" in text
+    assert "Of all configurations, 80% on Made-up" in text
     assert "the roofline figure" in page_of(study)
 
 
