@@ -24,6 +24,10 @@ FailureKind: TypeAlias = Literal[
     "out_of_bounds",
     "input_modified",
 ]
+# Bounded, so that no quotient of two is infinite and a damaged file is refused as it is read.
+_Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_Positive: TypeAlias = Annotated[float, Meta(ge=1e-20, le=1e20)]
+_Duration: TypeAlias = Annotated[float, Meta(ge=0, le=1e20)]
 
 
 class Failure(Struct, frozen=True):
@@ -37,11 +41,11 @@ class KernelResources(Struct, frozen=True, omit_defaults=True):
     """What one launch of a configuration occupies. The CPU device knows no registers."""
 
     name: str
-    shared_bytes: int
-    registers: int | None = None
-    local_bytes: int | None = None
-    spill_bytes: int | None = None
-    scalar_registers: int | None = None
+    shared_bytes: _Count
+    registers: _Count | None = None
+    local_bytes: _Count | None = None
+    spill_bytes: _Count | None = None
+    scalar_registers: _Count | None = None
     occupancy: float | None = None
 
 
@@ -107,10 +111,10 @@ class Ceilings(Struct, frozen=True, kw_only=True):
     ``warm_copy_ms``, of warm sweeps alone, is a replayed copy of as many bytes as the case moves.
     """
 
-    gflop_per_s: Annotated[float, Meta(gt=0)]
-    launch_ms: Annotated[float, Meta(ge=0)]
-    next_launch_ms: Annotated[float, Meta(ge=0)]
-    warm_copy_ms: Annotated[float, Meta(gt=0)] | None = None
+    gflop_per_s: _Positive
+    launch_ms: _Duration
+    next_launch_ms: _Duration
+    warm_copy_ms: _Positive | None = None
 
 
 class Provenance(Struct, frozen=True, kw_only=True):
@@ -130,8 +134,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
     restrictions: tuple[str, ...]
     space_size: int
     default: dict[str, Value]
-    bytes_moved: int | None = None
-    flops: int | None = None
-    copy_gb_per_s: float | None = None
+    bytes_moved: _Count | None = None
+    flops: _Count | None = None
+    copy_gb_per_s: _Positive | None = None
     ceilings: Ceilings | None = None
     finals: tuple[Final, ...] = ()

@@ -55,3 +55,22 @@ def test_one_odd_value_anywhere_gives_no_traceback(tmp_path, kind):
             json.dumps(summary_of(study), allow_nan=False)
             analysed += sum(bool(conclusions_of(g) and overview(g)) for g in study.groups)
     assert 50 < analysed < 250
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("bytes_moved", 10**400),
+        ("flops", -1),
+        ("copy_gb_per_s", float("nan")),
+        ("copy_gb_per_s", float("inf")),
+        ("ceilings", {"gflop_per_s": 1e-320, "launch_ms": 0, "next_launch_ms": 0}),
+        ("ceilings", {"gflop_per_s": 1, "launch_ms": float("inf"), "next_launch_ms": 0}),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+def test_a_count_or_ceiling_that_cannot_be_is_refused_by_name(tmp_path, key, value):
+    content = sample("ours", tmp_path)
+    content["autotune"][key] = value
+    with pytest.raises(autotune.AutotuneError, match=f"damaged.*{key}"):
+        autotune.load(write(tmp_path / "odd.json", content))
