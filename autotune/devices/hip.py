@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class _Ledger:
     def __init__(self, index: int) -> None:
         self._index = index
         self._taken: dict[int, tuple[str, Any, object]] = {}
-        self.unused: list[int] = []
+        self.unused: deque[int] = deque()
 
     def call(self, function: str, *arguments: object) -> Any:
         """The current GPU is a setting of each thread, and another device may have changed it."""
@@ -195,5 +196,5 @@ class HipDevice:
 
     def synchronize(self) -> None:
         self._ledger.call("hipStreamSynchronize", self._stream)
-        while self._ledger.unused:
-            self._ledger.give_back(self._ledger.unused.pop())
+        while self._ledger.unused:  # Oldest first, so that a graph goes before its kernels do.
+            self._ledger.give_back(self._ledger.unused.popleft())

@@ -121,6 +121,8 @@ class Runtime:
                     method(*arguments)
                 elif name == "hipStreamEndCapture":  # It ends the capture even when it fails.
                     self._get(arguments[0], "stream").value.captured = None
+                elif name in ("hipGraphDestroy", "hipGraphExecDestroy"):  # It leaks, but empty.
+                    self._held[arguments[0]].value.clear()
                 return self.failures.get(name, 0)
             except Refused as refusal:
                 return refusal.args[0]
@@ -264,6 +266,9 @@ class Runtime:
         self._hand_out(out, "module", {name: (twins[name], notes[name]) for name in twins})
 
     def hipModuleUnload(self, module: c_void_p):
+        graphs = (held.value for held in self._held.values() if held.kind.endswith("graph"))
+        if any(getattr(task, "module", None) == module for tasks in graphs for task in tasks):
+            self.misuse.append("a module was unloaded while a graph held its kernel")
         self._take_back(module, "module")
 
     def hipModuleGetFunction(self, out: c_void_p, module: c_void_p, symbol: c_char_p):
@@ -308,6 +313,7 @@ class Runtime:
                 self._poll_across_a_bus(*struct.unpack("QIi", b"".join(map(bytes, values))))
             run()
 
+        task.module = module
         self._enqueue(stream, task)
 
     def hipStreamBeginCapture(self, handle: c_void_p, mode: c_int):
