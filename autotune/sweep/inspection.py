@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from autotune.devices import host
 from autotune.devices.architectures import ARCHITECTURES, Architecture, architecture_of, base_of
 from autotune.devices.occupancy import occupancy
-from autotune.errors import AutotuneError, unknown
+from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
 from autotune.problem.config import Config, describe
 from autotune.problem.definition import PathLike, Problem
@@ -20,6 +20,14 @@ from autotune.sweep.compile_pool import Compiled, CompilePool
 from autotune.sweep.findings import Finding, compiler_findings, launch_findings
 
 _AHEAD_A_JOB = 8
+# NVIDIA's variants, each with the first compute capability that has it, and AMD's on gfx9.
+_SUFFIXES = {"a": 90, "f": 100}
+_FEATURES = [
+    ecc + xnack
+    for ecc in ("", ":sramecc+", ":sramecc-")
+    for xnack in ("", ":xnack+", ":xnack-")
+    if ecc or xnack
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,12 +73,9 @@ class Inspector:
         layout: str | None = None,
         files: Mapping[str, PathLike] | None = None,
     ) -> None:
-        chip = architecture_of(target)
-        if chip is None:
-            raise unknown("target", target, ARCHITECTURES)
         self.target = target
-        self._chip: Architecture = chip
-        self._limits = limits_of(target, chip)
+        self._chip = _chip_of(target)
+        self._limits = limits_of(target, self._chip)
         case = problem.case(
             size=size, precision=precision, layout=layout, files=files, limits=self._limits
         )
@@ -127,6 +132,23 @@ class Inspector:
                 )
             )
         return Inspection(config, tuple(kernels), tuple(dict.fromkeys(findings)))
+
+
+def _chip_of(target: str) -> Architecture:
+    """No nearest name is offered: gfx950 is no misspelling of gfx90a."""
+    chip, base = architecture_of(target), base_of(target)
+    if chip is None:
+        raise AutotuneError(
+            f"Unknown target {target!r}.", f"Choose from: {', '.join(ARCHITECTURES)}."
+        )
+    if chip.vendor == "NVIDIA":
+        suffixes = [letter for letter, since in _SUFFIXES.items() if int(base[3:]) >= since]
+    else:
+        suffixes = _FEATURES if base.startswith("gfx9") else []
+    if target != base and target.removeprefix(base) not in suffixes:
+        choices = ", ".join(base + suffix for suffix in ["", *suffixes])
+        raise AutotuneError(f"Unknown target {target!r}.", f"Choose from: {choices}.")
+    return chip
 
 
 def limits_of(target: str, chip: Architecture) -> Limits:

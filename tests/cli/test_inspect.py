@@ -41,6 +41,11 @@ def test_a_configuration_that_cannot_run_is_exit_1(tmp_path):
     ("arguments", "message"),
     [
         (["--target", "gfx492"], "Unknown target 'gfx492'"),
+        (["--target", "gfx950"], "Unknown target 'gfx950'.\nChoose from: sm_70"),
+        (["--target", "sm_80a"], "Unknown target 'sm_80a'.\nChoose from: sm_80."),
+        (["--target", "sm_90f"], "Choose from: sm_90, sm_90a."),
+        (["--target", "gfx1100:xnack+"], "Choose from: gfx1100."),
+        (["--target", "gfx942:xnack"], "gfx942:sramecc+:xnack-"),
         (["--target", "sm_90", "--config", "algorithm=lu"], "thomas, pcr, hybrid"),
         (["--target", "sm_90", "--config", "threads_per_column=4"], "breaks the restriction"),
         (["--target", "sm_90", "--config", "unroll_levels=4", "--all"], "cannot go together"),
