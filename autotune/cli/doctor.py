@@ -15,6 +15,9 @@ def doctor(
     device: Annotated[
         list[str] | None, typer.Option(help="Check only this device; may be repeated.")
     ] = None,
+    problem: Annotated[
+        list[str] | None, typer.Option(help="Test only this built-in problem; may be repeated.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check drivers, packages and compilers, and test each device."""
@@ -22,7 +25,7 @@ def doctor(
 
     show = say if as_json else lambda text: print(text, flush=True)
     checks = []
-    for check in examine(device or ()):
+    for check in examine(device or (), problem or ()):
         checks.append(check)
         first, _, rest = check.detail.strip().partition("\n")
         status = check.status.upper() if check.status == "failed" else check.status

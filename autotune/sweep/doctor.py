@@ -15,8 +15,8 @@ from typing import Literal
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.devices.discovery import check_spec
-from autotune.errors import AutotuneError
-from autotune.problem.catalog import problems
+from autotune.errors import AutotuneError, unknown
+from autotune.problem.catalog import built_in_files, load_problem, problems
 from autotune.problem.config import describe
 from autotune.problem.definition import Problem
 from autotune.problem.source import snapshot
@@ -28,7 +28,7 @@ from autotune.sweep.self_test import self_test, trials
 from autotune.sweep.worker import Worker, describe_devices
 
 VARIANTS_ON_A_GPU = 12
-VARIANTS_ON_THE_CPU = 5
+VARIANTS_ON_THE_CPU = 3
 
 _PACKAGES = re.compile(
     r"portable-autotune|kernel-tuner|numpy|cupy.*|cuda-bindings|nvidia-cuda-nvrtc.*|hip-python"
@@ -42,6 +42,8 @@ _VARIABLES = (
 # For each compiler: how its targets begin, and one to try where no device names any.
 _COMPILERS = {"NVRTC": ("sm_", "sm_90"), "hiprtc": ("gfx", "gfx942"), "g++": ("cpu", "cpu32")}
 _PROBE = '#include "portable.cuh"\n__global__ void probe(int* p) { *p = portable::shuffle(*p, 0); }'
+# Schedulers put these into CUDA_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES.
+_UUID = re.compile(r"(?:(?<=GPU-)|(?<=MIG-))[0-9a-fA-F]{4}[0-9a-fA-F-]*")
 _REPORT_IT = "Please report this, with the output of autotune doctor."
 
 
@@ -55,13 +57,19 @@ class Check:
     remedy: str = ""
 
 
-def examine(specs: Sequence[str] = ()) -> Iterator[Check]:
-    """Each check as soon as it is made, for the devices named or for all. Nothing names a user."""
-    for check in _checks(specs):
+def examine(specs: Sequence[str] = (), names: Sequence[str] = ()) -> Iterator[Check]:
+    """Each check as soon as it is made, for the devices and problems named or for all.
+
+    Nothing names a user, a host or a card.
+    """
+    for name in names:
+        if name not in built_in_files():
+            raise unknown("built-in problem", name, built_in_files())
+    for check in _checks(specs, [load_problem(name) for name in names] or problems()):
         yield replace(check, detail=_anonymous(check.detail), remedy=_anonymous(check.remedy))
 
 
-def _checks(specs: Sequence[str]) -> Iterator[Check]:
+def _checks(specs: Sequence[str], tested: Sequence[Problem]) -> Iterator[Check]:
     devices, troubles = _named_devices(specs) if specs else _all_devices()
     yield from _machine()
     yield from troubles
@@ -73,8 +81,12 @@ def _checks(specs: Sequence[str]) -> Iterator[Check]:
     if devices and not ready:
         yield Check("self-test", "failed", "no device has a working compiler")
     for device in ready:
-        for problem in problems():
-            for trial in trials(problem):
+        for problem in tested:
+            chosen = list(trials(problem))
+            if device.emulated and not specs:
+                # The emulators are slow, and share all but their warp size: they split the trials.
+                chosen = chosen[:1] if device.limits.warp_size == 32 else chosen[-1:]
+            for trial in chosen:
                 yield _self_test(problem, device, *trial)
 
 
@@ -197,6 +209,7 @@ def _self_test(
 
 def _anonymous(text: str) -> str:
     """Messages from compilers and loaders quote paths, and those name the user or the host."""
+    text = _UUID.sub("UUID", text)
     if len(home := os.path.expanduser("~")) > 1:  # noqa: PTH111 - Path.home() may raise
         text = re.sub(rf"(?<![\w/.-]){re.escape(home)}(?![\w.-])", "~", text)
     machine = socket.gethostname()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from autotune.devices.cpu import describe_cpu
 from autotune.sweep import doctor
 from tests.cli.test_tune import autotune
 from tests.stand_in.runtime import LAUNCH_FAILURE
@@ -27,9 +28,9 @@ def only(monkeypatch):
     return install
 
 
-def test_a_sound_device_passes_every_built_in_problem(tmp_path, monkeypatch):
+def test_a_sound_device_passes_in_every_precision_layout_and_timing(tmp_path, monkeypatch):
     monkeypatch.setenv("AUTOTUNE_CACHE", str(tmp_path))
-    answer = autotune("doctor", "--device", "cpu:64", "--json")
+    answer = autotune("doctor", "--device", "cpu:64", "--problem", "tridiagonal", "--json")
     report = json.loads(answer.stdout)
     assert (answer.returncode, report["ok"]) == (0, True)
     tests = [check["detail"] for check in report["checks"] if "self-test" in check["name"]]
@@ -50,8 +51,26 @@ def test_a_missing_compiler_is_exit_1_with_a_remedy_and_names_nobody(monkeypatch
     assert "'~/HOST/USER/g++'" in answer.stdout
 
 
+def test_the_uuids_that_a_scheduler_gives_stay_out_of_the_report(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-bb83c30e-85b0-c695,MIG-0a1b2c3d-4e5f")
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "0,GPU-0123456789abcdef")
+    detail = by_name(doctor.examine(["hip:77"]))["environment"].detail
+    assert "CUDA_VISIBLE_DEVICES=GPU-UUID,MIG-UUID ROCR_VISIBLE_DEVICES=0,GPU-UUID" in detail
+
+
+def test_emulators_that_nobody_asked_for_split_the_trials(monkeypatch):
+    monkeypatch.setattr(doctor, "describe_devices", lambda: ([*map(describe_cpu, (32, 64))], []))
+    monkeypatch.setattr(
+        doctor, "_self_test", lambda _, device, *trial: doctor.Check(device.spec, "ok", trial[2])
+    )
+    checks = doctor.examine(names=["tridiagonal"])
+    ran = [(check.name, check.detail) for check in checks if check.name.startswith("cpu")]
+    assert ran == [("cpu", "cold"), ("cpu:64", "warm")]
+
+
 def test_a_misspelt_device_is_bad_input_and_a_missing_one_is_a_finding():
     assert autotune("doctor", "--device", "gpu").returncode == 2
+    assert autotune("doctor", "--problem", "tridiagnal").returncode == 2
     answer = autotune("doctor", "--device", "hip:77")
     assert answer.returncode == 1
     assert "FAILED  device hip:77" in answer.stdout
