@@ -7,8 +7,17 @@ DEMO := build/demo
 
 # The extra that matches the NVIDIA driver; nothing on a machine without one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/cuda\1/p')
-# With no GPU, a time limit keeps the demo to about a minute.
-DEMO_OPTIONS ?= $(if $(CUDA),,--time-limit 30)
+# On a machine with an AMD GPU, the release of its ROCm, which hip-python must match.
+AMD_DRIVER ?= /dev/kfd
+ROCM_PATH ?= /opt/rocm
+ifneq ($(wildcard $(AMD_DRIVER)),)
+ROCM := $(shell cut -d. -f1,2 $(ROCM_PATH)/.info/version 2>/dev/null)
+endif
+ifneq ($(ROCM),)
+export LD_LIBRARY_PATH := $(LD_LIBRARY_PATH)$(if $(LD_LIBRARY_PATH),:)$(ROCM_PATH)/lib
+endif
+# With no GPU to use, a time limit keeps the demo to about a minute.
+DEMO_OPTIONS ?= $(if $(CUDA)$(ROCM),,--device cpu --time-limit 30)
 SOURCES := $(wildcard kernels/* examples/*.cu autotune/devices/*.h autotune/sweep/measure/*.cu)
 
 .PHONY: demo test lint clean
@@ -36,7 +45,8 @@ clean:
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(if $(CUDA),[$(CUDA)])'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(if $(CUDA),[$(CUDA)])' \
+		$(if $(ROCM),'hip-python==$(ROCM).*')
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -21,13 +21,15 @@ def _private_folders(tmp_path_factory):
 
 
 @functools.cache
-def has_gpu():
-    return any(info.kind == "cuda" for info in autotune.list_devices())
+def has_gpu(kind="cuda"):
+    return any(info.kind == kind for info in autotune.list_devices())
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("no NVIDIA GPU with CuPy here")
+    if item.get_closest_marker("hip") and AMD_DRIVER.exists() and not has_gpu("hip"):
+        pytest.skip("this machine's AMD GPU has no ROCm or no hip-python")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
