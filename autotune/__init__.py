@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from autotune.deploy.best import best as best
     from autotune.errors import AutotuneError as AutotuneError
     from autotune.landscape.study import analyze as analyze
     from autotune.problem.arguments import InPlace as InPlace
@@ -51,6 +52,7 @@ _HOMES = {
     "load": "autotune.results.load",
     "analyze": "autotune.landscape.study",
     "plot": "autotune.report.figures",
+    "best": "autotune.deploy.best",
 }
 
 __all__ = list(_HOMES)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from autotune.cli import analyze, convert, inspect, plot, report, top
+from autotune.cli import analyze, best, convert, inspect, plot, report, top
 from autotune.cli.devices import devices
 from autotune.cli.doctor import doctor
 from autotune.cli.list import list_problems
@@ -32,6 +32,7 @@ app.command()(analyze.analyze)
 app.command()(plot.plot)
 app.command()(report.report)
 app.command()(convert.convert)
+app.command()(best.best)
 
 
 def main() -> None:

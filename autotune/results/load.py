@@ -120,7 +120,7 @@ def load_all(
             found.append(source)
             continue
         scanning = Path(source).is_dir()
-        for file in _scan(Path(source)) if scanning else [Path(source)]:
+        for file in scan(Path(source)) if scanning else [Path(source)]:
             if (real := Path(os.path.realpath(file))) in seen:
                 continue
             seen.add(real)
@@ -149,7 +149,7 @@ def nothing_valid(results: Results) -> str:
     return f"{results.path or results.device} has no valid configuration ({reason})."
 
 
-def _scan(folder: Path) -> list[Path]:
+def scan(folder: Path) -> list[Path]:
     return sorted(
         file
         for file in folder.rglob("*")

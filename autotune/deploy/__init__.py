@@ -1,0 +1,1 @@
+"""Choosing a configuration for a device, and taking it into production."""

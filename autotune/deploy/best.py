@@ -1,0 +1,104 @@
+"""``autotune.best``: from files and names to a choice."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from autotune.deploy.choice import Choice
+from autotune.deploy.library import Library, open_library
+from autotune.deploy.selection import choose
+from autotune.deploy.sizes import Size
+from autotune.deploy.targets import Target, check_architecture, identify
+from autotune.devices.device import DeviceInfo
+from autotune.errors import AutotuneError
+from autotune.problem.case import Limits
+from autotune.problem.definition import PathLike, Problem
+from autotune.results.load import Source
+from autotune.results.objective import Direction
+
+Devices: TypeAlias = str | DeviceInfo | Sequence[str | DeviceInfo]
+
+
+def best(
+    sources: Source | Iterable[Source] = (),
+    *,
+    problem: Problem | PathLike | None = None,
+    device: Devices | None = None,
+    architecture: str | None = None,
+    limits: Limits | None = None,
+    size: Size | None = None,
+    precision: str | None = None,
+    layout: str | None = None,
+    timing: str | None = None,
+    files: Mapping[str, PathLike] | None = None,
+    objective: str | None = None,
+    direction: Direction | None = None,
+) -> Choice:
+    """The best known configuration that is legal for a device and a size.
+
+    ``sources`` are files, folders or Results; without any, the user's stored sweeps of
+    ``problem`` and the shipped winners. ``device`` is a model ("H100"), an architecture
+    ("gfx942"), a vendor, what ``tune`` takes ("cuda:0"), an entry of ``list_devices()``, or "all"
+    for every measured GPU. A list of them gives the one most portable configuration.
+    ``architecture`` and ``limits`` describe a single device whose name does not tell them.
+    """
+    library = open_library(
+        sources,
+        problem,
+        precision=precision,
+        timing=timing,
+        files=files,
+        objective=objective,
+        direction=direction,
+    )
+    targets = targets_of(library, device, architecture, limits)
+    question = library.question(size, precision, layout, targets[0].emulated)
+    return choose(library, targets, question)
+
+
+def targets_of(
+    library: Library,
+    device: Devices | None,
+    architecture: str | None = None,
+    limits: Limits | None = None,
+) -> list[Target]:
+    if device is None:
+        device = "" if architecture else os.environ.get("AUTOTUNE_DEVICE") or "auto"
+    listed = list(device) if isinstance(device, list | tuple) else [device]
+    if not listed or ((architecture or limits) and len(listed) > 1):
+        raise AutotuneError(
+            "Give one device with an architecture or limits, or else one or more without."
+        )
+    targets = []
+    for each in listed:
+        if isinstance(each, str) and re.fullmatch(r"auto|(cuda|hip)(:.*)?", each):
+            each = _installed(each)
+        if isinstance(each, DeviceInfo):
+            targets.append(identify(each.name, each.architecture, each.limits, each.vendor))
+        elif not isinstance(each, str):
+            raise AutotuneError(f"{each!r} is not the name of a device.")
+        elif each == "all":
+            targets += measured_gpus(library)
+        else:
+            targets.append(identify(each, architecture, limits))
+    if not targets:
+        raise AutotuneError(f"No GPU has results for {library.name}.", "Name a device.")
+    if architecture and not targets[0].emulated:
+        check_architecture(architecture)
+    return list(dict.fromkeys(targets))
+
+
+def measured_gpus(library: Library) -> list[Target]:
+    gpus = {e.device for e in library.evidence if not e.device.emulated}
+    return sorted(gpus, key=lambda gpu: (gpu.name, gpu.architecture))
+
+
+def _installed(spec: str) -> DeviceInfo:
+    """A worker asks the driver, which then never starts in this process."""
+    from autotune.devices.discovery import check_spec
+    from autotune.sweep.worker import Worker
+
+    check_spec(spec)
+    with Worker(spec) as worker:
+        return worker.info

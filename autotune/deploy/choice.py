@@ -1,0 +1,56 @@
+"""A chosen configuration, with what speaks for it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from autotune.errors import AutotuneError
+from autotune.problem.config import Value
+
+Match: TypeAlias = Literal["device", "architecture", "vendor", "portable", "default"]
+
+
+class NothingFits(AutotuneError):
+    """The input is sound, and no configuration is legal."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Support:
+    """One measured device behind a choice.
+
+    ``efficiency`` is the configuration's share of the best performance measured there: 0 if it
+    cannot run there, and None if it was not tried. ``file`` is a base name.
+    """
+
+    device: str
+    architecture: str
+    size: dict[str, int]
+    efficiency: float | None
+    time_ms: float | None
+    timing: str | None
+    configurations_measured: int
+    space_size: int | None
+    file: str
+    source_hash: str
+    stale: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """``match`` says how near the evidence is to the device; of several devices, the farthest.
+
+    ``efficiency`` is the harmonic mean on the devices in ``evidence`` that ran the configuration,
+    and None for a default. ``stale`` says that the evidence is of an earlier source. ``notes``
+    tell of results that were passed over, and of what could not be checked.
+    """
+
+    problem: str
+    size: dict[str, int]
+    precision: str | None
+    layout: str | None
+    config: dict[str, Value]
+    match: Match
+    efficiency: float | None
+    stale: bool
+    explanation: str
+    evidence: tuple[Support, ...]
+    notes: tuple[str, ...]

@@ -1,0 +1,224 @@
+"""What is known of one problem at one size on one device: a sweep, or only its winner."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import msgspec
+import numpy as np
+
+from autotune.deploy.targets import CPU, Target, identify
+from autotune.errors import AutotuneError
+from autotune.paths import bundled, results_folder
+from autotune.problem.config import Value
+from autotune.results.json_file import NotResultsError, read_json
+from autotune.results.load import Source, load, scan
+from autotune.results.objective import TIME, Direction, Objective
+from autotune.results.table import Results
+
+Point: TypeAlias = tuple[Value, ...]
+
+WINNERS_FORMAT = 1
+# Other tools' sizes have no names.
+AXES = ("x", "y", "z")
+
+_OUR_FILE = re.compile(r"(\w+)-(float\d+)-.*-[0-9a-f]{12}\.json(\.gz)?", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Evidence:
+    """``efficiency`` has each valid configuration's share of the winner's performance, best first.
+
+    ``precision`` and ``space_size`` are None, and ``source_hash`` is empty, where another tool
+    wrote the file. ``fitness`` is the winner's, such that less is better.
+    """
+
+    file: str
+    problem: str
+    device: Target
+    size: Mapping[str, int]
+    names: tuple[str, ...]
+    efficiency: Mapping[Point, float]
+    fitness: float
+    time_ms: float | None
+    measured: int
+    objective: Objective = TIME
+    failed: frozenset[Point] = frozenset()
+    shared_bytes: Mapping[Point, int] = field(default_factory=dict)
+    precision: str | None = None
+    layout: str | None = None
+    timing: str | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    source_hash: str = ""
+    space_size: int | None = None
+    restrictions: tuple[str, ...] = ()
+    default: Mapping[str, Value] | None = None
+    stale: bool = False
+
+    @property
+    def foreign(self) -> bool:
+        return self.precision is None
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether a configuration that it lacks is known to be outside the device's space."""
+        return len(self.efficiency) + len(self.failed) >= (self.space_size or np.inf)
+
+
+class _Winner(msgspec.Struct):
+    problem: str
+    device: str
+    architecture: str
+    precision: str
+    layout: str | None
+    size: dict[str, int]
+    timing: str
+    config: dict[str, Value]
+    time_ms: Annotated[float, msgspec.Meta(gt=0)]
+    configurations_measured: int
+    space_size: int
+    source_hash: str
+
+
+class _Winners(msgspec.Struct):
+    format: int
+    winners: list[_Winner]
+
+
+def read_evidence(
+    sources: Iterable[Source],
+    notes: list[str],
+    objective: str | None = None,
+    direction: Direction | None = None,
+) -> list[Evidence]:
+    """A named file must be readable; one in a folder is passed over with a note."""
+    found: list[Evidence] = []
+    for source in sources:
+        if isinstance(source, Results):
+            found.append(_of_results(source))
+        elif Path(source).is_dir():
+            found += _readable(scan(Path(source)), notes, objective, direction)
+        else:
+            found += _of_file(Path(source), objective, direction)
+    return found
+
+
+def stored_evidence(problem: str, precision: str | None, notes: list[str]) -> list[Evidence]:
+    """The user's own sweeps of a problem and the shipped winners. Names spare opening the rest."""
+    slug = re.sub(r"\W+", "_", problem, flags=re.ASCII).strip("_")[:40]
+
+    def may_fit(file: Path) -> bool:
+        parts = _OUR_FILE.fullmatch(file.name)
+        return not parts or (parts[1] == slug and precision in (None, parts[2]))
+
+    files = [*filter(may_fit, scan(results_folder())), bundled("cache") / "winners.json"]
+    return [e for e in _readable(files, notes) if e.problem == problem and not e.foreign]
+
+
+def _readable(
+    files: Iterable[Path],
+    notes: list[str],
+    objective: str | None = None,
+    direction: Direction | None = None,
+) -> Iterator[Evidence]:
+    for file in files:
+        try:
+            yield from _of_file(file, objective, direction)
+        except AutotuneError as error:
+            notes.append(f"Passed over: {error.cause}")
+
+
+def _of_file(file: Path, objective: str | None, direction: Direction | None) -> list[Evidence]:
+    try:
+        return [_of_results(load(file, objective=objective, direction=direction))]
+    except NotResultsError:
+        content = read_json(file).content
+        if "winners" not in content:
+            raise
+    try:
+        listed = msgspec.convert(content, _Winners)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise AutotuneError(f"{file} is a damaged list of winners: {error}.") from None
+    if listed.format > WINNERS_FORMAT:
+        raise AutotuneError(
+            f"{file} has format version {listed.format}; this release reads {WINNERS_FORMAT}.",
+            "Upgrade portable-autotune.",
+        )
+    return [_of_winner(winner, file) for winner in listed.winners]
+
+
+def _of_winner(winner: _Winner, file: Path) -> Evidence:
+    return Evidence(
+        file=file.name,
+        problem=winner.problem,
+        device=identify(winner.device, winner.architecture),
+        size=_checked_size(winner.size, file),
+        names=tuple(winner.config),
+        efficiency={tuple(winner.config.values()): 1.0},
+        fitness=winner.time_ms,
+        time_ms=winner.time_ms,
+        measured=winner.configurations_measured,
+        precision=winner.precision,
+        layout=winner.layout,
+        timing=winner.timing,
+        source_hash=winner.source_hash,
+        space_size=winner.space_size,
+    )
+
+
+def _of_results(results: Results) -> Evidence:
+    columns = [
+        np.array(values, object)[places].tolist()
+        for values, places in zip(results.parameters.values(), results.indices.T, strict=True)
+    ]
+    points: list[Point] = list(zip(*columns, strict=True))
+    ranking = [row for row in results.ranking().tolist() if row not in results.excluded]
+    fitness = results.settled_time_ms if results.score is None else results.fitness
+    if (fitness[ranking] <= 0).any() or not np.isfinite(fitness[ranking]).all():
+        raise AutotuneError(
+            f"{results.path or results.device} has values of {results.objective.name} that are "
+            "not positive, so it has no efficiencies.",
+            "Choose another with --objective.",
+        )
+    best = float(fitness[ranking[0]]) if ranking else np.inf
+    # A lucky first timing does not lift a configuration above one that is ranked before it.
+    shares = np.minimum.accumulate(best / fitness[ranking]).tolist()
+    time_ms = float(results.settled_time_ms[ranking[0]]) if ranking else np.nan
+    facts = results.provenance
+    whole = [n for n in results.size if isinstance(n, int)]
+    unnamed = dict(zip(AXES, whole, strict=False)) if len(whole) == len(results.size) else {}
+    vendor = CPU if results.emulated else results.vendor
+    return Evidence(
+        file=results.path.name if results.path else "",
+        problem=facts.problem if facts else results.problem,
+        device=identify(results.device, facts.device.architecture if facts else "", vendor=vendor),
+        size=_checked_size(facts.size if facts else unnamed, results.path or results.device),
+        names=tuple(results.parameters),
+        efficiency=dict(zip((points[row] for row in ranking), shares, strict=True)),
+        fitness=best,
+        time_ms=time_ms if np.isfinite(time_ms) else None,
+        measured=len(results) - len(results.excluded),
+        objective=results.objective,
+        failed=frozenset(points[row] for row in results.failures if row not in results.excluded),
+        shared_bytes={
+            points[row]: max(kernel.shared_bytes for kernel in kernels)
+            for row, kernels in results.resources.items()
+        },
+        precision=facts.precision if facts else None,
+        layout=facts.layout if facts else None,
+        timing=facts.timing.mode if facts else None,
+        files={name: file.name for name, file in facts.files.items()} if facts else {},
+        source_hash=facts.source_hash if facts else "",
+        space_size=facts.space_size if facts else None,
+        restrictions=facts.restrictions if facts else (),
+        default=facts.default if facts else None,
+    )
+
+
+def _checked_size(size: Mapping[str, int], origin: str | os.PathLike[str]) -> Mapping[str, int]:
+    if not all(0 <= value < 2**63 for value in size.values()):
+        raise AutotuneError(f"{origin} has a size that is negative or too large.")
+    return size

@@ -1,0 +1,64 @@
+"""A choice in words: where it comes from, and no more of a promise than was measured."""
+
+from collections.abc import Sequence
+
+from autotune.deploy.choice import Match, Support
+from autotune.deploy.evidence import Evidence
+from autotune.deploy.library import Library, Question
+from autotune.deploy.sizes import EXACT, Size
+from autotune.deploy.targets import Target
+from autotune.problem.config import describe
+from autotune.results.naming import printable
+
+
+def explain(
+    targets: Sequence[Target], match: Match, question: Question, support: Sequence[Support]
+) -> str:
+    target, names = targets[0], ", ".join(target.label for target in targets)
+    if len(targets) > 1:
+        opening = f"The most portable configuration for {names}"
+        opening += "" if match == "device" else ", some of which are judged by other devices"
+    elif match == "device":
+        opening = f"Tuned on {printable(support[0].device)}"
+    else:
+        kin = {"architecture": target.architecture, "vendor": target.vendor}.get(match, "all")
+        kind = "most portable" if len(support) > 1 else "best"
+        opening = f"The {kind} configuration on {printable(kin)} devices with results"
+        opening += f", not measured on {names} itself" if target.name else ""
+    figures = "; ".join(_figure(each, question.size, len(support) > 1) for each in support)
+    if len(support) == 1 and match != "device":
+        figures += f", on {printable(support[0].device)}"
+    warning = " Stale: the kernel has been edited since." * any(each.stale for each in support)
+    return f"{opening}: {figures}.{warning}"
+
+
+def why_nothing(
+    emulated: bool, question: Question, library: Library, fitting: Sequence[Evidence]
+) -> str:
+    """Why no measured configuration serves."""
+    kin = [e for e in library.evidence if e.device.emulated == emulated]
+    case = (question.precision, question.layout)
+    alike = [e for e in kin if e.foreign or (e.precision, e.layout) == case]
+    if fitting:
+        reason = "no measured configuration is legal here"
+    elif alike:
+        depths = ", ".join(map(str, sorted({e.size[EXACT] for e in alike})))
+        reason = f"there are results for {EXACT}={depths}, and none for {question.size[EXACT]}"
+    elif kin:
+        layout = f" with the {question.layout} layout" if question.layout else ""
+        reason = f"there are no results for {question.precision}{layout}"
+    else:
+        reason = f"there are no results from {'the CPU emulator' if emulated else 'a GPU'}"
+    return printable(reason)
+
+
+def _figure(support: Support, size: Size, named: bool) -> str:
+    where = f" on {printable(support.device)}" if named else ""
+    if not support.efficiency:
+        return f"{'not tried' if support.efficiency is None else 'cannot run'}{where}"
+    count = f"{support.configurations_measured:,} configurations"
+    if support.configurations_measured < (support.space_size or 0):
+        count += f" (of {support.space_size:,})"
+    other = {name: value for name, value in support.size.items() if value != size[name]}
+    at = f" at {printable(describe(other))}" if other else ""
+    return f"{support.efficiency:.0%} of the best of {count}{where}{at}"

@@ -1,0 +1,119 @@
+"""Whether a configuration may run at a size on a device, with its problem or without."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from autotune.deploy.evidence import Evidence
+from autotune.deploy.library import Library, Question
+from autotune.errors import AutotuneError
+from autotune.problem.case import PRECISIONS, Case, Limits
+from autotune.problem.config import Config, Value
+from autotune.problem.expression import Expression, parse
+from autotune.problem.plan import Planner
+from autotune.problem.space import (
+    _broken_rule,
+    _declared,
+    _exceeded_limit,
+    build_space,
+    choose_config,
+)
+
+
+class Rules(Protocol):
+    def admit(self, config: Config) -> dict[str, Value] | None:
+        """The configuration in the problem's own terms, or None if it is not legal."""
+
+    def defaults(self) -> Sequence[Config]:
+        """What to fall back on, best first. None of it need be legal."""
+
+    def pinned(self) -> frozenset[str]:
+        """The names that a restriction looks at."""
+
+
+def rules_for(library: Library, question: Question, limits: Limits) -> Rules:
+    if library.problem:
+        return _ProblemRules(planner_for(library, question, limits))
+    return _StoredRules(library.evidence, question, limits)
+
+
+def planner_for(library: Library, question: Question, limits: Limits) -> Planner:
+    assert library.problem
+    case = library.problem.case(
+        size=question.size,
+        precision=question.precision,
+        layout=question.layout,
+        files=library.files,
+        limits=limits,
+    )
+    return Planner(library.problem, case)
+
+
+class _ProblemRules:
+    """Exactly the configurations that a sweep of this case would try."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self._parameters, self._rules = _declared(planner)
+
+    def admit(self, config: Config) -> dict[str, Value] | None:
+        if config.keys() < self._parameters.keys():
+            config = {**self.defaults()[0], **config}
+        admitted = {}
+        for name, values in self._parameters.items():
+            if config.get(name) not in values:
+                return None
+            admitted[name] = values[values.index(config[name])]
+        planner = self._planner
+        broken = _broken_rule(planner, self._rules, admitted) or _exceeded_limit(planner, admitted)
+        return None if broken else admitted
+
+    def defaults(self) -> Sequence[Config]:
+        try:
+            return [choose_config(self._planner, None)]
+        except AutotuneError:
+            # The declared default does not fit this case, though something else may.
+            planner = Planner(replace(self._planner.problem, default=None), self._planner.case)
+            return [build_space(planner).default]
+
+    def pinned(self) -> frozenset[str]:
+        return frozenset(name for rule in self._rules for name in rule.names)
+
+
+class _StoredRules:
+    """What results alone can tell: their restrictions in text, and Kernel Tuner's block sizes."""
+
+    def __init__(self, evidence: Sequence[Evidence], question: Question, limits: Limits) -> None:
+        self._limits = limits
+        self._evidence = [e for e in evidence if not e.foreign]
+        self._facts: Mapping[str, Any] = {}
+        if question.precision in PRECISIONS:
+            case = Case(**vars(question), files={}, limits=limits)
+            self._facts = case.facts()
+        known = [*self._facts, *(name for e in self._evidence for name in e.names)]
+        self._rules: list[Expression] = []
+        for text in dict.fromkeys(text for e in self._evidence for text in e.restrictions):
+            try:
+                self._rules.append(parse(text, known))
+            except AutotuneError:
+                continue  # It names a function, which only the problem has.
+
+    def admit(self, config: Config) -> dict[str, Value] | None:
+        lower = {name.lower(): value for name, value in config.items()}
+        given = (lower.get(f"block_size_{axis}", 1) for axis in "xyz")
+        block = [extent if isinstance(extent, int) else 1 for extent in given]
+        if math.prod(block) > self._limits.max_threads or block[2] > self._limits.max_block[2]:
+            return None
+        scope = {**self._facts, **config}
+        try:
+            holds = all(r.evaluate(scope) for r in self._rules if r.names <= scope.keys())
+        except (ArithmeticError, TypeError, ValueError):
+            return None
+        return dict(config) if holds else None
+
+    def defaults(self) -> Sequence[Config]:
+        return [e.default for e in sorted(self._evidence, key=lambda e: e.file) if e.default]
+
+    def pinned(self) -> frozenset[str]:
+        return frozenset(name for rule in self._rules for name in rule.names)

@@ -1,0 +1,45 @@
+import pytest
+
+from autotune.deploy.targets import abbreviates, identify
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "vendor"),
+    [
+        ("NVIDIA GH200 480GB", "sm_90", "NVIDIA"),
+        ("h100", "sm_90", "NVIDIA"),
+        ("NVIDIA H200 NVL", "sm_90", "NVIDIA"),
+        ("NVIDIA A100-SXM4-80GB", "sm_80", "NVIDIA"),
+        ("A100-PCIE", "sm_80", "NVIDIA"),
+        ("NVIDIA RTX A4000", "sm_86", "NVIDIA"),
+        ("RTX3090Ti", "sm_86", "NVIDIA"),
+        ("NVIDIA RTX 4000 Ada Generation", "sm_89", "NVIDIA"),
+        ("Quadro RTX 4000", "sm_75", "NVIDIA"),
+        ("Tesla T4", "sm_75", "NVIDIA"),
+        ("AMD Instinct MI250X", "gfx90a", "AMD"),
+        ("MI300A", "gfx942", "AMD"),
+        ("AMD Radeon PRO W6600", "gfx1032", "AMD"),
+        ("sm_90a", "sm_90", "NVIDIA"),
+        ("gfx90a:sramecc+:xnack-", "gfx90a", "AMD"),
+        ("gfx906+sram-ecc", "gfx906", "AMD"),
+        ("NVIDIA Z9000", "", "NVIDIA"),
+        ("amd", "", "AMD"),
+        ("CPU (g++)", "", "CPU"),
+        ("", "", ""),
+    ],
+)
+def test_a_name_tells_architecture_and_vendor(name, architecture, vendor):
+    target = identify(name)
+    assert (target.architecture, target.vendor) == (architecture, vendor)
+
+
+def test_an_unknown_device_must_suit_either_warp():
+    assert {limits.warp_size for limits in identify("Something").limits} == {32, 64}
+    assert [limits.warp_size for limits in identify("MI300X").limits] == [64]
+    assert [limits.warp_size for limits in identify("cpu:64").limits] == [64]
+
+
+def test_only_packaging_may_be_left_out_of_a_name():
+    assert abbreviates("a100", "NVIDIA A100-SXM4-80GB")
+    assert not abbreviates("A100-PCIE", "NVIDIA A100-SXM4-80GB")
+    assert not abbreviates("RTX 3060", "NVIDIA GeForce RTX 3060 Ti")
