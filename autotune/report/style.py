@@ -33,12 +33,20 @@ Looks: TypeAlias = Mapping[str, Look]
 
 
 def looks_of(study: Study) -> Looks:
-    """A look for each device label, whatever the order of the files."""
+    """A look for each device label, whatever the order of the files.
+
+    Where colours must repeat, they go to devices that share no figure, if there are any.
+    """
     spaces = sorted(study.spaces, key=lambda s: (not s.results.vendor, s.results.vendor, s.label))
-    return {
-        label: Look(_COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)])
-        for place, label in enumerate(dict.fromkeys(space.label for space in spaces))
-    }
+    panels = [{space.label for space in group.spaces} for group in study.groups]
+    looks: dict[str, Look] = {}
+    for place, label in enumerate(dict.fromkeys(space.label for space in spaces)):
+        beside = {other for panel in panels if label in panel for other in panel}
+        near = [look.colour for other, look in looks.items() if other in beside]
+        used = [look.colour for look in looks.values()]
+        _, _, first = min((near.count(c), used.count(c), i) for i, c in enumerate(_COLOURS))
+        looks[label] = Look(_COLOURS[first], _MARKERS[place % len(_MARKERS)])
+    return looks
 
 
 def percent_tick(share: float, _position: float | None = None) -> str:

@@ -79,6 +79,12 @@ def test_each_device_has_one_colour_throughout_and_its_own_curve():
     assert [to_hex(bar.get_facecolor()) for bar in bars] == colours
 
 
+def test_devices_of_another_problem_take_no_colour_from_a_figure():
+    others = [results_of(kernel_name="other", device_name=f"AMD M{n}") for n in (41, 42)]
+    study = analyze([*(space.results for space in STUDIES["8 devices"]().spaces), *others])
+    assert len({looks_of(study)[space.label].colour for space in study.groups[0].spaces}) == 8
+
+
 def test_the_roofline_puts_the_roof_and_the_winner_where_the_numbers_say():
     study = studies.with_ceilings(analyze(results_of({"x": [1, 2]}, [2.0, 4.0])))
     lines = {line.get_label(): line for line in drawn("roofline", study)[0].axes[0].lines}
