@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 import warnings
 from collections import Counter
@@ -16,6 +15,7 @@ import typer
 from typer import Option
 
 from autotune.cli import case
+from autotune.cli.interrupts import interruptible
 from autotune.cli.output import JsonFlag, print_json, say
 from autotune.problem.config import describe
 
@@ -69,44 +69,34 @@ def tune(
     from autotune.problem.catalog import load_problem
     from autotune.sweep.tune import tune as run
 
-    signal.signal(signal.SIGTERM, _interrupt)
     warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
-    try:
-        with redirect_stdout(sys.stderr):  # A problem file may print.
-            loaded = load_problem(problem)
-            with Display(loaded.name) as display:
-                sweep = run(
-                    loaded,
-                    device=device,
-                    size=case.sizes_of(size, loaded),
-                    precision=precision,
-                    layout=layout,
-                    files=files,
-                    timing=timing,
-                    strategy=strategy,
-                    budget=budget,
-                    time_limit=time_limit,
-                    seed=seed,
-                    cache=cache,
-                    jobs=jobs,
-                    kernel_timeout=kernel_timeout,
-                    retry_failed=retry_failed,
-                    progress=display,
-                )
-    except KeyboardInterrupt as interrupt:
-        say("Interrupted. What was measured is stored, and the same command resumes.")
-        if as_json:
-            print_json({"error": "interrupted"})
-        raise typer.Exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)) from None
+    kept = "What was measured is stored, and the same command resumes."
+    with interruptible(kept, as_json), redirect_stdout(sys.stderr):  # A problem file may print.
+        loaded = load_problem(problem)
+        with Display(loaded.name) as display:
+            sweep = run(
+                loaded,
+                device=device,
+                size=case.sizes_of(size, loaded),
+                precision=precision,
+                layout=layout,
+                files=files,
+                timing=timing,
+                strategy=strategy,
+                budget=budget,
+                time_limit=time_limit,
+                seed=seed,
+                cache=cache,
+                jobs=jobs,
+                kernel_timeout=kernel_timeout,
+                retry_failed=retry_failed,
+                progress=display,
+            )
     print("\n".join(_summary(sweep)), file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print_json(_document(sweep))
     if sweep.best is None:
         raise typer.Exit(1)
-
-
-def _interrupt(number: int, _frame: object) -> None:
-    raise KeyboardInterrupt(number)
 
 
 def _summary(sweep: Sweep) -> Iterable[str]:

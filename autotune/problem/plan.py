@@ -98,12 +98,7 @@ class Planner:
         chosen = call("flags()", flags, self.case, config) if callable(flags) else flags
         if not isinstance(chosen, list | tuple) or not all(isinstance(f, str) for f in chosen):
             raise AutotuneError(f"Compiler flags must be a list of strings, not {chosen!r}.")
-        for flag in chosen:
-            if flag.startswith(_SEARCH_PATH_FLAGS):
-                raise AutotuneError(
-                    f"The flag {flag} would hide headers from the cache, which must see them.",
-                    "List the folder in the problem's include_dirs, and #include the file.",
-                )
+        check_flags(chosen)
         return tuple(chosen)
 
     def scratch_bytes(self, config: Config) -> dict[str, int]:
@@ -146,6 +141,15 @@ class Planner:
             return self._snapshot(source)
         places = [self.problem.locate(source), bundled("kernels") / Path(source)]
         return read_source(next(filter(Path.exists, places), places[0]), self._include_dirs)
+
+
+def check_flags(flags: Sequence[str]) -> None:
+    for flag in flags:
+        if flag.startswith(_SEARCH_PATH_FLAGS):
+            raise AutotuneError(
+                f"The flag {flag} would hide headers from the cache, which must see them.",
+                "List the folder in the problem's include_dirs, and #include the file.",
+            )
 
 
 def shape_of(name: str, shape: Shape) -> tuple[int, ...]:

@@ -32,9 +32,13 @@ def numeric_columns(table: Table) -> list[bool]:
     ]
 
 
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", text)
+
+
 def markdown(table: Table) -> str:
     def line(texts: list[str]) -> str:
-        return "| " + " | ".join(_MARKDOWN.sub(r"\\\g<0>", text) for text in texts) + " |"
+        return "| " + " | ".join(map(markdown_text, texts)) + " |"
 
     rule = "|" + "".join(" ---: |" if right else " --- |" for right in numeric_columns(table))
     rows = (line([cell.text for cell in row]) for row in table.rows)

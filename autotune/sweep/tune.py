@@ -15,6 +15,7 @@ from autotune.errors import AutotuneError, unknown
 from autotune.paths import results_folder
 from autotune.problem.arguments import Scratch
 from autotune.problem.callbacks import call
+from autotune.problem.case import Case
 from autotune.problem.catalog import load_problem
 from autotune.problem.config import config_key
 from autotune.problem.definition import PathLike, Problem
@@ -77,13 +78,9 @@ def tune(
         from autotune.sweep import strategies  # slow, so it overlaps the worker's start
 
         strategies.check_strategy(strategy)
-        if worker.info.emulated and spec == "auto":
-            warnings.warn(NO_GPU, stacklevel=2)
-        case = request(limits=worker.info.limits, small=worker.info.emulated)
-        for note in call("notes()", problem.notes, case) if problem.notes else ():
-            warnings.warn(note, stacklevel=2)
+        case = case_on(worker, spec, problem, request)
         folder = Path(cache).expanduser() if cache else results_folder()
-        rig = _assemble(stack, Planner(problem, case), worker, folder, timing, jobs, kernel_timeout)
+        rig = assemble(stack, Planner(problem, case), worker, folder, timing, jobs, kernel_timeout)
         total = strategies.planned_count(rig.space, strategy, budget, time_limit is not None)
 
         searching = time.monotonic()
@@ -132,7 +129,17 @@ def tune(
     )
 
 
-def _assemble(
+def case_on(worker: Worker, spec: str, problem: Problem, request: Callable[..., Case]) -> Case:
+    """``request`` is ``problem.case`` with all its arguments but those that a device decides."""
+    if worker.info.emulated and spec == "auto":
+        warnings.warn(NO_GPU, stacklevel=3)
+    case = request(limits=worker.info.limits, small=worker.info.emulated)
+    for note in call("notes()", problem.notes, case) if problem.notes else ():
+        warnings.warn(note, stacklevel=3)
+    return case
+
+
+def assemble(
     stack: ExitStack,
     planner: Planner,
     worker: Worker,
