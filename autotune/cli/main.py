@@ -6,9 +6,11 @@ import sys
 import typer
 
 from autotune.cli import analyze, best, convert, inspect, plot, report, top
+from autotune.cli.compare import compare
 from autotune.cli.devices import devices
 from autotune.cli.doctor import doctor
 from autotune.cli.list import list_problems
+from autotune.cli.nightly import nightly
 from autotune.cli.output import print_json, say
 from autotune.cli.profile import profile
 from autotune.cli.tune import tune
@@ -33,6 +35,8 @@ app.command()(plot.plot)
 app.command()(report.report)
 app.command()(convert.convert)
 app.command()(best.best)
+app.command()(compare)
+app.command()(nightly)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Running a plan, and comparing runs over time."""

@@ -1,0 +1,69 @@
+"""How long a sample of a space takes to compile. This needs no GPU."""
+
+import random
+import time
+
+from autotune.devices import host
+from autotune.devices.architectures import ARCHITECTURES, architecture_of
+from autotune.devices.cpu import describe_cpu
+from autotune.errors import AutotuneError, unknown
+from autotune.nightly.record import Build
+from autotune.problem.case import Limits
+from autotune.problem.plan import Planner
+from autotune.problem.source import Unit
+from autotune.problem.space import build_space
+from autotune.results.records import Failure
+from autotune.sweep.compile_pool import CompilePool
+from autotune.sweep.inspection import limits_of
+
+CPU_TARGETS = {"cpu32": 32, "cpu64": 64}
+
+
+def target_limits(target: str) -> Limits:
+    if target in CPU_TARGETS:
+        return describe_cpu(CPU_TARGETS[target]).limits
+    if chip := architecture_of(target):
+        return limits_of(target, chip)
+    raise unknown("target", target, [*ARCHITECTURES, *CPU_TARGETS])
+
+
+def sample_units(planner: Planner, count: int) -> list[Unit]:
+    """Different binaries from all over the space: the same ones, until the space changes."""
+    space = build_space(planner)
+    points = list(space.points)
+    random.Random(0).shuffle(points)
+    units: dict[str, Unit] = {}
+    for point in points:
+        unit = planner.plan(space.config(point)).unit
+        units[unit.digest] = unit
+        if len(units) == count:
+            break
+    return list(units.values())
+
+
+def time_build(planner: Planner, target: str, jobs: int, count: int) -> tuple[Build, list[str]]:
+    """The build's times, and what to bear in mind about them. No cache may hold the binaries."""
+    units = sample_units(planner, count)
+    started = time.perf_counter()
+    with CompilePool(target, jobs) as pool:
+        futures = [pool.submit(unit) for unit in units]
+        compiled = [future.result() for future in futures]
+        wall_s = time.perf_counter() - started
+    failures = [one.outcome.message for one in compiled if isinstance(one.outcome, Failure)]
+    if len(failures) == len(units):
+        raise AutotuneError(f"Nothing compiles for {target}: {failures[0]}")
+    notes = []
+    if failures:
+        notes.append(f"{len(failures)} of {len(units)} binaries do not compile: {failures[0]}")
+    for limit, what in ((host.cores(), "cores"), (len(units), "binaries")):
+        if jobs > limit:
+            notes.append(f"There are more jobs than {what} ({limit}).")
+    build = Build(
+        compiler=f"{pool.info.name} {pool.info.version}",
+        binaries=len(units),
+        failed=len(failures),
+        wall_s=round(wall_s, 4),
+        compile_s=round(sum(one.compile_ms for one in compiled) / 1000, 4),
+        cores=host.cores(),
+    )
+    return build, notes

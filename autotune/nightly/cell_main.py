@@ -1,0 +1,132 @@
+"""The process that runs one cell.
+
+A problem file is code, and may crash or hang. It may also import its neighbours, of which one
+process could hold only one revision.
+"""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from autotune.deploy.best import best
+from autotune.errors import AutotuneError
+from autotune.nightly.builds import CPU_TARGETS, target_limits, time_build
+from autotune.nightly.reading import reading_of
+from autotune.nightly.record import Cell, Entry
+from autotune.nightly.revisions import load_with_its_kernels
+from autotune.nightly.task import Task
+from autotune.problem.callbacks import explain
+from autotune.problem.case import Case
+from autotune.problem.definition import Problem
+from autotune.problem.plan import Planner
+from autotune.results.load import load
+from autotune.sweep.process import serve
+from autotune.sweep.remeasure import fresh_rig, remeasure
+from autotune.sweep.tune import tune
+
+_NO_COMPILER_CACHES = {"AMD_COMGR_CACHE": "0", "CUDA_CACHE_DISABLE": "1", "CCACHE_DISABLE": "1"}
+
+
+class Service:
+    def run(self, task: Task) -> Entry:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                entry = _run(task)
+            except AutotuneError as error:
+                entry = Entry(cell=task.cell, error=str(error))
+            except Exception as error:
+                entry = Entry(cell=task.cell, error=explain(error))
+        notes = (*entry.notes, *(str(warning.message) for warning in caught))
+        return msgspec.structs.replace(entry, notes=tuple(dict.fromkeys(notes)))
+
+
+def _run(task: Task) -> Entry:
+    cell = task.cell
+    problem = _with_flags(load_with_its_kernels(task.problem_file), cell.flags)
+    request = partial(
+        problem.case, size=cell.size, precision=cell.precision, layout=cell.layout, files=task.files
+    )
+    if cell.target:
+        return _build(cell, problem, request)
+    return _retune(task, problem) if cell.retune else _remeasure(task, problem, request)
+
+
+def _with_flags(problem: Problem, flags: tuple[str, ...]) -> Problem:
+    own = problem.flags
+    if callable(own):
+        return replace(problem, flags=lambda case, config: [*own(case, config), *flags])
+    return replace(problem, flags=[*own, *flags])
+
+
+def _build(cell: Cell, problem: Problem, request: Callable[..., Case]) -> Entry:
+    assert cell.target
+    os.environ.update(_NO_COMPILER_CACHES, AUTOTUNE_BINARY_CACHE=tempfile.mkdtemp())
+    case = request(limits=target_limits(cell.target), small=cell.target in CPU_TARGETS)
+    planner = Planner(problem, case)
+    build, notes = time_build(planner, cell.target, cell.jobs or 1, cell.binaries or 1)
+    return Entry(cell=cell, build=build, notes=tuple(notes))
+
+
+def _retune(task: Task, problem: Problem) -> Entry:
+    cell = task.cell
+    sweep = tune(
+        problem,
+        device=cell.device,
+        size=cell.size,
+        precision=cell.precision,
+        layout=cell.layout,
+        files=task.files,
+        timing=cell.timing or "cold",
+        cache=task.run_folder / task.subfolder,
+        **msgspec.structs.asdict(task.search),
+    )
+    return _measured(task, sweep.cache)
+
+
+def _remeasure(task: Task, problem: Problem, request: Callable[..., Case]) -> Entry:
+    assert task.cell.device
+    assert task.cell.timing
+    folder = task.run_folder / task.subfolder
+    with fresh_rig(problem, request, task.cell.device, task.cell.timing, folder) as rig:
+        case = rig.planner.case
+        choose = partial(
+            best,
+            task.winners,
+            problem=problem,
+            device=rig.worker.info,
+            size=case.size,
+            precision=case.precision,
+            layout=case.layout,
+            files=task.files,
+        )
+        choice = choose(timing=task.cell.timing)
+        if choice.match == "default":
+            choice = choose()  # The other timing mode's winner is a better guess.
+        file = remeasure(rig, choice.config)
+    notes = list(choice.notes)
+    if choice.match == "default":
+        notes.append("No winner is known, so the default configuration is measured.")
+    elif choice.stale:
+        notes.append("The winner was tuned for another version of the source.")
+    return msgspec.structs.replace(_measured(task, file), match=choice.match, notes=tuple(notes))
+
+
+def _measured(task: Task, file: Path) -> Entry:
+    reading = reading_of(load(file))
+    return Entry(
+        cell=task.cell,
+        reading=reading,
+        file=str(file.relative_to(task.run_folder)),
+        error="" if reading.time_ms else reading.failure or "The time limit left no measurement.",
+    )
+
+
+if __name__ == "__main__":
+    serve(Service())

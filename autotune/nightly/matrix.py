@@ -1,0 +1,178 @@
+"""From a plan to its cells, checking each name in it against the problems and git."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from autotune.devices import host
+from autotune.devices.discovery import check_spec
+from autotune.errors import AutotuneError, unknown
+from autotune.nightly.builds import target_limits
+from autotune.nightly.plan import Block, Plan, blaming
+from autotune.nightly.record import WORKING_TREE, Cell
+from autotune.nightly.revisions import Revision, resolve
+from autotune.problem.catalog import built_in_files, load_problem
+from autotune.problem.definition import Problem
+from autotune.problem.plan import check_flags
+
+MOST_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Work:
+    """``revisions`` are pinned here, so a commit made during the night changes nothing.
+
+    Their keys are a problem and a revision, in the plan's words.
+    """
+
+    plan: Plan
+    cells: tuple[Cell, ...]
+    problem_files: Mapping[str, Path]
+    revisions: Mapping[tuple[str, str], Revision]
+    notes: tuple[str, ...]
+
+
+def work_of(plan: Plan, retune: bool = False) -> Work:
+    """Measurements come first, so that a night cut short has lost only build times."""
+    _check_settings(plan)
+    files: dict[str, Path] = {}
+    problems: dict[str, Problem] = {}
+    revisions: dict[tuple[str, str], Revision] = {}
+    cells: dict[bytes, Cell] = {}
+    notes = []
+    for block in plan.blocks:
+        _check_block(plan, block)
+        for name in _each(block, "problems"):
+            with blaming(plan.file, name.key):
+                if name.text not in files:
+                    files[name.text] = _problem_file(plan, name.text)
+                    try:
+                        problems[name.text] = load_problem(files[name.text])
+                    except AutotuneError as error:
+                        # A broken commit is no mistake in the plan: it fails its own cells.
+                        notes.append(f"{name.text} does not load: {error.cause}")
+            if name.text in problems:
+                _check_cases(plan, block, problems[name.text])
+            for revision in _each(block, "revisions"):
+                if revision.text != WORKING_TREE and (name.text, revision.text) not in revisions:
+                    with blaming(plan.file, revision.key):
+                        pinned = resolve(files[name.text], revision.text)
+                    revisions[name.text, revision.text] = pinned
+        for cell in _cells(block, retune):
+            cells[cell.key] = cell
+            if len(cells) > MOST_CELLS:
+                raise AutotuneError(
+                    f"{plan.file} has more than {MOST_CELLS:,} cells.", "Shorten its lists."
+                )
+    ordered = tuple(sorted(cells.values(), key=lambda cell: cell.device is None))
+    return Work(plan, ordered, files, revisions, tuple(notes))
+
+
+@dataclass(frozen=True)
+class _Item:
+    key: str
+    text: str
+
+
+def _each(block: Block, name: str) -> Iterator[_Item]:
+    for place, text in enumerate(getattr(block.matrix, name) or ()):
+        yield _Item(f"{block.key(name)}[{place}]", text)
+
+
+def _check_settings(plan: Plan) -> None:
+    with blaming(plan.file, "output"):
+        nearest = next(path for path in (plan.output, *plan.output.parents) if path.exists())
+        if not nearest.is_dir():
+            raise AutotuneError(f"{nearest} is not a folder.")
+    for place, path in enumerate(plan.settings.winners):
+        with blaming(plan.file, f"winners[{place}]"):
+            if not plan.locate(path).exists():
+                raise AutotuneError(f"{plan.locate(path)} does not exist.")
+            if plan.output.resolve().is_relative_to(plan.locate(path).resolve()):
+                raise AutotuneError(
+                    "It holds the output folder, so each night would choose from the last one's "
+                    "measurements.",
+                    "Keep the two apart.",
+                )
+    if strategy := plan.settings.search.strategy:
+        from autotune.sweep.strategies import check_strategy  # slow
+
+        with blaming(plan.file, "search.strategy"):
+            check_strategy(strategy)
+
+
+def _check_block(plan: Plan, block: Block) -> None:
+    matrix = block.matrix
+    with blaming(plan.file, block.key("problems")):
+        if not matrix.problems:
+            raise AutotuneError("It is missing.", "List built-in names or .py files.")
+    with blaming(plan.file, block.key("devices")):
+        if not (_devices(block) or matrix.targets):
+            raise AutotuneError("With no devices and no targets, there is nothing to do.")
+    with blaming(plan.file, block.key("jobs")):
+        if matrix.jobs and not any(other.matrix.targets for other in plan.blocks):
+            raise AutotuneError("Job counts are for timing builds.", "List targets too.")
+    for place, device in enumerate(_devices(block)):
+        with blaming(plan.file, f"{block.key('devices')}[{place}]"):
+            check_spec(device)
+    for target in _each(block, "targets"):
+        with blaming(plan.file, target.key):
+            target_limits(target.text)
+    for place, flags in enumerate(matrix.flags):
+        with blaming(plan.file, f"{block.key('flags')}[{place}]"):
+            check_flags(flags)
+
+
+def _check_cases(plan: Plan, block: Block, problem: Problem) -> None:
+    with blaming(plan.file, block.key("files")):
+        files = {name: plan.locate(path) for name, path in block.matrix.files.items()}
+        problem.case(files=files)
+    for place, size in enumerate(block.matrix.sizes):
+        with blaming(plan.file, f"{block.key('sizes')}[{place}]"):
+            problem.case(size=size, files=files)
+    for option in ("precision", "layout"):
+        for item in _each(block, f"{option}s"):
+            with blaming(plan.file, item.key):
+                if item.text not in (known := getattr(problem, f"{option}s")):
+                    raise unknown(f"{option} of {problem.name}:", item.text, known)
+
+
+def _problem_file(plan: Plan, name: str) -> Path:
+    built_in = built_in_files()
+    if name in built_in:
+        return built_in[name]
+    if not name.endswith(".py"):
+        raise unknown("problem", name, [*built_in, "FILE.py"])
+    if not (file := plan.locate(name)).is_file():
+        raise AutotuneError(f"{file} does not exist.", "Paths start at the plan's folder.")
+    return file.resolve()
+
+
+def _devices(block: Block) -> tuple[str, ...]:
+    given = block.matrix.devices
+    return (os.environ.get("AUTOTUNE_DEVICE") or "auto",) if given is None else given
+
+
+def _cells(block: Block, retune: bool) -> Iterator[Cell]:
+    m = block.matrix
+    cases = product(m.sizes or [None], m.precisions or [None], m.layouts or [None])
+    for problem, (size, precision, layout), flags, revision in product(
+        m.problems, cases, m.flags, m.revisions
+    ):
+        cell = partial(
+            Cell,
+            problem=problem,
+            size=size or None,
+            precision=precision,
+            layout=layout,
+            files=m.files,
+            flags=flags,
+            revision=revision,
+        )
+        for device, timing in product(_devices(block), m.timings):
+            yield cell(device=device, timing=timing, retune=retune or m.retune)
+        for target, jobs in product(m.targets, m.jobs or [host.cores()]):
+            yield cell(target=target, jobs=jobs, binaries=m.binaries)
