@@ -1,17 +1,13 @@
 """``autotune best``: the configuration to use on a device, at a size."""
 
-import re
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from autotune.cli import case, reading
 from autotune.cli.output import JsonFlag, print_json, print_table, say
-
-if TYPE_CHECKING:
-    from autotune.deploy.library import Library
 
 Sources = Annotated[
     list[Path] | None,
@@ -48,30 +44,30 @@ def best(
     layout: case.Layout = None,
     timing: Timing = None,
     input_files: case.InputFiles = None,
+    grid: case.Grid = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Choose a configuration for a device and a size, and say what supports it."""
-    from autotune.deploy.best import targets_of
+    from autotune.deploy.best import best
     from autotune.deploy.choice import NothingFits
-    from autotune.deploy.library import open_library
-    from autotune.deploy.selection import choose
     from autotune.results.naming import printable
 
-    library = open_library(
-        files or (),
-        problem,
-        precision=precision,
-        timing=timing,
-        files=case.files_of(input_files),
-        objective=objective,
-        direction=direction.value if direction else None,
-    )
-    targets = targets_of(library, device or None, architecture)
-    question = library.question(size_of(size, library), precision, layout, targets[0].emulated)
     try:
-        choice = choose(library, targets, question)
+        choice = best(
+            files or (),
+            problem=problem,
+            device=device or None,
+            architecture=architecture,
+            size=", ".join(size or []),
+            precision=precision,
+            layout=layout,
+            timing=timing,
+            files=case.files_of(input_files, grid),
+            objective=objective,
+            direction=direction.value if direction else None,
+        )
     except NothingFits as error:
         say(f"error: {error}")
         if as_json:
@@ -90,13 +86,3 @@ def best(
     )
     print(f"match: {choice.match}\n{choice.explanation}\n")
     print_table(["parameter", "value"], ([*map(printable, item)] for item in choice.config.items()))
-
-
-def size_of(texts: list[str] | None, library: "Library") -> dict[str, int]:
-    """Other tools' sizes have no names, so 4096x4096 is taken too."""
-    if texts and len(texts) == 1 and re.fullmatch(r"\d{1,18}([x,]\d{1,18}){0,2}", texts[0]):
-        from autotune.deploy.evidence import AXES
-
-        if set(library.dimensions) <= set(AXES):
-            return dict(zip(AXES, map(int, re.split("[x,]", texts[0])), strict=False))
-    return case.sizes_of(texts)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from autotune.deploy.choice import Choice
-from autotune.deploy.library import Library, open_library
+from autotune.deploy.gathering import open_libraries
+from autotune.deploy.library import Library
 from autotune.deploy.selection import choose
 from autotune.deploy.sizes import Size
 from autotune.deploy.targets import Target, check_architecture, identify
@@ -27,7 +28,7 @@ def best(
     device: Devices | None = None,
     architecture: str | None = None,
     limits: Limits | None = None,
-    size: Size | None = None,
+    size: Size | str | None = None,
     precision: str | None = None,
     layout: str | None = None,
     timing: str | None = None,
@@ -43,9 +44,10 @@ def best(
     for every measured GPU. A list of them gives the one most portable configuration.
     ``architecture`` and ``limits`` describe a single device whose name does not tell them.
     """
-    library = open_library(
+    (library,) = open_libraries(
         sources,
         problem,
+        only_one=True,
         precision=precision,
         timing=timing,
         files=files,

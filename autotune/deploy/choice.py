@@ -31,6 +31,7 @@ class Support:
     space_size: int | None
     file: str
     source_hash: str
+    toolchain: str
     stale: bool
 
 

@@ -17,6 +17,7 @@ from autotune.problem.config import Value
 from autotune.results.json_file import NotResultsError, read_json
 from autotune.results.load import Source, load, scan
 from autotune.results.objective import TIME, Direction, Objective
+from autotune.results.records import Provenance
 from autotune.results.table import Results
 
 Point: TypeAlias = tuple[Value, ...]
@@ -53,6 +54,7 @@ class Evidence:
     timing: str | None = None
     files: Mapping[str, str] = field(default_factory=dict)
     source_hash: str = ""
+    toolchain: str = ""
     space_size: int | None = None
     restrictions: tuple[str, ...] = ()
     default: Mapping[str, Value] | None = None
@@ -212,10 +214,16 @@ def _of_results(results: Results) -> Evidence:
         timing=facts.timing.mode if facts else None,
         files={name: file.name for name, file in facts.files.items()} if facts else {},
         source_hash=facts.source_hash if facts else "",
+        toolchain=_toolchain(facts) if facts else "",
         space_size=facts.space_size if facts else None,
         restrictions=facts.restrictions if facts else (),
         default=facts.default if facts else None,
     )
+
+
+def _toolchain(facts: Provenance) -> str:
+    driver = f", driver {facts.device.driver}" if facts.device.driver else ""
+    return f"{facts.compiler.name} {facts.compiler.version}{driver}"
 
 
 def _checked_size(size: Mapping[str, int], origin: str | os.PathLike[str]) -> Mapping[str, int]:

@@ -1,24 +1,18 @@
-"""All that is known of one problem, in the same terms whichever file it came from."""
+"""All that is known of one problem, and the questions that can be put to it."""
 
-import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 
-from autotune.deploy.evidence import AXES, Evidence, Point, read_evidence, stored_evidence
+from autotune.deploy.evidence import AXES, Evidence
 from autotune.deploy.sizes import Size, distance
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.case import PRECISIONS
-from autotune.problem.catalog import built_in_files, load_problem
-from autotune.problem.config import Value
 from autotune.problem.definition import PathLike, Problem
-from autotune.problem.plan import Planner
-from autotune.problem.space import choose_config
-from autotune.results.load import Source
-from autotune.results.objective import Direction
-from autotune.results.table import Results
+from autotune.problem.size import read_size
 
-TIMINGS = ("cold", "warm")
+_UNNAMED = re.compile(r"\d{1,18}([x,]\d{1,18}){0,2}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -48,16 +42,18 @@ class Library:
 
     def question(
         self,
-        size: Size | None,
+        size: Size | str | None,
         precision: str | None,
         layout: str | None,
         emulated: bool = False,
     ) -> Question:
         """Check a request, and fill in what it leaves out."""
-        problem, size = self.problem, self._checked(size or {})
+        problem, given = self.problem, self._checked(size or {})
         usual = None
         if problem:
-            usual = problem.case(size=size, precision=precision, layout=layout, files=self.files)
+            usual = problem.case(
+                size=given, precision=precision, layout=layout, files=self.files, small=emulated
+            )
         elif precision not in (None, *PRECISIONS):
             raise unknown("precision", precision, PRECISIONS)
         pool = [e for e in self.evidence if self.named and e.device.emulated == emulated]
@@ -71,9 +67,11 @@ class Library:
             "layout", [e.layout for e in pool], usual.layout if usual else None
         )
         pool = [e for e in pool if e.layout in (None, layout)] or pool
-        return Question(self._filled(size, pool, usual.size if usual else {}), precision, layout)
+        return Question(self._filled(given, pool, usual.size if usual else {}), precision, layout)
 
-    def _checked(self, size: Size) -> Size:
+    def _checked(self, size: Size | str) -> Size:
+        if isinstance(size, str):
+            size = self._read(size)
         if not isinstance(size, Mapping):
             raise AutotuneError(f"The size must be a dict by name, not {size!r}.")
         for name, value in size.items():
@@ -84,55 +82,30 @@ class Library:
                 raise AutotuneError(f"The size {name}={value!r} is not a whole number from 0 up.")
         return {name: size[name] for name in self.dimensions if name in size}
 
+    def _read(self, text: str) -> Size:
+        """Other tools' sizes have no names, so for them 4096x4096 is taken too."""
+        if set(self.dimensions) <= set(AXES) and _UNNAMED.fullmatch(text):
+            return dict(zip(AXES, map(int, re.split("[x,]", text)), strict=False))
+        return read_size(text, self.problem.named_sizes if self.problem else {})
+
     def _filled(self, given: Size, pool: Sequence[Evidence], usual: Size) -> Size:
-        """The dimensions left out are those of the measured size that fits the rest best."""
+        """A dimension left out keeps its default if that was measured, or follows from others.
+
+        Otherwise it is that of the measured size that fits the rest best.
+        """
         sizes = sorted((e.size for e in pool), key=lambda size: [-n for n in size.values()])
         nearest = min(sizes, key=lambda s: (distance(given, s), distance(usual, s)), default=usual)
-        kept = {n: v for n, v in usual.items() if any(size[n] == v for size in sizes)}
-        filled = {**nearest, **kept, **given}
-        return {name: int(filled[name]) for name in self.dimensions}
-
-
-def open_library(
-    sources: Source | Iterable[Source] = (),
-    problem: Problem | PathLike | None = None,
-    *,
-    precision: str | None = None,
-    timing: str | None = None,
-    files: Mapping[str, PathLike] | None = None,
-    objective: str | None = None,
-    direction: Direction | None = None,
-) -> Library:
-    """``precision`` only spares reading stored sweeps of another."""
-    if timing not in (None, *TIMINGS):
-        raise unknown("timing", timing, TIMINGS)
-    listed = [sources] if isinstance(sources, str | os.PathLike | Results) else list(sources)
-    notes: list[str] = []
-    found = read_evidence(listed, notes, objective, direction)
-    if listed and not found and problem is None:
-        cause = f"No files of results in {', '.join(map(str, listed))}."
-        raise AutotuneError(" ".join([cause, *notes[:1]]), "Give sweeps, or a folder of them.")
-    name, definition = _subject(problem, found)
-    if not listed:
-        found = stored_evidence(name, precision, notes)
-    found = _comparable([e for e in found if e.problem in (name, "")], definition, notes)
-    dimensions = tuple(definition.size if definition else {n: 0 for e in found for n in e.size})
-    found = _with_sizes(found, dimensions, definition, notes)
-    if definition:
-        found = [replace(e, stale=_is_stale(e, definition, files or {})) for e in found]
-    elif not found:
-        raise AutotuneError(" ".join([f"None of the results of {name} can be used.", *notes]))
-    if timing and not definition and all(e.timing not in (None, timing) for e in found):
-        raise AutotuneError(f"None of the results of {name} has {timing} timing.")
-    return Library(
-        name=name,
-        problem=definition,
-        files=files or {},
-        dimensions=dimensions,
-        evidence=tuple(_with_names([e for e in found if not timing or e.timing in (None, timing)])),
-        notes=tuple(dict.fromkeys(notes)),
-        named=bool(listed),
-    )
+        if not self.problem or (distance(given, nearest) == 1 and not self.files):
+            return {name: int(given.get(name, nearest[name])) for name in self.dimensions}
+        borrowed = {
+            name: nearest[name]
+            for name, dimension in self.problem.dimensions.items()
+            if isinstance(dimension.default, int) and all(s[name] != usual[name] for s in sizes)
+        }
+        try:
+            return self.problem.case(size={**borrowed, **given}, files=self.files).size
+        except AutotuneError:
+            return usual
 
 
 def _settled(what: str, stated: Iterable[str | None], usual: str | None) -> str | None:
@@ -143,124 +116,3 @@ def _settled(what: str, stated: Iterable[str | None], usual: str | None) -> str 
             f"Choose one with --{what}.",
         )
     return values[0] if len(values) == 1 else usual
-
-
-def _subject(
-    problem: Problem | PathLike | None, found: Sequence[Evidence]
-) -> tuple[str, Problem | None]:
-    """A name in a file of results can load a built-in problem, and never any other file."""
-    if isinstance(problem, Problem):
-        return problem.name, problem
-    names = sorted({e.problem for e in found} - {""})
-    if problem is None and not found:
-        raise AutotuneError("There is nothing to choose from.", "Give files, or name a problem.")
-    if problem is None and len(names) > 1:
-        raise AutotuneError(
-            f"The results are of several problems: {', '.join(names)}.",
-            "Choose one with --problem.",
-        )
-    name = next(iter(names), "kernel") if problem is None else os.fspath(problem)
-    if problem is None or name in names:
-        ours = any(e.problem == name and not e.foreign for e in found)
-        return name, load_problem(name) if ours and name in built_in_files() else None
-    if names and name not in built_in_files() and not name.endswith(".py"):
-        raise unknown("problem", name, [*names, "FILE.py"])
-    definition = load_problem(name)
-    return definition.name, definition
-
-
-def _comparable(found: list[Evidence], problem: Problem | None, notes: list[str]) -> list[Evidence]:
-    if any(not e.foreign for e in found):
-        notes += [
-            f"Passed over: {e.file} does not state its precision and layout, as the others do."
-            for e in found
-            if e.foreign
-        ]
-        found = [e for e in found if not e.foreign]
-    elif found and problem:
-        notes.append("The results state no precision, layout or source: they are taken on trust.")
-    if len(objectives := {e.objective for e in found if e.efficiency}) > 1:
-        names = sorted(f"{o.name} ({o.direction})" for o in objectives)
-        raise AutotuneError(
-            f"The results have different objectives: {', '.join(names)}.",
-            "Choose one with --objective.",
-        )
-    return found
-
-
-def _with_sizes(
-    found: list[Evidence], dimensions: Sequence[str], problem: Problem | None, notes: list[str]
-) -> list[Evidence]:
-    usual = {name: d.default for name, d in problem.dimensions.items()} if problem else {}
-
-    def named(evidence: Evidence) -> dict[str, int]:
-        size = evidence.size
-        if evidence.foreign:
-            size = {
-                n: size[axis] for n, axis in zip(dimensions, AXES, strict=False) if axis in size
-            }
-        return {name: size.get(name, usual.get(name, 1)) for name in dimensions}
-
-    stated = {tuple(named(e).items()) for e in found if e.size}
-    kept = []
-    for evidence in found:
-        if evidence.size or not stated:
-            kept.append(replace(evidence, size=named(evidence)))
-        elif len(stated) == 1:
-            notes.append(f"{evidence.file} states no size, and is taken to have the others'.")
-            kept.append(replace(evidence, size=dict(*stated)))
-        else:
-            notes.append(f"Passed over: {evidence.file} states no size, and the others differ.")
-    return kept
-
-
-def _with_names(found: list[Evidence]) -> list[Evidence]:
-    """Give each file the parameters that it lacks and all the others hold at one value.
-
-    Files that differ in more keep their own, and their configurations never match.
-    """
-    if len({e.names for e in found}) < 2:
-        return found
-    values: dict[str, set[Value]] = {}
-    for evidence in sorted(found, key=lambda e: (-len(e.names), e.names)):
-        for place, name in enumerate(evidence.names):
-            values.setdefault(name, set()).update(point[place] for point in evidence.efficiency)
-    fixed = {name: next(iter(seen)) for name, seen in values.items() if len(seen) == 1}
-
-    def aligned(evidence: Evidence) -> Evidence:
-        names = tuple(n for n in values if n in evidence.names or (evidence.foreign and n in fixed))
-
-        def moved(point: Point) -> Point:
-            config = {**fixed, **dict(zip(evidence.names, point, strict=True))}
-            return tuple(config[name] for name in names)
-
-        return replace(
-            evidence,
-            names=names,
-            efficiency={moved(point): share for point, share in evidence.efficiency.items()},
-            failed=frozenset(map(moved, evidence.failed)),
-            shared_bytes={moved(point): used for point, used in evidence.shared_bytes.items()},
-        )
-
-    return [aligned(evidence) for evidence in found]
-
-
-def _is_stale(evidence: Evidence, problem: Problem, files: Mapping[str, PathLike]) -> bool:
-    """Generated source is compared at the case and the default configuration of the sweep."""
-    if not evidence.source_hash:
-        return False
-    try:
-        case = problem.case(
-            size=evidence.size,
-            precision=evidence.precision,
-            layout=evidence.layout,
-            files=files,
-            limits=evidence.device.limits[0],
-        )
-        planner = Planner(problem, case)
-        source = planner.fixed_source or planner.source(
-            evidence.default or choose_config(planner, None)
-        )
-    except AutotuneError:
-        return True
-    return not source.digest.startswith(evidence.source_hash)

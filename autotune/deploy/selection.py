@@ -40,7 +40,7 @@ def choose(library: Library, targets: Sequence[Target], question: Question) -> C
         raise AutotuneError("The CPU emulator and a GPU cannot share a choice.", "Ask for each.")
     rules = [rules_for(library, question, limits) for t in targets for limits in t.limits]
     fitting = [e for e in library.evidence if _fits(e, question, targets[0].emulated)]
-    own = [e for target in targets for e in _own(target, fitting)]
+    own = [e for target in targets for e in measured_on(target, fitting)]
     failed_here = [e for e in own if not e.stale and e.size == question.size]
 
     def legal(config: Config, sweeps: Sequence[Evidence] = ()) -> dict[str, Value] | None:
@@ -89,7 +89,7 @@ def _fits(evidence: Evidence, question: Question, emulated: bool) -> bool:
     )
 
 
-def _own(target: Target, fitting: Sequence[Evidence]) -> list[Evidence]:
+def measured_on(target: Target, fitting: Sequence[Evidence]) -> list[Evidence]:
     """A name that opens with its vendor is the driver's, and so is not short for another."""
     if target.emulated:
         warp_size = target.limits[0].warp_size
@@ -110,7 +110,7 @@ def _panels(
 ) -> Iterator[_Panel]:
     """Where to look, in order. Stale results come after all others."""
     pools: dict[Match, list[Evidence]] = {
-        "device": _own(target, fitting),
+        "device": measured_on(target, fitting),
         "architecture": [e for e in fitting if e.device.architecture == target.architecture != ""],
         "vendor": [e for e in fitting if e.device.vendor == target.vendor != ""],
         "portable": list(fitting),
@@ -182,6 +182,7 @@ def _support(config: Config, sweep: Evidence) -> Support:
         space_size=sweep.space_size,
         file=sweep.file,
         source_hash=sweep.source_hash,
+        toolchain=sweep.toolchain,
         stale=sweep.stale,
     )
 

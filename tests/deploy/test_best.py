@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autotune
-from autotune import AutotuneError, Launch
+from autotune import AutotuneError, Dimension, Launch
 from autotune.paths import bundled
 from autotune.problem.case import Limits
 from autotune.problem.plan import Planner
@@ -266,3 +266,12 @@ def test_the_papers_most_portable_configuration():
     choice = autotune.best(PUBLIC / "convolution", device="all")
     assert choice.efficiency == pytest.approx(expected["best_all_score"], abs=1e-3)
     assert expected["best_all_configuration"].items() <= choice.config.items()
+
+
+def test_named_sizes_and_dimensions_that_follow_from_others(tmp_path):
+    size = {**scaling().size, "end": Dimension("columns", maximum="columns")}
+    problem = scaling(size=size, named_sizes={"R02B04": {"columns": 20480}})
+    store(tmp_path, H100, winning(32), problem=problem, columns=500, end=500, levels=9)
+    choice = autotune.best(tmp_path, problem=problem, device=H100, size="r02b04")
+    assert (choice.size, choice.match) == ({"columns": 20480, "levels": 9, "end": 20480}, "device")
+    assert autotune.best(results_of(), device="H100", size="128x9").size == {"x": 128, "y": 9}

@@ -1,0 +1,209 @@
+"""From files to libraries: each problem's evidence in the same terms, whoever wrote it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from autotune.deploy.evidence import Evidence, Point, read_evidence, stored_evidence
+from autotune.deploy.library import Library
+from autotune.errors import AutotuneError, unknown
+from autotune.problem.catalog import built_in_files, load_problem
+from autotune.problem.config import Value
+from autotune.problem.definition import PathLike, Problem
+from autotune.problem.plan import Planner
+from autotune.problem.size import complete_size
+from autotune.problem.space import choose_config
+from autotune.results.load import Source
+from autotune.results.objective import Direction
+from autotune.results.table import Results
+
+TIMINGS = ("cold", "warm")
+UNNAMED = "kernel"
+
+
+def open_libraries(
+    sources: Source | Iterable[Source] = (),
+    problem: Problem | PathLike | None = None,
+    *,
+    only_one: bool = False,
+    precision: str | None = None,
+    timing: str | None = None,
+    files: Mapping[str, PathLike] | None = None,
+    objective: str | None = None,
+    direction: Direction | None = None,
+) -> list[Library]:
+    """One for each problem. ``precision`` only spares reading stored sweeps of another."""
+    if timing not in (None, *TIMINGS):
+        raise unknown("timing", timing, TIMINGS)
+    listed = [sources] if isinstance(sources, str | os.PathLike | Results) else list(sources)
+    notes: list[str] = []
+    found = read_evidence(listed, notes, objective, direction)
+    if not found and problem is None:
+        if not listed:
+            raise AutotuneError("There is nothing to choose from.", "Give files, or --problem.")
+        cause = f"No files of results in {', '.join(map(str, listed))}."
+        raise AutotuneError(" ".join([cause, *notes[:1]]), "Give sweeps, or a folder of them.")
+    names = sorted({e.problem for e in found} - {""})
+    if problem is None and len(names) > 1:
+        if only_one:
+            raise AutotuneError(
+                f"The results are of several problems: {', '.join(names)}.",
+                "Choose one with --problem.",
+            )
+        notes += [f"Passed over: {e.file} names no kernel." for e in found if not e.problem]
+        found = [e for e in found if e.problem]
+    libraries = []
+    for subject in (names or [UNNAMED]) if problem is None else [problem]:
+        name, definition = _definition(subject, found)
+        own = [e for e in found if e.problem in (name, "")]
+        if not listed:
+            own = stored_evidence(name, precision, notes)
+        library = _library(name, definition, own, timing, files or {}, [*notes])
+        libraries.append(replace(library, named=bool(listed)))
+    return libraries
+
+
+def _definition(
+    subject: Problem | PathLike, found: Sequence[Evidence]
+) -> tuple[str, Problem | None]:
+    """A name in a file of results can load a built-in problem, and never any other file."""
+    if isinstance(subject, Problem):
+        return subject.name, subject
+    name, names = os.fspath(subject), sorted({e.problem or UNNAMED for e in found})
+    if name in names:
+        ours = any(e.problem == name and not e.foreign for e in found)
+        return name, load_problem(name) if ours and name in built_in_files() else None
+    if names and name not in built_in_files() and not name.endswith(".py"):
+        raise unknown("problem", name, [*names, "FILE.py"])
+    definition = load_problem(name)
+    return definition.name, definition
+
+
+def _library(
+    name: str,
+    problem: Problem | None,
+    found: list[Evidence],
+    timing: str | None,
+    files: Mapping[str, PathLike],
+    notes: list[str],
+) -> Library:
+    found = _comparable([e for e in found if not timing or e.timing in (None, timing)], notes)
+    dimensions = tuple(problem.size if problem else {n: 0 for e in found for n in e.size})
+    found = _with_sizes(found, dimensions, problem, notes)
+    if problem:
+        if any(e.foreign for e in found):
+            notes.append("The results state no precision, layout or source: they are trusted.")
+        found = _with_staleness(found, problem, files)
+    elif not found:
+        which = f"{timing} results" if timing else "results"
+        raise AutotuneError(" ".join([f"There are no usable {which} of {name}.", *notes]))
+    return Library(
+        name=name,
+        problem=problem,
+        files=files,
+        dimensions=dimensions,
+        evidence=tuple(_with_names(found)),
+        notes=tuple(dict.fromkeys(notes)),
+        named=True,
+    )
+
+
+def _comparable(found: list[Evidence], notes: list[str]) -> list[Evidence]:
+    if any(not e.foreign for e in found):
+        notes += [
+            f"Passed over: {e.file} does not state its precision and layout, as the others do."
+            for e in found
+            if e.foreign
+        ]
+        found = [e for e in found if not e.foreign]
+    if len(objectives := {e.objective for e in found if e.efficiency}) > 1:
+        names = sorted(f"{o.name} ({o.direction})" for o in objectives)
+        raise AutotuneError(
+            f"The results have different objectives: {', '.join(names)}.",
+            "Choose one with --objective.",
+        )
+    return found
+
+
+def _with_sizes(
+    found: list[Evidence], dimensions: Sequence[str], problem: Problem | None, notes: list[str]
+) -> list[Evidence]:
+    def named(evidence: Evidence) -> dict[str, int]:
+        size = evidence.size
+        if evidence.foreign:
+            size = dict(zip(dimensions, size.values(), strict=False))
+        size = {name: size[name] for name in dimensions if name in size}
+        if problem and len(size) < len(dimensions):
+            with suppress(AutotuneError):
+                size = complete_size(problem.name, problem.dimensions, size)
+        return {name: size.get(name, 1) for name in dimensions}
+
+    stated = {tuple(named(e).items()) for e in found if e.size}
+    kept = []
+    for evidence in found:
+        if evidence.size or not stated:
+            kept.append(replace(evidence, size=named(evidence)))
+        elif len(stated) == 1:
+            notes.append(f"{evidence.file} states no size, and is taken to have the others'.")
+            kept.append(replace(evidence, size=dict(*stated)))
+        else:
+            notes.append(f"Passed over: {evidence.file} states no size, and the others differ.")
+    return kept
+
+
+def _with_names(found: list[Evidence]) -> list[Evidence]:
+    """Give each file the parameters that it lacks and all the others hold at one value.
+
+    Files that differ in more keep their own, and their configurations never match.
+    """
+    if len({e.names for e in found}) < 2:
+        return found
+    values: dict[str, set[Value]] = {}
+    for evidence in sorted(found, key=lambda e: (-len(e.names), e.names)):
+        for place, name in enumerate(evidence.names):
+            values.setdefault(name, set()).update(point[place] for point in evidence.efficiency)
+    fixed = {name: next(iter(seen)) for name, seen in values.items() if len(seen) == 1}
+
+    def aligned(evidence: Evidence) -> Evidence:
+        names = tuple(n for n in values if n in evidence.names or (evidence.foreign and n in fixed))
+
+        def moved(point: Point) -> Point:
+            config = {**fixed, **dict(zip(evidence.names, point, strict=True))}
+            return tuple(config[name] for name in names)
+
+        return replace(
+            evidence,
+            names=names,
+            efficiency={moved(point): share for point, share in evidence.efficiency.items()},
+            failed=frozenset(map(moved, evidence.failed)),
+            shared_bytes={moved(point): used for point, used in evidence.shared_bytes.items()},
+        )
+
+    return [aligned(evidence) for evidence in found]
+
+
+def _with_staleness(
+    found: list[Evidence], problem: Problem, files: Mapping[str, PathLike]
+) -> list[Evidence]:
+    """Generated source is compared at the case and the default configuration of each sweep."""
+    fixed = Planner(problem, problem.case(files=files)).fixed_source if found else None
+
+    def digest(evidence: Evidence) -> str:
+        try:
+            case = problem.case(
+                size=evidence.size,
+                precision=evidence.precision,
+                layout=evidence.layout,
+                files=files if evidence.files else {},
+                limits=evidence.device.limits[0],
+            )
+            planner = Planner(problem, case)
+            return planner.source(evidence.default or choose_config(planner, None)).digest
+        except AutotuneError:
+            return ""
+
+    return [
+        replace(e, stale=not (fixed.digest if fixed else digest(e)).startswith(e.source_hash))
+        for e in found
+    ]
