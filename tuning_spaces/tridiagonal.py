@@ -1,12 +1,14 @@
 """A tridiagonal system in every column. kernels/tridiagonal.cu describes layouts and tunables."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from _icon import GRID_COLUMNS
 from numpy.typing import NDArray
 
-from autotune import Case, Dimension, Input, Launch, Output, Problem, Scratch
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scratch, Signature
 
 Array = NDArray[Any]
 Config = Mapping[str, Any]
@@ -149,6 +151,31 @@ def launches(case: Case, config: Config) -> Launch:
     return Launch("tridiagonal", blocks, (width, parts), shared_bytes=shared_bytes)
 
 
+def signature(call: Call) -> Signature:
+    """Arrays are in C order, so the layout decides their axes. d and x may have one more ahead."""
+    derived: dict[str, int | str] = {}
+    if call.layout == "column":
+        shape = levels, *grid = call.shape("a", "levels", "columns")
+    elif len(call.shapes.get("a", ())) == 3:
+        shape = *grid, levels = call.shape("a", "elements", "columns", "levels")
+        derived = {"element_columns": grid[1]}
+    else:
+        shape = *grid, levels = call.shape("a", "columns", "levels")
+        derived = {"element_stride": f"{ELEMENT_COLUMNS} * stride"}
+    steps = ("element_stride", "stride", 1)[-len(shape) :]
+    rhs = call.shapes["d"][:1] if len(call.shapes.get("d", ())) > len(shape) else ()
+    size = {"columns": math.prod(grid), "levels": levels, "rhs": math.prod(rhs)}
+    return Signature(
+        {**size, "masked_percent": int("mask" in call.shapes)} if all(size.values()) else None,
+        {
+            **dict.fromkeys("abc", Form(shape, steps)),
+            **dict.fromkeys("dx", Form(rhs + shape, ("rhs_stride",) * len(rhs) + steps)),
+            "mask": Form(tuple(grid)),
+        },
+        derived=derived,
+    )
+
+
 RUN = "ceil(levels / threads_per_column)"
 THREADS = "block_size_x * threads_per_column"
 
@@ -165,6 +192,7 @@ problem = Problem(
         "element_gap": Dimension(0, minimum=0),
     },
     cpu_size={"columns": 300},
+    named_sizes={**GRID_COLUMNS, "ClimaCore": {"columns": 86_400, "levels": 63}},
     layouts=["column", "level"],
     parameters=parameters,
     restrictions=[
@@ -192,6 +220,7 @@ problem = Problem(
     inputs=inputs,
     reference=reference,
     launches=launches,
+    signature=signature,
     bytes_moved=lambda case: round(
         case.size["columns"]
         * (1 - case.size["masked_percent"] / 100)

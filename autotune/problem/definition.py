@@ -14,6 +14,7 @@ from autotune.problem.arguments import Argument
 from autotune.problem.callbacks import call
 from autotune.problem.case import PRECISIONS, Case, Dimension, Limits
 from autotune.problem.config import Config, Value
+from autotune.problem.inline import file_of_lines
 from autotune.problem.launch import Launch
 from autotune.problem.signature import Call, Signature
 from autotune.problem.size import complete_size, read_size
@@ -22,6 +23,7 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Parameters: TypeAlias = Mapping[str, Iterable[Value]]
 Restriction: TypeAlias = str | Callable[..., object]
 PathLike: TypeAlias = str | os.PathLike[str]
+Files: TypeAlias = Mapping[str, PathLike | list[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +94,7 @@ class Problem:
         size: Mapping[str, int] | str | None = None,
         precision: str | None = None,
         layout: str | None = None,
-        files: Mapping[str, PathLike] | None = None,
+        files: Files | None = None,
         limits: Limits | None = None,
         small: bool = False,
     ) -> Case:
@@ -130,11 +132,13 @@ class Problem:
         defaults = self.cpu_size if small else {}
         return complete_size(self.name, self.dimensions, {**defaults, **wanted, **fixed})
 
-    def _files(self, wanted: Mapping[str, PathLike]) -> dict[str, Path]:
+    def _files(self, wanted: Files) -> dict[str, Path]:
         files = {name: self.locate(path) for name, path in self.files.items() if path is not None}
         for name, path in wanted.items():
             if name not in self.files:
                 raise unknown("input file", name, self.files)
+            if isinstance(path, list | tuple):
+                path = file_of_lines(name, path)
             files[name] = Path(path).expanduser()
         for name, file in files.items():
             if not file.is_file():

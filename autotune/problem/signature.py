@@ -64,12 +64,16 @@ class Call:
             raise AutotuneError(f"'{name}' has the shape {self.shapes[name]}, not {wanted}.")
         return self.shapes[name]
 
-    def option(self, name: str, default: int, minimum: int, maximum: int) -> int:
-        """A whole number that shapes the launch, such as the end of an index range."""
+    def option(self, name: str, default: int | None, minimum: int, maximum: int) -> int:
+        """A whole number that shapes the launch, such as the end of an index range.
+
+        With a default of None it must be given.
+        """
         self.options.add(name)
         value = self._numbers.get(name, default)
         if not (isinstance(value, Integral) and minimum <= int(value) <= maximum):
             raise AutotuneError(
-                f"{name} is {value!r}.", f"Give a whole number from {minimum:,} to {maximum:,}."
+                f"{name} is {'missing' if value is None else repr(value)}.",
+                f"Give a whole number from {minimum:,} to {maximum:,}.",
             )
         return int(value)

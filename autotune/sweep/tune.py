@@ -18,7 +18,7 @@ from autotune.problem.callbacks import call
 from autotune.problem.case import Case
 from autotune.problem.catalog import load_problem
 from autotune.problem.config import config_key
-from autotune.problem.definition import PathLike, Problem
+from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.plan import Planner
 from autotune.problem.space import build_space, idle_parameters
 from autotune.problem.workload import inputs_digest, make_buffers, reference_digest
@@ -47,7 +47,7 @@ def tune(
     size: Mapping[str, int] | str | None = None,
     precision: str | None = None,
     layout: str | None = None,
-    files: Mapping[str, PathLike] | None = None,
+    files: Files | None = None,
     timing: str = "cold",
     strategy: str | None = None,
     budget: int | None = None,

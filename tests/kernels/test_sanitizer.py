@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from autotune.paths import bundled
-from tests.kernels import harness
+from tests.kernels import bare, harness
 
 SIZES = [
     {"columns": 77, "levels": 80},
@@ -31,12 +31,13 @@ def sanitize(tool, *arguments):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("layout", ["column", "level"])
+@pytest.mark.parametrize("subject", ["column", "level", *bare.AWKWARD])
 @pytest.mark.parametrize(
     ("tool", "clean"), [("memcheck", "SUMMARY: 0 errors"), ("racecheck", "(0 errors, 0 warnings)")]
 )
-def test_every_variant_is_clean(tool, clean, layout):
-    output = sanitize(tool, layout)
+def test_every_variant_is_clean(tool, clean, subject):
+    """The subject is a layout of the tridiagonal solver, or another problem."""
+    output = sanitize(tool, subject)
     assert "all variants ran" in output, output
     assert clean in output, output
 
@@ -70,4 +71,8 @@ def main(layout, *replacement):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] in bare.AWKWARD:
+        bare.check_awkward_cases("cuda", sys.argv[1])
+        print("all variants ran")
+    else:
+        main(*sys.argv[1:])

@@ -34,7 +34,7 @@ def copy_rates(instruments: Instruments, timer: Timer) -> dict[str, float]:
     try:
         ways: dict[str, list[Work]] = {
             "memcpy": [partial(device.copy, both + nbytes, both, nbytes)],
-            "kernel": _copies(instruments, both, nbytes, (128, 256, 512)),
+            "kernel": copy_kernels(instruments, both, nbytes, (128, 256, 512)),
         }
         rates = {}
         for way, copies in ways.items():
@@ -110,7 +110,7 @@ def warm_copy_ms(instruments: Instruments, timer: Timer, bytes_moved: int) -> fl
             raise
         return None
     try:
-        copies = _copies(instruments, both, nbytes, (_THREADS,))
+        copies = copy_kernels(instruments, both, nbytes, (_THREADS,))
         for copy in copies:
             copy()
         return min(median(timer.warm(copy, _SAMPLES)) for copy in copies)
@@ -118,7 +118,7 @@ def warm_copy_ms(instruments: Instruments, timer: Timer, bytes_moved: int) -> fl
         device.free(both)
 
 
-def _copies(
+def copy_kernels(
     instruments: Instruments, both: int, nbytes: int, block_sizes: tuple[int, ...]
 ) -> list[Work]:
     """Kernels that copy the first ``nbytes`` at ``both`` to the next."""

@@ -1,0 +1,37 @@
+// ICON's fourth-order diffusion term at each edge, from the diamond of vertices around it:
+//   p[s]         = normal_u[s, edge] u[k, v] + normal_v[s, edge] v[k, v], v = e2c2v[s, edge]
+//   out[k, edge] = 4 ((p[0] + p[1] - 2 nabla2[k, edge]) inv_edge_length[edge]^2
+//                   + (p[2] + p[3] - 2 nabla2[k, edge]) inv_vertex_distance[edge]^2)
+//
+// Slots 0 and 1 are the edge's ends, and 2 and 3 the opposite vertices. unstructured.cuh gives the
+// layout, the tunables and the launch.
+
+#include "unstructured.cuh"
+
+extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(unstructured::kMaxThreads,
+                                                  unstructured::kResidentBlocks)
+    nabla4(const REAL* __restrict__ u, const REAL* __restrict__ v, const REAL* __restrict__ nabla2,
+           const int* __restrict__ e2c2v, const REAL* __restrict__ normal_u,
+           const REAL* __restrict__ normal_v, const REAL* __restrict__ inv_edge_length,
+           const REAL* __restrict__ inv_vertex_distance, REAL* __restrict__ out,
+           portable::Index edge_pitch, portable::Index vertex_pitch, int horizontal_start,
+           int horizontal_end, int vertical_start, int vertical_end) {
+  using namespace unstructured;
+  const Work work = work_of_thread(horizontal_start, horizontal_end, vertical_start, vertical_end);
+  if (!work.exists) return;
+  const int edge = work.entity;
+  const Neighbours<4> vertices(e2c2v, edge_pitch, edge);
+  const Real along = 4 * inv_edge_length[edge] * inv_edge_length[edge];
+  const Real across = 4 * inv_vertex_distance[edge] * inv_vertex_distance[edge];
+  Real weight_u[4], weight_v[4];
+  for (int s = 0; s < 4; ++s) {
+    weight_u[s] = vertices.weight(s, normal_u[s * edge_pitch + edge] * (s < 2 ? along : across));
+    weight_v[s] = vertices.weight(s, normal_v[s * edge_pitch + edge] * (s < 2 ? along : across));
+  }
+
+  each_level(work, out, edge_pitch, [&](int k) {
+    const Real own = 2 * (along + across) * nabla2[k * edge_pitch + edge];
+    return vertices.sum(weight_u, u + k * vertex_pitch) +
+           vertices.sum(weight_v, v + k * vertex_pitch) - own;
+  });
+}

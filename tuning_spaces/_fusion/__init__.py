@@ -1,0 +1,1 @@
+"""The assignments of fused_map: reading them, grouping them, and writing their kernels."""

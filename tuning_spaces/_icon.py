@@ -1,0 +1,123 @@
+"""What the problems in ICON's layout share: padded rows, index ranges and the usual grids."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune import Call, Case, Dimension, Form
+
+Array = NDArray[Any]
+Arrays = Mapping[str, Array]
+Config = Mapping[str, Any]
+
+RD, CPD, GRAVITY, P0 = 287.04, 1004.64, 9.80665, 1e5
+CVD = CPD - RD
+
+GRIDS = {
+    **{
+        f"R02B{n:02}": {"cells": 80 * 4**n, "edges": 120 * 4**n, "vertices": 40 * 4**n + 2}
+        for n in range(4, 10)
+    },
+    "MeteoSwiss": {"cells": 44_528, "edges": 67_096, "vertices": 22_569},
+}
+GRID_COLUMNS = {name: {"columns": grid["cells"]} for name, grid in GRIDS.items()}
+
+MOST_COLUMNS = 2**31 - 2**16  # so that the last block's indices fit an int
+PADDING = {"padding": Dimension(0, minimum=0)}
+DISTINCT_COLUMNS = 4099  # a prime, so that no block lines up with the repetition
+THREADS = "block_size_x * block_size_y"
+GT4PY_BLOCK = {"block_size_x": 32, "block_size_y": 8}
+
+
+def index_range(axis: str, extent: str, end: str | None = None) -> dict[str, Dimension]:
+    """The sizes AXIS_start and AXIS_end. By default they take in the whole extent."""
+    return {
+        f"{axis}_start": Dimension(0, minimum=0, maximum=f"{extent} - 1"),
+        f"{axis}_end": Dimension(end or extent, minimum=f"{axis}_start + 1", maximum=extent),
+    }
+
+
+def span(case: Case, axis: str) -> slice:
+    return slice(case.size[f"{axis}_start"], case.size[f"{axis}_end"])
+
+
+def length(case: Case, axis: str) -> int:
+    return case.size[f"{axis}_end"] - case.size[f"{axis}_start"]
+
+
+def range_arguments(case: Case, *axes: str) -> dict[str, np.int32]:
+    names = [f"{axis}_{end}" for axis in axes for end in ("start", "end")]
+    return {name: np.int32(case.size[name]) for name in names}
+
+
+def called_size(call: Call, size: dict[str, int], **extents: int) -> dict[str, int] | None:
+    """``size`` with the ranges that a call gives on these axes. None if one is empty."""
+    empty = False
+    for axis, extent in extents.items():
+        start = size[f"{axis}_start"] = call.option(f"{axis}_start", 0, 0, extent)
+        end = size[f"{axis}_end"] = call.option(f"{axis}_end", extent, start, extent)
+        empty |= start == end
+    return None if empty else size
+
+
+def rows(count: int, columns: int, stride: str = "pitch") -> Form:
+    return Form((count, columns), (stride, 1))
+
+
+def blocks(count: int, group: int) -> int:
+    return -(-count // group)
+
+
+def pitch(case: Case, extent: str = "columns") -> int:
+    """Rows are padded to 128 bytes, and then by the size's ``padding``."""
+    line = 128 // case.dtype.itemsize
+    return blocks(case.size[extent], line) * line + case.size["padding"]
+
+
+def spread(case: Case, values: Array, extent: str = "columns") -> Array:
+    """Rows of ``values``, repeated to fill the extent. The padding holds NaN."""
+    count, period = case.size[extent], values.shape[-1]
+    field = np.empty((*values.shape[:-1], pitch(case, extent)), case.dtype)
+    for first in range(0, count, period):
+        field[..., first : min(first + period, count)] = values[..., : count - first]
+    field[..., count:] = np.nan
+    return field
+
+
+def uniform(
+    case: Case, rng: np.random.Generator, low: float, high: float, *shape: int, of: str = "columns"
+) -> Array:
+    return spread(case, rng.uniform(low, high, (*shape, DISTINCT_COLUMNS)), of)
+
+
+def in_pieces(
+    case: Case,
+    shapes: Mapping[str, tuple[int, ...]],
+    compute: Callable[[slice], Arrays],
+    levels: slice = slice(None),
+    extent: str = "columns",
+) -> dict[str, Array]:
+    """A reference, from ``compute`` on a few thousand columns of the range at a time.
+
+    ``shapes`` leave out the last axis. All that lies outside the range is masked.
+    """
+    start, end = case.size["horizontal_start"], case.size["horizontal_end"]
+    whole = {name: (*shape, pitch(case, extent)) for name, shape in shapes.items()}
+    values = {name: np.zeros(shape, case.dtype) for name, shape in whole.items()}
+    untouched = {name: np.ones(shape, bool) for name, shape in whole.items()}
+    for first in range(start, end, 2048):
+        piece = slice(first, min(first + 2048, end))
+        for name, answer in compute(piece).items():
+            where = (levels, piece) if shapes[name] else (piece,)
+            values[name][where], untouched[name][where] = answer, False
+    return {name: np.ma.masked_array(values[name], untouched[name]) for name in shapes}
+
+
+def piece_of(fields: Arrays, piece: slice, *names: str) -> list[Array]:
+    return [fields[name][..., piece].astype(np.float64) for name in names]
+
+
+def epsilons(case: Case, count: float) -> float:
+    return float(count * np.finfo(case.dtype).eps)

@@ -1,0 +1,197 @@
+"""Boundary and halo updates, with pack and unpack. kernels/halo_update.cu describes the steps."""
+
+from typing import Any
+
+import _icon as icon
+import numpy as np
+from _icon import CVD, P0, RD, Array, Arrays, Config
+from _icosahedron import bisections_for, sphere
+
+from autotune import Call, Case, Dimension, Form, InPlace, Input, Launch, Output, Problem, Signature
+
+FIELDS = {"rho": (0.1, 1.3), "theta_v": (270, 750), "w": (-2, 2)}
+CONSTANTS = {"rd_over_p0": RD / P0, "rd_over_cvd": RD / CVD}
+DT = 10.0
+NULL = np.uintp(0)
+
+# The cells of each step that is not the boundary's, and the steps of each launch.
+CELLS = {"kPack": "sent", "kUnpack": "received", "kHaloExner": "received"}
+MERGES = {
+    "none": ["kAdvance", "kBoundaryExner", "kPack", "kUnpack", "kHaloExner"],
+    "by_cells": ["kAdvance kBoundaryExner", "kPack", "kUnpack kHaloExner"],
+    "all": ["kAdvance kBoundaryExner kPack kUnpack kHaloExner"],
+}
+
+
+def counts(case: Case) -> dict[str, int]:
+    size = case.size
+    return {"boundary": icon.length(case, "horizontal"), **{n: size[n] for n in CELLS.values()}}
+
+
+def arguments(case: Case) -> dict[str, Any]:
+    """The arrays of a step that has no cells are null."""
+    levels, pitch = case.size["levels"], icon.pitch(case)
+    boundary, sent, received = counts(case).values()
+    shapes = {name: (levels + (name == "w"), pitch) for name in (*FIELDS, "exner")}
+    rtol, atol = icon.epsilons(case, 16), icon.epsilons(case, 4)
+    return {
+        **{f"{name}_now": Input(shapes[name]) if boundary else NULL for name in FIELDS},
+        **{f"{name}_tendency": Input(shapes[name]) if boundary else NULL for name in FIELDS},
+        "send_index": Input(sent, np.int32) if sent else NULL,
+        "receive_index": Input(received, np.int32) if received else NULL,
+        "halo_mask": Input(received, np.uint8) if received else NULL,
+        "receive_buffer": Input((3 * levels + 1, received)) if received else NULL,
+        "send_buffer": Output((3 * levels + 1, sent), rtol=rtol, atol=atol) if sent else NULL,
+        **{name: InPlace(shapes[name], rtol=rtol, atol=atol) for name in FIELDS},
+        "exner": InPlace(shapes["exner"], rtol=rtol, atol=atol) if boundary or received else NULL,
+        **{name: case.dtype.type(value) for name, value in {"dt": DT, **CONSTANTS}.items()},
+        "pitch": np.int64(pitch),
+        "levels": np.int32(levels),
+        **icon.range_arguments(case, "horizontal"),
+        "sent": np.int32(sent),
+        "received": np.int32(received),
+    }
+
+
+def rim(owned: int, count: int) -> Array:
+    """The cells nearest to the rim of a subdomain: the first ``owned`` cells of a sphere."""
+    neighbours = sphere(bisections_for(cells=owned + 1))["neighbor_cell_index"]
+    reached = np.arange(neighbours.shape[1]) >= owned
+    rings: list[Array] = []
+    while sum(map(len, rings)) < min(count, owned):
+        rings.append(np.flatnonzero(reached[neighbours].any(axis=0) & ~reached))
+        reached[rings[-1]] = True
+    return np.sort(np.resize(np.concatenate(rings), count))
+
+
+def inputs(case: Case, rng: np.random.Generator) -> Arrays:
+    """The halo is at the end of the cells, and comes from six neighbours, in no special order."""
+    levels, columns = case.size["levels"], case.size["columns"]
+    boundary, sent, received = counts(case).values()
+
+    def field(name: str, scale: float = 1) -> Array:
+        return scale * icon.uniform(case, rng, *FIELDS[name], levels + (name == "w"))
+
+    arrays = {name: np.nan_to_num(field(name), nan=1) for name in FIELDS}
+    if boundary or received:
+        arrays["exner"] = np.zeros_like(arrays["rho"])
+    if boundary:
+        arrays |= {f"{name}_now": field(name) for name in FIELDS}
+        arrays |= {f"{name}_tendency": field(name, 0.01) for name in FIELDS}
+    if sent:
+        arrays["send_index"] = rim(columns - received, sent)
+    if received:
+        parts = np.array_split(np.arange(columns - received, columns), 6)
+        arrays["receive_index"] = np.concatenate([parts[n] for n in rng.permutation(6)])
+        arrays["halo_mask"] = np.arange(received) // 100 % 2 == 0
+        arrays["receive_buffer"] = np.vstack(
+            [rng.uniform(*FIELDS[name], (len(arrays[name]), received)) for name in FIELDS]
+        )
+    return arrays
+
+
+def reference(case: Case, given: Arrays) -> Arrays:
+    new = {name: given[name].astype(np.float64) for name in (*FIELDS, "exner") if name in given}
+    boundary, levels = icon.span(case, "horizontal"), case.size["levels"]
+
+    def equation_of_state(cells: slice | Array) -> None:
+        base = RD * new["rho"][:, cells] * new["theta_v"][:, cells] / P0
+        new["exner"][:, cells] = base ** (RD / CVD)
+
+    if "rho_now" in given:
+        for name in FIELDS:
+            now, tendency = icon.piece_of(given, boundary, f"{name}_now", f"{name}_tendency")
+            new[name][:, boundary] = now + DT * tendency
+        equation_of_state(boundary)
+    if "send_index" in given:
+        new["send_buffer"] = np.vstack([new[name][:, given["send_index"]] for name in FIELDS])
+    if "receive_index" in given:
+        parts = np.split(given["receive_buffer"], [levels, 2 * levels])
+        for name, part in zip(FIELDS, parts, strict=True):
+            new[name][:, given["receive_index"]] = part
+        equation_of_state(given["receive_index"][given["halo_mask"] != 0])
+    return new
+
+
+def launches(case: Case, config: Config) -> list[Launch]:
+    x, y, cells = config["block_size_x"], config["block_size_y"], counts(case)
+    down = icon.blocks(case.size["levels"] + 1, y * config["levels_per_thread"])
+    found = []
+    for group in MERGES[config["merge"]]:
+        steps = [step for step in group.split() if cells[CELLS.get(step, "boundary")]]
+        lists = {CELLS.get(step, "boundary") for step in steps}
+        if across := sum(icon.blocks(cells[name], x) for name in lists):
+            name = f"halo_update<{' + '.join(f'halo::{step}' for step in steps)}>"
+            found.append(Launch(name, (across, down), (x, y)))
+    return found
+
+
+def signature(call: Call) -> Signature:
+    """A step whose arrays are left out is not taken, so packing and unpacking can be apart."""
+    levels, columns = call.shape("rho", "levels", "columns")
+    sent, received = (
+        call.shape(name, "cells")[0] if name in call.shapes else 0
+        for name in ("send_index", "receive_index")
+    )
+    start = call.option("horizontal_start", 0, 0, columns)
+    end = call.option("horizontal_end", None if "rho_now" in call.shapes else start, start, columns)
+    forms = {name: icon.rows(levels + (name == "w"), columns) for name in (*FIELDS, "exner")}
+    forms |= {f"{name}_{kind}": forms[name] for name in FIELDS for kind in ("now", "tendency")}
+    for kind, count in (("send", sent), ("receive", received)):
+        forms[f"{kind}_index"] = Form((count,), at_least=0, below=columns)
+        forms[f"{kind}_buffer"] = Form((3 * levels + 1, count))
+    size = {"columns": columns, "levels": levels, "sent": sent, "received": received}
+    size |= {"horizontal_start": start, "horizontal_end": end}
+    return Signature(
+        size if sent or received or end > start else None,
+        {**forms, "halo_mask": Form((received,))},
+        {"dt": None if end > start else 0, **CONSTANTS},
+    )
+
+
+def bytes_moved(case: Case) -> int:
+    """Half of the halo is masked. Sent cells count as read even where they are advanced too."""
+    levels, (boundary, sent, received) = case.size["levels"], counts(case).values()
+    values = (3 * levels + 1) * (3 * boundary + 2 * sent + 2 * received)
+    values += levels * (boundary + received // 2)
+    return values * case.dtype.itemsize + 4 * sent + 5 * received
+
+
+problem = Problem(
+    name="halo_update",
+    description="Boundary and masked-halo updates, pack and unpack: separate launches or one.",
+    source="halo_update.cu",
+    size={
+        "columns": Dimension(44_528, maximum=2**27),
+        "levels": Dimension(80, maximum=65_534),
+        "sent": Dimension("min(3316, columns // 4)", minimum=0, maximum=2**27),
+        "received": Dimension("min(3316, columns // 4)", minimum=0, maximum="columns - (sent > 0)"),
+        "horizontal_start": Dimension(0, minimum=0, maximum="columns"),
+        "horizontal_end": Dimension(
+            "min(horizontal_start + 3316, max(horizontal_start, columns // 2))",
+            minimum="horizontal_start + (sent + received == 0)",
+            maximum="max(horizontal_start, columns - received)",
+        ),
+        **icon.PADDING,
+    },
+    cpu_size={"columns": 300},
+    named_sizes=icon.GRID_COLUMNS,
+    parameters={
+        "merge": list(MERGES),
+        "block_size_x": [32, 64, 128, 256],
+        "block_size_y": [1, 2, 4, 8],
+        "levels_per_thread": [1, 2, 3, 4, 6],
+    },
+    restrictions=[f"64 <= {icon.THREADS} <= 512"],
+    default=icon.GT4PY_BLOCK,
+    defines=lambda case, config: {"REAL": case.ctype},
+    arguments=arguments,
+    inputs=inputs,
+    reference=reference,
+    launches=launches,
+    signature=signature,
+    bytes_moved=bytes_moved,
+    flops=lambda case: (
+        case.size["levels"] * (9 * counts(case)["boundary"] + 3 * (case.size["received"] // 2))
+    ),
+)

@@ -1,0 +1,85 @@
+"""The Laplacian at cells. kernels/unstructured.cuh describes the tunables."""
+
+from typing import Any
+
+import _icon as icon
+import _unstructured as mesh
+import numpy as np
+from _icon import Arrays
+
+from autotune import Call, Case, Input, Output, Problem, Signature
+
+VARIABLES = ("neighbor_cell_index", "edge_of_cell", "edge_length", "dual_edge_length", "cell_area")
+
+
+def arguments(case: Case) -> dict[str, Any]:
+    levels, pitch = case.size["levels"], icon.pitch(case, "cells")
+    return {
+        "field": Input((levels, pitch)),
+        "c2e2c": Input((3, pitch), np.int32),
+        "weights": Input((4, pitch)),
+        "out": Output((levels, pitch)),
+        "cell_pitch": np.int64(pitch),
+        **icon.range_arguments(case, "horizontal", "vertical"),
+    }
+
+
+def inputs(case: Case, rng: np.random.Generator) -> Arrays:
+    """No flux crosses an edge that has no cell behind it."""
+    cells, edges, length, distance, area = mesh.variables(case, *VARIABLES)
+    c2e2c = mesh.table(case, cells, "cells", "cells")
+    theirs = mesh.weights(case, length[edges] / distance[edges] / area, c2e2c, "cells")
+    return {
+        "field": icon.uniform(case, rng, -1, 1, case.size["levels"], of="cells"),
+        "c2e2c": c2e2c,
+        "weights": np.vstack([-np.nansum(theirs, axis=0), theirs]),
+    }
+
+
+def reference(case: Case, fields: Arrays) -> Arrays:
+    levels = icon.span(case, "vertical")
+
+    def laplacian(piece: slice) -> Arrays:
+        cells = np.vstack([np.arange(piece.start, piece.stop), fields["c2e2c"][:, piece]])
+        terms = mesh.gathered(fields["field"][levels], cells, fields["weights"][:, piece])
+        return {"out": terms.sum(axis=1)}
+
+    return icon.in_pieces(case, {"out": (case.size["levels"],)}, laplacian, levels, "cells")
+
+
+def signature(call: Call) -> Signature:
+    levels, cells = call.shape("field", "levels", "cells")
+    size = {"cells": cells, "levels": levels}
+    return Signature(
+        icon.called_size(call, size, horizontal=cells, vertical=levels),
+        {
+            **dict.fromkeys(("field", "out"), icon.rows(levels, cells, "cell_pitch")),
+            "c2e2c": mesh.table_form(3, cells, "cell_pitch", below=cells),
+            "weights": icon.rows(4, cells, "cell_pitch"),
+        },
+    )
+
+
+problem = Problem(
+    name="nabla2",
+    description="The Laplacian at the cells of an icosahedral mesh.",
+    source="nabla2.cu",
+    size=mesh.size(cells=327_680),
+    cpu_size={"cells": 300},
+    named_sizes=mesh.named_sizes("cells"),
+    files={"grid": None},
+    file_size=mesh.file_size(VARIABLES, "cells"),
+    parameters=mesh.PARAMETERS,
+    restrictions=mesh.RESTRICTIONS,
+    default=icon.GT4PY_BLOCK,
+    defines=lambda case, config: {"REAL": case.ctype},
+    arguments=arguments,
+    inputs=inputs,
+    reference=reference,
+    launches=lambda case, config: mesh.launch("nabla2", case, config),
+    signature=signature,
+    bytes_moved=lambda case: mesh.least_bytes(
+        case, "cells", 2 * case.size["cells"], once=4, slots=3
+    ),
+    flops=lambda case: 7 * mesh.points(case),
+)

@@ -1,0 +1,115 @@
+"""The hydrostatic pressure of each column. kernels/vertical_scan.cu describes the tunables."""
+
+from typing import Any
+
+import _icon as icon
+import numpy as np
+from _icon import GRAVITY, RD, Arrays, Config
+
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature
+
+INPUTS = ("virtual_temperature", "dz", "surface_pressure")
+
+
+def arguments(case: Case) -> dict[str, Any]:
+    levels, pitch = case.size["levels"], icon.pitch(case)
+    rtol = icon.epsilons(case, 16 + 2 * levels)  # Each level's rounding reaches all above it.
+    return {
+        "virtual_temperature": Input((levels, pitch)),
+        "dz": Input((levels, pitch)),
+        "surface_pressure": Input(pitch),
+        "pressure_half": Output((levels + 1, pitch), rtol=rtol, atol=0),
+        "pressure": Output((levels, pitch), rtol=rtol, atol=0),
+        "g_over_rd": case.dtype.type(GRAVITY / RD),
+        "pitch": np.int64(pitch),
+        **icon.range_arguments(case, "horizontal"),
+    }
+
+
+def inputs(case: Case, rng: np.random.Generator) -> Arrays:
+    levels = case.size["levels"]
+    return {
+        "virtual_temperature": icon.uniform(case, rng, 200, 310, levels),
+        "dz": icon.uniform(case, rng, 6e3 / levels, 54e3 / levels, levels),
+        "surface_pressure": icon.uniform(case, rng, 6e4, 1.04e5),
+    }
+
+
+def reference(case: Case, fields: Arrays) -> Arrays:
+    def integrate(piece: slice) -> Arrays:
+        temperature, dz, surface = icon.piece_of(fields, piece, *INPUTS)
+        heights = np.cumsum((dz / temperature)[::-1], axis=0)[::-1]
+        half = np.vstack([surface * np.exp(-GRAVITY / RD * heights), surface])
+        return {"pressure_half": half, "pressure": np.sqrt(half[:-1] * half[1:])}
+
+    levels = case.size["levels"]
+    return icon.in_pieces(case, {"pressure_half": (levels + 1,), "pressure": (levels,)}, integrate)
+
+
+def parameters(case: Case) -> dict[str, list[Any]]:
+    threads = {1} | {icon.blocks(case.size["levels"], run) for run in (2, 4, 5, 8, 10, 16, 20)}
+    return {
+        "algorithm": ["serial", "parallel"],
+        "block_size_x": [8, 16, 32, 64, 128, 256, 512],
+        "threads_per_column": sorted(n for n in threads if n <= 128),
+        "unroll_levels": [1, 2, 4, 8, 16],
+        "resident_threads": [0, 1024],
+        "fast_division": [0, 1],
+    }
+
+
+def launches(case: Case, config: Config) -> Launch:
+    width, parts = config["block_size_x"], config["threads_per_column"]
+    values = width * parts if config["algorithm"] == "parallel" else 0
+    grid = icon.blocks(icon.length(case, "horizontal"), width)
+    return Launch("vertical_scan", grid, (width, parts), shared_bytes=values * case.dtype.itemsize)
+
+
+def signature(call: Call) -> Signature:
+    levels, columns = call.shape("virtual_temperature", "levels", "columns")
+    return Signature(
+        icon.called_size(call, {"columns": columns, "levels": levels}, horizontal=columns),
+        {
+            **dict.fromkeys(("virtual_temperature", "dz", "pressure"), icon.rows(levels, columns)),
+            "surface_pressure": Form((columns,)),
+            "pressure_half": icon.rows(levels + 1, columns),
+        },
+        {"g_over_rd": GRAVITY / RD},
+    )
+
+
+THREADS = "block_size_x * threads_per_column"
+
+problem = Problem(
+    name="vertical_scan",
+    description="The hydrostatic pressure, scanned upward from the surface: serial or parallel.",
+    source="vertical_scan.cu",
+    size={
+        "columns": Dimension(327_680, maximum=icon.MOST_COLUMNS),
+        "levels": Dimension(80, maximum=2**20),
+        **icon.index_range("horizontal", "columns"),
+        **icon.PADDING,
+    },
+    cpu_size={"columns": 300},
+    named_sizes=icon.GRID_COLUMNS,
+    parameters=parameters,
+    restrictions=[
+        "algorithm == 'parallel' or threads_per_column == 1",
+        "algorithm == 'serial' or unroll_levels == 1 and levels <= 20 * threads_per_column",
+        f"64 <= {THREADS} <= max_threads",
+        f"resident_threads == 0 or {THREADS} <= resident_threads / 2",
+        "block_size_x * itemsize >= 128 or threads_per_column > 40",
+    ],
+    default={"algorithm": "serial", "block_size_x": 64},
+    defines=lambda case, config: {"REAL": case.ctype, "LEVELS": case.size["levels"]},
+    arguments=arguments,
+    inputs=inputs,
+    reference=reference,
+    launches=launches,
+    signature=signature,
+    bytes_moved=lambda case: (
+        icon.length(case, "horizontal") * (4 * case.size["levels"] + 2) * case.dtype.itemsize
+    ),
+    # A division and an exponential count as one each.
+    flops=lambda case: icon.length(case, "horizontal") * case.size["levels"] * 5,
+)

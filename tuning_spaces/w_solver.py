@@ -1,0 +1,178 @@
+"""ICON's vertically implicit solver, fused. kernels/w_solver.cu describes the tunables."""
+
+from typing import Any
+
+import _icon as icon
+import numpy as np
+from _icon import CPD, CVD, GRAVITY, P0, RD, Array, Arrays, Config
+
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature
+
+LAYERS = ("rho", "exner", "theta_v", "rho_explicit", "exner_explicit", "exner_reference", "inv_dz")
+INTERFACES = ("w_explicit", "rho_half", "theta_v_half", "dz_half")
+SURFACES = ("implicit_weight", "w_surface")
+STATE = ("out_rho", "out_exner", "out_theta_v")
+DT = 10.0
+
+
+def last_damped_level(case: Case) -> int:
+    return case.size["levels"] // 4
+
+
+def arguments(case: Case) -> dict[str, Any]:
+    levels, pitch, real = case.size["levels"], icon.pitch(case), case.dtype.type
+    # Thinner layers make the system stiffer. Winds are of size 1.
+    tolerance = icon.epsilons(case, 64 * max(1, levels / 80) ** 1.5)
+    return {
+        **{name: Input((levels, pitch)) for name in LAYERS},
+        **{name: Input((levels + 1, pitch)) for name in INTERFACES},
+        **{name: Input(pitch) for name in SURFACES},
+        "damping_factor": Input(levels),
+        "out_w": Output((levels + 1, pitch), rtol=0, atol=tolerance),
+        **{name: Output((levels, pitch), rtol=tolerance, atol=0) for name in STATE},
+        **{"dt": real(DT), "rd": real(RD), "cpd": real(CPD), "cvd": real(CVD)},
+        "last_damped_level": np.int32(last_damped_level(case)),
+        "pitch": np.int64(pitch),
+        **icon.range_arguments(case, "horizontal"),
+    }
+
+
+def inputs(case: Case, rng: np.random.Generator) -> Arrays:
+    """A noisy atmosphere up to 30 km, on layers that thin out towards the surface."""
+    levels, count = case.size["levels"], min(case.size["columns"], icon.DISTINCT_COLUMNS)
+    sigma = np.linspace(1, 0, levels + 1)[:, None]
+    z_half = rng.uniform(28e3, 30e3, count) * (0.05 * sigma + 0.95 * sigma**2)
+    z = (z_half[:-1] + z_half[1:]) / 2
+
+    def noisy(values: Array, share: float) -> Array:
+        return values * rng.uniform(1 - share, 1 + share, values.shape)
+
+    def atmosphere(height: Array) -> tuple[Array, ...]:
+        exner = np.exp(-GRAVITY * height / (CPD * 250))
+        return noisy(P0 * exner ** (CPD / RD) / (RD * 250), 0.01), exner, noisy(250 / exner, 0.01)
+
+    (rho, exner, theta_v), (rho_half, _, theta_v_half) = atmosphere(z), atmosphere(z_half)
+    dz_half = np.concatenate([z[:1], z[:-1] - z[1:], z[:1]])
+    w_explicit = rng.uniform(-2, 2, z_half.shape)
+    for unused in (w_explicit, dz_half, theta_v_half):
+        unused[[0, -1]] = np.nan
+    rho_half[0] = np.nan
+    departure = rng.uniform(-1e-3, 1e-3, z.shape)
+    layers = [rho, exner, theta_v, noisy(rho, 0.001), departure, exner - noisy(departure, 0.1)]
+    fields = [*layers, 1 / (z_half[:-1] - z_half[1:]), w_explicit, rho_half, theta_v_half, dz_half]
+    fields += [rng.uniform(0.65, 1, count), rng.uniform(-8, 8, count) / max(levels, 80)]
+    names = LAYERS + INTERFACES + SURFACES
+    drawn = {name: icon.spread(case, field) for name, field in zip(names, fields, strict=True)}
+    return {**drawn, "damping_factor": np.linspace(0.5, 0.99, levels)}
+
+
+def step(fields: Arrays, piece: slice, damped: int) -> Arrays:
+    """The scheme as ICON writes it, coefficient by coefficient, in float64."""
+    rho, exner, theta, rho_explicit, departure, base, h = icon.piece_of(fields, piece, *LAYERS)
+    w, r, t, dz = icon.piece_of(fields, piece, *INTERFACES)
+    eta, w_surface = icon.piece_of(fields, piece, *SURFACES)
+    alpha, beta = eta * t * r, DT * RD * exner * h / (CVD * rho * theta)
+    alpha[[0, -1]] = r[0] = w[0] = 0
+    q = np.zeros_like(w)
+    for k in range(1, len(h)):
+        g = DT * CPD * eta * t[k] / dz[k]
+        a, c = -g * beta[k - 1] * alpha[k - 1], -g * beta[k] * alpha[k + 1]
+        pivot = 1 + g * alpha[k] * (beta[k - 1] + beta[k]) + a * q[k - 1]
+        q[k] = -c / pivot
+        w[k] = (w[k] - g * (departure[k - 1] - departure[k]) - a * w[k - 1]) / pivot
+    for k in reversed(range(1, len(h) - 1)):
+        w[k] += q[k] * w[k + 1]
+    w[1 : damped + 1] *= fields["damping_factor"][1 : damped + 1, None]
+    w[-1] = w_surface
+    new_rho = rho_explicit + eta * DT * h * np.diff(r * w, axis=0)
+    new_exner = departure + base + beta * np.diff(alpha * w, axis=0)
+    new_theta = rho * theta * (1 + (new_exner / exner - 1) * CVD / RD) / new_rho
+    return {"out_w": w, "out_rho": new_rho, "out_exner": new_exner, "out_theta_v": new_theta}
+
+
+def reference(case: Case, fields: Arrays) -> Arrays:
+    shapes = {name: (case.size["levels"] + (name == "out_w"),) for name in ("out_w", *STATE)}
+    return icon.in_pieces(case, shapes, lambda piece: step(fields, piece, last_damped_level(case)))
+
+
+def parameters(case: Case) -> dict[str, list[Any]]:
+    runs = (2, 3, 4, 5, 6, 8, 10)
+    threads = {1} | {icon.blocks(case.size["levels"], run) for run in runs}
+    return {
+        "algorithm": ["thomas", "hybrid"],
+        "block_size_x": [4, 8, 16, 32, 64, 128, 256],
+        "threads_per_column": sorted(n for n in threads if n <= 256),
+        "unroll_levels": [1, 2, 4],
+        "old_state": ["registers", "shared", "reload"],
+        "early_loads": [0, 1],
+        "resident_blocks": [0, 1, 2, 3, 4],
+        "fast_division": [0, 1],
+    }
+
+
+def launches(case: Case, config: Config) -> Launch:
+    width, parts = config["block_size_x"], config["threads_per_column"]
+    parked = 6 * (config["old_state"] == "shared") + 2 * config["early_loads"]
+    values = (6 + parked * icon.blocks(case.size["levels"], parts)) * width * parts
+    values *= config["algorithm"] == "hybrid"
+    grid = icon.blocks(icon.length(case, "horizontal"), width)
+    return Launch("w_solver", grid, (width, parts), shared_bytes=values * case.dtype.itemsize)
+
+
+def signature(call: Call) -> Signature:
+    levels, columns = call.shape("rho", "levels", "columns")
+    return Signature(
+        icon.called_size(call, {"columns": columns, "levels": levels}, horizontal=columns),
+        {
+            **dict.fromkeys(LAYERS + STATE, icon.rows(levels, columns)),
+            **dict.fromkeys((*INTERFACES, "out_w"), icon.rows(levels + 1, columns)),
+            **dict.fromkeys(SURFACES, Form((columns,))),
+            "damping_factor": Form((levels,)),
+        },
+        {"dt": None, "last_damped_level": None, "rd": RD, "cpd": CPD, "cvd": CVD},
+    )
+
+
+RUN = "ceil(levels / threads_per_column)"
+THREADS = "block_size_x * threads_per_column"
+
+problem = Problem(
+    name="w_solver",
+    description="ICON's vertically implicit solver: coefficients, solve, damping and update.",
+    source="w_solver.cu",
+    size={
+        "columns": Dimension(327_680, maximum=icon.MOST_COLUMNS),
+        "levels": Dimension(80, maximum=2**20),
+        **icon.index_range("horizontal", "columns"),
+        **icon.PADDING,
+    },
+    cpu_size={"columns": 150},
+    named_sizes=icon.GRID_COLUMNS,
+    parameters=parameters,
+    restrictions=[
+        "algorithm == 'hybrid' or threads_per_column == 1 and old_state == 'registers'"
+        " and early_loads == resident_blocks == 0",
+        f"algorithm == 'thomas' or unroll_levels == 1 and {RUN} <= 10",
+        # Division's slow path splits up the hybrid's loads, so it is offered in one form only.
+        "fast_division or early_loads == resident_blocks == 0",
+        f"64 <= {THREADS} <= max_threads and resident_blocks * {THREADS} <= 1536",
+        # What a run keeps must fit the registers that a thread of such a block can have.
+        f"algorithm == 'thomas' or {RUN} * (9 if old_state == 'registers' else 4) * itemsize / 4"
+        f" + 24 <= min(255, 65536 / ({THREADS} * max(resident_blocks, 1)))",
+        # Rows of less than a cache line cost a quarter of the bandwidth.
+        "block_size_x * itemsize >= 128 or block_size_x * threads_per_column > 256"
+        " and threads_per_column > 40",
+    ],
+    default={"algorithm": "thomas", "block_size_x": 64},
+    defines=lambda case, config: {"REAL": case.ctype, "LEVELS": case.size["levels"]},
+    arguments=arguments,
+    inputs=inputs,
+    reference=reference,
+    launches=launches,
+    signature=signature,
+    # Eleven fields in and four out. Rows that have no effect are not counted.
+    bytes_moved=lambda case: (
+        icon.length(case, "horizontal") * 15 * case.size["levels"] * case.dtype.itemsize
+    ),
+    flops=lambda case: icon.length(case, "horizontal") * case.size["levels"] * 42,
+)
