@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from autotune.deploy.best import best as best
+    from autotune.deploy.launch.kernel import kernel as kernel
     from autotune.errors import AutotuneError as AutotuneError
     from autotune.landscape.study import analyze as analyze
     from autotune.problem.arguments import InPlace as InPlace
@@ -44,6 +45,7 @@ _HOMES = {
     "Problem": "autotune.problem.definition",
     "load_problem": "autotune.problem.catalog",
     "problems": "autotune.problem.catalog",
+    "kernel": "autotune.deploy.launch.kernel",
     "tune": "autotune.sweep.tune",
     "Sweep": "autotune.sweep.outcome",
     "list_devices": "autotune.sweep.worker",

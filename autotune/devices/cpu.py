@@ -116,7 +116,9 @@ class CpuDevice:
             )
         return kernels
 
-    def bind(self, kernel: Kernel, step: Step, values: Sequence[np.generic]) -> Work:
+    def bind(
+        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+    ) -> Work:
         packed = Packed(kernel, step, values, self.info.limits)
         shape = (ctypes.c_uint * 7)(*step.grid, *step.block, step.shared_bytes)
 

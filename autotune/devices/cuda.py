@@ -90,17 +90,25 @@ class CudaDevice:
         )
 
     @_faults()
-    def bind(self, kernel: Kernel, step: Step, values: Sequence[np.generic]) -> Work:
+    def bind(
+        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+    ) -> Work:
         packed = Packed(kernel, step, values, self.info.limits)
         # A block gets more than 48 KB only on request. Launches may share a kernel: never lower it.
         limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         if step.shared_bytes and step.shared_bytes > driver.funcGetAttribute(limit, kernel.handle):
             driver.funcSetAttribute(kernel.handle, limit, step.shared_bytes)
-        shape = (*step.grid, *step.block, step.shared_bytes, self.stream.ptr)
+        shape = (*step.grid, *step.block, step.shared_bytes)
+        queue = self.stream.ptr if stream is None else stream
+        arguments = (kernel.handle, *shape, queue, packed.address, 0)
 
-        @_faults()
-        def launch() -> None:
-            driver.launchKernel(kernel.handle, *shape, packed.address, 0)
+        # The defaults keep the arguments' memory and the module alive.
+        def launch(_packed: Packed = packed, _kernel: Kernel = kernel) -> None:
+            try:
+                driver.launchKernel(*arguments)
+            except Exception:
+                with _faults():  # Entered ahead, it would cost half as much again as the launch.
+                    raise
 
         return launch
 

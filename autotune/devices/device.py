@@ -84,8 +84,10 @@ class Device(Protocol):
 
     def load(self, binary: Binary) -> Mapping[str, Kernel]: ...
 
-    def bind(self, kernel: Kernel, step: Step, values: Sequence[np.generic]) -> Work:
-        """A function that enqueues this launch."""
+    def bind(
+        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+    ) -> Work:
+        """A function that enqueues this launch; on a caller's ``stream``, if one is given."""
 
     def capture(self, work: Work) -> Work:
         """A function that replays what ``work`` enqueues, as one graph."""

@@ -1,4 +1,4 @@
-"""From what --device says to an open device. This belongs in a worker: it starts the GPU driver."""
+"""From what --device says to an open device. This starts the GPU driver in this process."""
 
 import ctypes
 import os
@@ -25,11 +25,16 @@ def check_spec(spec: str) -> None:
         )
 
 
-def open_device(spec: str) -> Device:
+def kind_of(spec: str) -> str:
+    """cuda, hip or cpu. No device is opened."""
     check_spec(spec)
-    kind, _, number = spec.partition(":")
-    if kind == "auto":
-        kind = "cuda" if _nvidia_gpus() else "hip" if _amd_gpus() else "cpu"
+    if spec == "auto":
+        return "cuda" if _nvidia_gpus() else "hip" if _amd_gpus() else "cpu"
+    return spec.partition(":")[0]
+
+
+def open_device(spec: str) -> Device:
+    kind, number = kind_of(spec), spec.partition(":")[2]
     if kind == "cpu":
         return CpuDevice(int(number or 32))
     if kind == "hip":

@@ -136,7 +136,9 @@ class HipDevice:
             local_bytes=attribute("LOCAL_SIZE_BYTES"),
         )
 
-    def bind(self, kernel: Kernel, step: Step, values: Sequence[np.generic]) -> Work:
+    def bind(
+        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+    ) -> Work:
         packed = Packed(kernel, step, values, self.info.limits)
         threads = max(blocks * size for blocks, size in zip(step.grid, step.block, strict=True))
         if threads > _MAX_THREADS_A_DIMENSION:
@@ -145,7 +147,8 @@ class HipDevice:
                 f"{step.kernel} has {threads:,} threads along one dimension of its grid; "
                 f"HIP allows {_MAX_THREADS_A_DIMENSION:,}",
             )
-        shape = (*step.grid, *step.block, step.shared_bytes, self._stream)
+        queue = self._stream if stream is None else stream
+        shape = (*step.grid, *step.block, step.shared_bytes, queue)
 
         def launch() -> None:
             self._ledger.call("hipModuleLaunchKernel", kernel.handle, *shape, packed.address, None)

@@ -1,0 +1,143 @@
+"""What the shapes, types and strides of a call come to: a case, a configuration and launches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from autotune.deploy.choice import Choice
+from autotune.deploy.launch import checks
+from autotune.deploy.launch.arrays import View
+from autotune.errors import AutotuneError, unknown
+from autotune.problem.arguments import InPlace, Input, Output
+from autotune.problem.callbacks import call
+from autotune.problem.case import Limits
+from autotune.problem.config import Config
+from autotune.problem.definition import Problem
+from autotune.problem.expression import parse
+from autotune.problem.launch import Launch
+from autotune.problem.plan import Plan, Planner
+from autotune.problem.signature import Call, Form, Signature
+
+Chooser = Callable[[Planner], tuple[Config, Choice | None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binding:
+    """It serves every call that differs only in its addresses and its ``free`` scalars.
+
+    ``arrays`` are those that the kernel takes, with no address yet. ``names`` are each step's
+    arguments, before any became a value. With an empty range there is no ``plan``.
+    """
+
+    forms: Mapping[str, Form]
+    arrays: Mapping[str, View]
+    outputs: Sequence[str]
+    options: frozenset[str]
+    free: Mapping[str, float | None]
+    scalars: Mapping[str, np.generic]
+    plan: Plan | None
+    names: Sequence[Sequence[str | np.generic]]
+    choice: Choice | None
+
+    def values(self, numbers: Mapping[str, float]) -> dict[str, np.generic]:
+        """All scalars, by name."""
+        values = dict(self.scalars)
+        for name, default in self.free.items():
+            if (value := numbers.get(name, default)) is None:
+                raise AutotuneError(f"The number '{name}' is missing.")
+            values[name] = checks.scalar(name, value, values[name])
+        return values
+
+
+def bind(
+    problem: Problem,
+    views: Mapping[str, View],
+    numbers: Mapping[str, float],
+    layout: str | None,
+    files: Mapping[str, Path],
+    limits: Limits,
+    choose: Chooser,
+) -> Binding:
+    assert problem.signature
+    told = Call({name: view.shape for name, view in views.items()}, numbers, layout, files)
+    signature = call("signature()", problem.signature, told)
+    _check_names(problem.name, signature, told, numbers)
+    precision = checks.precision_of(views, problem.precisions)
+    case = problem.case(
+        size=signature.size, precision=precision, layout=layout, files=files, limits=limits
+    )
+    planner = Planner(problem, case)
+
+    dtypes, outputs = {}, []
+    for name, form in signature.arrays.items():
+        argument = planner.arguments[name]
+        if not isinstance(argument, Input | Output):
+            continue  # This call has no use for it.
+        written = isinstance(argument, Output)
+        if name in views:
+            checks.check_array(name, views[name], form, planner.dtype(argument), written)
+        elif isinstance(argument, Input | InPlace):
+            if signature.size is None:
+                continue
+            raise AutotuneError(f"'{name}' is missing.", f"Give an array of {form.shape}.")
+        dtypes[name] = planner.dtype(argument)
+        outputs += [name] * written
+    forms = {name: signature.arrays[name] for name in dtypes}
+    strides = checks.named_strides(forms, {name: views[name] for name in forms if name in views})
+
+    config, choice = choose(planner) if signature.size is not None else (None, None)
+    return Binding(
+        forms=forms,
+        arrays={name: _unplaced(forms[name], dtype, strides) for name, dtype in dtypes.items()},
+        outputs=outputs,
+        options=frozenset(told.options),
+        free=signature.scalars,
+        scalars=_scalars(planner, signature, strides),
+        plan=None if config is None else planner.plan(config),
+        names=[] if config is None else _argument_names(planner, config),
+        choice=choice,
+    )
+
+
+def _check_names(
+    problem: str, signature: Signature, told: Call, numbers: Mapping[str, Any]
+) -> None:
+    scalars = [*signature.scalars, *sorted(told.options)]
+    for name in (*told.shapes, *numbers):
+        if name not in signature.arrays and name not in scalars:
+            raise unknown(f"argument of {problem}:", name, [*signature.arrays, *scalars, "stream"])
+        if (name in numbers) != (name in scalars):
+            raise AutotuneError(
+                f"'{name}' must be {'a number' if name in scalars else 'an array'}."
+            )
+
+
+def _unplaced(form: Form, dtype: np.dtype[Any], named: Mapping[str, int]) -> View:
+    strides = tuple(stride * dtype.itemsize for stride in checks.strides_of(form, named))
+    return View(0, form.shape, strides, dtype, True, False)
+
+
+def _scalars(
+    planner: Planner, signature: Signature, strides: Mapping[str, int]
+) -> dict[str, np.generic]:
+    scalars = {n: a for n, a in planner.arguments.items() if isinstance(a, np.generic)}
+    derived = {
+        name: parse(value, strides).evaluate(strides) if isinstance(value, str) else value
+        for name, value in signature.derived.items()
+    }
+    for name in (*strides, *derived, *signature.scalars):
+        if name not in scalars:
+            raise unknown("scalar argument in signature():", name, scalars)
+    settled = {**strides, **derived}
+    return scalars | {n: checks.scalar(n, value, scalars[n]) for n, value in settled.items()}
+
+
+def _argument_names(planner: Planner, config: Config) -> list[Sequence[str | np.generic]]:
+    launches = planner.problem.launches(planner.case, config)
+    return [
+        [*planner.arguments] if launch.arguments is None else launch.arguments
+        for launch in ([launches] if isinstance(launches, Launch) else launches)
+    ]

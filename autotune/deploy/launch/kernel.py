@@ -1,0 +1,271 @@
+"""``autotune.kernel``: a problem as a function of arrays."""
+
+import os
+import sys
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
+from threading import get_ident
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autotune.deploy.best import best
+from autotune.deploy.choice import Choice
+from autotune.deploy.launch import arrays, checks
+from autotune.deploy.launch.arrays import View
+from autotune.deploy.launch.binding import Binding, bind
+from autotune.deploy.launch.station import Block, Station, station_on
+from autotune.devices.device import DeviceFault, Work
+from autotune.devices.discovery import kind_of
+from autotune.errors import AutotuneError
+from autotune.paths import bundled
+from autotune.problem.callbacks import call
+from autotune.problem.catalog import load_problem
+from autotune.problem.config import Config
+from autotune.problem.definition import Files, PathLike, Problem
+from autotune.problem.plan import Planner
+from autotune.problem.space import choose_config
+
+_REMEMBERED = 1024
+_NO_GPU = "No GPU was found, so the kernel runs under the CPU emulator."
+
+_Getter = Callable[[Mapping[str, Any]], tuple[Any, ...]]
+
+
+class _Ready(NamedTuple):
+    """A call that can be repeated as it is. ``held`` keeps scratch and weak references alive."""
+
+    launches: Sequence[Work]
+    outputs: Sequence[str]
+    choice: Choice | None
+    held: object
+
+
+def kernel(
+    problem: Problem | PathLike,
+    *,
+    device: str | None = None,
+    layout: str | None = None,
+    files: Files | None = None,
+    cache: PathLike | None = None,
+    config: Config | None = None,
+) -> "Kernel":
+    """A function that launches a problem with the best known configuration.
+
+    That comes from the sweeps in ``cache``, by default the user's own, and the shipped winners;
+    or it is ``config``, with the default's values for what that leaves out.
+    """
+    loaded = problem if isinstance(problem, Problem) else load_problem(problem)
+    if loaded.signature is None:
+        raise AutotuneError(
+            f"{loaded.name} does not say how it is called.", "Give the problem a signature."
+        )
+    spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
+    if kind_of(spec) == "cpu" and spec == "auto":
+        warnings.warn(_NO_GPU, stacklevel=2)
+    made = Kernel(loaded, spec, layout, files, cache, config)
+    for note in call("notes()", loaded.notes, made.case) if loaded.notes else ():
+        warnings.warn(note, stacklevel=2)
+    return made
+
+
+class Kernel:
+    """``choice`` tells where the last call's configuration came from."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        spec: str,
+        layout: str | None,
+        files: Files | None,
+        cache: PathLike | None,
+        config: Config | None,
+    ) -> None:
+        self.choice: Choice | None = None
+        self.case = problem.case(layout=layout, files=files)
+        self._problem, self._config = problem, config
+        self._sources = [] if cache is None else [cache, bundled("cache") / "winners.json"]
+        self._kind, number = kind_of(spec), spec.partition(":")[2]
+        self._index = int(number) if number else None
+        self._options: frozenset[str] = frozenset()
+        self._bindings: dict[object, Binding] = {}
+        self._scratch: dict[object, Block] = {}
+        self._getters: dict[tuple[str, ...], tuple[_Getter, _Getter, Any]] = {}
+        self._ready: dict[object, _Ready] = {}
+
+    def __call__(self, *, stream: object = None, **given: Any) -> dict[str, Any]:
+        """Launch, and return the outputs by name. On device arrays this does not wait."""
+        try:
+            ready = self._ready[self._identity(given, stream)]
+        except (KeyError, TypeError):  # The second is for a number in an array of no dimensions.
+            ready = None
+        if ready is None:
+            return self._checked_call(given, stream)
+        try:
+            for launch in ready.launches:
+                launch()
+        except DeviceFault as fault:
+            raise AutotuneError(f"The kernel cannot run: {fault.message}") from None
+        self.choice = ready.choice
+        return {name: given[name] for name in ready.outputs}
+
+    def _identity(self, given: Mapping[str, Any], stream: object) -> object:
+        """The same arrays, numbers, stream, GPU and thread need no checking again."""
+        names = tuple(given)
+        arrays_in, numbers_in, cuda = self._getters[names]
+        queue = cuda.get_current_stream().ptr if stream is None else arrays.stream_handle(stream)
+        where = cuda.runtime.getDevice(), get_ident()
+        return names, tuple(map(id, arrays_in(given))), numbers_in(given), queue, where
+
+    def _checked_call(self, given: Mapping[str, Any], stream: object) -> dict[str, Any]:
+        numbers = {n: x for n, v in given.items() if (x := arrays.number_of(v)) is not None}
+        views = {n: arrays.view_of(n, v) for n, v in given.items() if n not in numbers}
+        on_host = (
+            _one("not both on the host or both on a GPU", views, lambda view: view.on_host)
+            is not False
+        )
+        index = _one("on different GPUs", views, lambda view: view.gpu)
+        if not on_host and (self._kind == "cpu" or len({index, self._index} - {None}) > 1):
+            own = self._kind if self._kind == "cpu" else f"{self._kind}:{self._index}"
+            raise AutotuneError(
+                f"The arrays are on a GPU other than the kernel's device, {own}.",
+                "Check device= and AUTOTUNE_DEVICE.",
+            )
+        with station_on(self._kind, self._index if index is None else index) as station:
+            binding = self._binding(station, views, numbers)
+            scalars, self.choice = binding.values(numbers), binding.choice
+            used = {name: view for name, view in views.items() if name in binding.arrays}
+            arrays.check_apart(used, [name for name in binding.outputs if name in used])
+            if on_host:
+                return _on_copies(station, binding, scalars, given)
+            if stream is None:
+                stream = _one("on different streams", views, lambda view: view.stream) or 0
+            outputs, ready = self._in_place(station, binding, scalars, given, used, stream)
+        self._remember(given, views, stream, ready)
+        return outputs
+
+    def _binding(
+        self, station: Station, views: Mapping[str, View], numbers: Mapping[str, float]
+    ) -> Binding:
+        def key() -> object:
+            layouts = tuple((name, *view[1:6]) for name, view in views.items())
+            options = [repr(numbers.get(name)) for name in self._options]
+            return station, layouts, tuple(numbers), self._options, *options
+
+        def choose(planner: Planner) -> tuple[Config, Choice | None]:
+            return self._choose(station, planner)
+
+        if (binding := self._bindings.get(key())) is None:
+            case, limits = self.case, station.device.info.limits
+            binding = bind(self._problem, views, numbers, case.layout, case.files, limits, choose)
+            self._options |= binding.options
+            _put(self._bindings, key(), binding)
+        return binding
+
+    def _choose(self, station: Station, planner: Planner) -> tuple[Config, Choice | None]:
+        if self._config is not None:
+            text = ",".join(f"{name}={value}" for name, value in self._config.items())
+            return choose_config(planner, text), None
+        case = planner.case
+        choice = best(
+            self._sources,
+            problem=self._problem,
+            device=station.device.info,
+            size=case.size,
+            precision=case.precision,
+            layout=case.layout,
+            files=case.files,
+        )
+        return choice.config, choice
+
+    def _in_place(
+        self,
+        station: Station,
+        binding: Binding,
+        values: dict[str, np.generic],
+        given: Mapping[str, Any],
+        views: Mapping[str, View],
+        stream: object,
+    ) -> tuple[dict[str, Any], _Ready]:
+        queue, outputs = arrays.stream_handle(stream), {}
+        for name, view in views.items():
+            if view.address % view.dtype.itemsize:
+                raise AutotuneError(f"'{name}' does not start on a multiple of its values' size.")
+            values[name] = np.uint64(view.address)
+        for name in binding.outputs:
+            if name in given:
+                outputs[name] = given[name]
+            else:
+                outputs[name] = arrays.zeros_like(
+                    given[next(iter(views))], binding.arrays[name], queue
+                )
+                values[name] = np.uint64(arrays.view_of(name, outputs[name]).address)
+        blocks = []
+        for name, nbytes in binding.plan.scratch_bytes.items() if binding.plan else ():
+            # Launches on one stream run in order, and so can share their scratch.
+            key = (station, queue, get_ident(), name)
+            if nbytes and (key not in self._scratch or self._scratch[key].nbytes < nbytes):
+                self._scratch[key] = Block(station.device, nbytes)
+            blocks.append(self._scratch.get(key))
+            values[name] = np.uint64(self._scratch[key].address if nbytes else 0)
+        launches = station.launches(binding, values, queue)
+        for launch in launches:
+            launch()
+        return outputs, _Ready(launches, binding.outputs, binding.choice, blocks)
+
+    def _remember(
+        self, given: Mapping[str, Any], views: Mapping[str, View], stream: object, ready: _Ready
+    ) -> None:
+        """Only CuPy's arrays are known to keep their memory for life."""
+        if not all(arrays.is_from("cupy", given.get(name)) for name in (*views, *ready.outputs)):
+            return
+        cuda = sys.modules["cupy"].cuda
+        numbers = [name for name in given if name not in views]
+        if any(isinstance(given[name], np.ndarray) for name in numbers):
+            return
+        if next(iter(views.values())).gpu == cuda.runtime.getDevice():
+            self._getters[tuple(given)] = (_getter(views), _getter(numbers), cuda)
+            key, table = self._identity(given, stream), self._ready
+            # Once an array is gone, another may get its id.
+            watches = [weakref.ref(given[name], lambda _: table.pop(key, None)) for name in views]
+            _put(table, key, ready._replace(held=(ready.held, watches)))
+
+
+def _on_copies(
+    station: Station, binding: Binding, scalars: Mapping[str, np.generic], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    copies = {
+        name: checks.on_host(name, given[name], binding.forms[name], view.dtype)
+        if name in given
+        else np.zeros(view.shape, view.dtype)
+        for name, view in binding.arrays.items()
+    }
+    station.run_on_copies(binding, scalars, copies)
+    for name in binding.outputs:
+        if given.get(name, copies[name]) is not copies[name]:
+            given[name][...] = copies[name]
+    return {name: given.get(name, copies[name]) for name in binding.outputs}
+
+
+def _one(trouble: str, views: Mapping[str, View], aspect: Callable[[View], Any]) -> Any:
+    """What all arrays that know it agree on; None if none does."""
+    names = {aspect(view): name for name, view in views.items() if aspect(view) is not None}
+    if len(names) > 1:
+        first, second, *_ = names.values()
+        remedy = "Pass stream=." if "stream" in trouble else "Put all arrays in one place."
+        raise AutotuneError(f"'{first}' and '{second}' are {trouble}.", remedy)
+    return next(iter(names), None)
+
+
+def _getter(names: Iterable[str]) -> _Getter:
+    """itemgetter gives a tuple only for two names or more."""
+    listed = list(names)
+    return itemgetter(listed[0], *listed) if listed else lambda _: ()
+
+
+def _put(table: dict[object, Any], key: object, value: object) -> None:
+    if len(table) >= _REMEMBERED:
+        table.clear()
+    table[key] = value

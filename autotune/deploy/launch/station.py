@@ -1,0 +1,121 @@
+"""A device opened in the caller's process, with the kernels that have been loaded on it."""
+
+import sys
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.deploy.launch.binding import Binding
+from autotune.devices.compiler import CompileError, compiler_for
+from autotune.devices.device import Device, DeviceFault, Kernel, Work
+from autotune.devices.discovery import open_device
+from autotune.devices.usage import with_usage
+from autotune.errors import AutotuneError
+from autotune.paths import binaries_folder
+from autotune.problem.source import Unit
+from autotune.sweep.binary_cache import BinaryCache
+
+
+class Block:
+    """Device memory that lasts as long as it is referred to."""
+
+    def __init__(self, device: Device, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.address = device.allocate(nbytes)
+        self.free = weakref.finalize(self, _free, device, self.address)
+        self.free.atexit = False
+
+
+def _free(device: Device, address: int) -> None:
+    with suppress(DeviceFault):  # After a fatal fault, only the end of the process frees anything.
+        device.free(address)
+
+
+class Station:
+    def __init__(self, spec: str) -> None:
+        self.device = open_device(spec)
+        self._compiler = compiler_for(self.device.info.target)
+        self._loaded: dict[str, Mapping[str, Kernel]] = {}
+        self._queue_lock = threading.Lock()
+
+    def launches(
+        self, binding: Binding, values: Mapping[str, np.generic], stream: int | None
+    ) -> list[Work]:
+        if binding.plan is None:
+            return []
+        kernels = self._kernels(binding.plan.unit)
+        return [
+            self.device.bind(
+                kernels[step.kernel],
+                step,
+                [values[name] if isinstance(name, str) else name for name in names],
+                stream,
+            )
+            for step, names in zip(binding.plan.steps, binding.names, strict=True)
+        ]
+
+    def run_on_copies(
+        self,
+        binding: Binding,
+        scalars: Mapping[str, np.generic],
+        arrays: Mapping[str, NDArray[Any]],
+    ) -> None:
+        """Copy contiguous host arrays to the device, launch, and copy the outputs back."""
+        if binding.plan is None:
+            return
+        sizes = {**binding.plan.scratch_bytes, **{n: array.nbytes for n, array in arrays.items()}}
+        with self._queue_lock, ExitStack() as stack:
+            addresses = {}
+            for name, nbytes in sizes.items():
+                block = Block(self.device, nbytes)
+                stack.callback(lambda held=block: held.free())  # type: ignore[misc]
+                addresses[name] = block.address
+            for name, array in arrays.items():
+                self.device.upload(addresses[name], array)
+            values = {**scalars, **{name: np.uint64(at) for name, at in addresses.items()}}
+            for launch in self.launches(binding, values, None):
+                launch()
+            for name in binding.outputs:
+                self.device.download(addresses[name], arrays[name])
+
+    def _kernels(self, unit: Unit) -> Mapping[str, Kernel]:
+        if unit.digest not in self._loaded:
+            binaries = BinaryCache(binaries_folder(), self._compiler.info)
+            if (binary := binaries.get(unit)) is None:
+                try:
+                    binary = with_usage(self._compiler.compile(unit))
+                except CompileError as error:
+                    raise AutotuneError(f"The kernel does not compile: {error}") from None
+                binaries.put(unit, binary)
+            self._loaded.setdefault(unit.digest, self.device.load(binary))
+        return self._loaded[unit.digest]
+
+
+_station = cache(Station)
+
+
+@contextmanager
+def station_on(kind: str, index: int | None) -> Iterator[Station]:
+    """That device, or the caller's current one. The caller's is current again afterwards."""
+    if kind == "cuda":
+        with suppress(ImportError):  # Opening the device says what to install.
+            import cupy  # noqa: F401
+    cuda = getattr(sys.modules.get("cupy"), "cuda", None) if kind == "cuda" else None
+    count = 0
+    if cuda:
+        with suppress(cuda.runtime.CUDARuntimeError):  # And it says what is wrong with the driver.
+            count = cuda.runtime.getDeviceCount()
+            index = cuda.runtime.getDevice() if index is None else index
+    try:
+        with cuda.Device(index) if cuda and (index or 0) < count else nullcontext() as gpu:
+            if gpu is not None:
+                gpu.use()  # A new thread has no context until then.
+            yield _station(kind if index is None else f"{kind}:{index}")
+    except DeviceFault as fault:
+        raise AutotuneError(f"The kernel cannot run: {fault.message}") from None
