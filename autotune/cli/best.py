@@ -1,5 +1,8 @@
 """``autotune best``: the configuration to use on a device, at a size."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -24,6 +27,21 @@ Timing = Annotated[
     str | None,
     typer.Option("--timing", help="Use only cold or only warm results. Cold come first."),
 ]
+
+
+@contextmanager
+def choosing(as_json: bool) -> Iterator[None]:
+    """Where the input is sound and nothing is legal, the exit code is 1."""
+    from autotune.deploy.choice import NothingFits
+
+    try:
+        with redirect_stdout(sys.stderr):  # A problem file may print.
+            yield
+    except NothingFits as error:
+        say(f"error: {error}")
+        if as_json:
+            print_json({"error": error.cause, "remedy": error.remedy})
+        raise typer.Exit(1) from None
 
 
 def best(
@@ -51,10 +69,9 @@ def best(
 ) -> None:
     """Choose a configuration for a device and a size, and say what supports it."""
     from autotune.deploy.best import best
-    from autotune.deploy.choice import NothingFits
     from autotune.results.naming import printable
 
-    try:
+    with choosing(as_json):
         choice = best(
             files or (),
             problem=problem,
@@ -68,11 +85,6 @@ def best(
             objective=objective,
             direction=direction.value if direction else None,
         )
-    except NothingFits as error:
-        say(f"error: {error}")
-        if as_json:
-            print_json({"config": None, "match": None, "error": error.cause})
-        raise typer.Exit(1) from None
     for text in choice.notes:
         reading.note(text)
     if as_json:

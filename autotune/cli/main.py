@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from autotune.cli import analyze, best, convert, inspect, plot, report, top
+from autotune.cli import analyze, best, convert, export, inspect, plot, report, top
 from autotune.cli.compare import compare
 from autotune.cli.devices import devices
 from autotune.cli.doctor import doctor
@@ -35,6 +35,7 @@ app.command()(plot.plot)
 app.command()(report.report)
 app.command()(convert.convert)
 app.command()(best.best)
+app.command()(export.export)
 app.command()(compare)
 app.command()(nightly)
 

@@ -31,6 +31,9 @@ class Rules(Protocol):
     def pinned(self) -> frozenset[str]:
         """The names that a restriction looks at."""
 
+    def values(self) -> Mapping[str, Sequence[Value]]:
+        """The value lists of this case, if they are known."""
+
 
 def rules_for(library: Library, question: Question, limits: Limits) -> Rules:
     if library.problem:
@@ -80,6 +83,9 @@ class _ProblemRules:
     def pinned(self) -> frozenset[str]:
         return frozenset(name for rule in self._rules for name in rule.names)
 
+    def values(self) -> Mapping[str, Sequence[Value]]:
+        return self._parameters
+
 
 class _StoredRules:
     """What results alone can tell: their restrictions in text, and Kernel Tuner's block sizes."""
@@ -117,3 +123,6 @@ class _StoredRules:
 
     def pinned(self) -> frozenset[str]:
         return frozenset(name for rule in self._rules for name in rule.names)
+
+    def values(self) -> Mapping[str, Sequence[Value]]:
+        return {}

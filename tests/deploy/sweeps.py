@@ -63,7 +63,7 @@ _numbers = itertools.count()
 def store(folder, device, times, *, problem=None, precision="float64", layout="column", **facts):
     """Write a sweep. Further keywords are dimensions, or else replace facts of its header."""
     problem = problem or scaling()
-    size = {name: facts.pop(name, each.default) for name, each in problem.dimensions.items()}
+    size = problem.case(size={name: facts.pop(name) for name in problem.size if name in facts}).size
     planner = Planner(problem, problem.case(size=size, precision=precision))
     architecture = facts.pop("architecture", None) or ARCHITECTURES[device]
     kind, vendor = {"sm": ("cuda", "NVIDIA"), "gf": ("hip", "AMD"), "x8": ("cpu", "CPU")}[

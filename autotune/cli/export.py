@@ -1,0 +1,80 @@
+"""``autotune export``: the best configurations as files that need no tuner."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autotune.cli import best, case, reading
+from autotune.cli.output import JsonFlag, print_json
+
+
+class Format(StrEnum):
+    c = "c"
+    fortran = "fortran"
+    json = "json"
+    wisdom = "wisdom"
+    gt4py = "gt4py"
+
+
+def export(
+    kind: Annotated[Format, typer.Option("--format", help="What to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A file, or a folder if it has no suffix.")
+    ],
+    files: best.Sources = None,
+    problem: best.ProblemOption = None,
+    device: Annotated[
+        list[str] | None,
+        typer.Option(help="Only this model, architecture or vendor. May be repeated."),
+    ] = None,
+    size: Annotated[
+        list[str] | None,
+        typer.Option(help="Only this size, measured or not. Repeat it for each further size."),
+    ] = None,
+    precision: case.Precision = None,
+    layout: case.Layout = None,
+    timing: best.Timing = None,
+    input_files: case.InputFiles = None,
+    grid: case.Grid = None,
+    objective: reading.ObjectiveOption = None,
+    direction: reading.DirectionOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the best configurations for C, C++, Fortran, Kernel Launcher or GT4Py."""
+    from autotune.deploy.best import targets_of
+    from autotune.deploy.export.table import build_table
+    from autotune.deploy.export.writing import export_of
+    from autotune.deploy.gathering import open_libraries
+    from autotune.results.naming import printable
+
+    with best.choosing(as_json):
+        libraries = open_libraries(
+            files or (),
+            problem,
+            precision=precision,
+            timing=timing,
+            files=case.files_of(input_files, grid),
+            objective=objective,
+            direction=direction.value if direction else None,
+        )
+        devices = targets_of(libraries[0], device) if device and "all" not in device else []
+        tables = [build_table(each, devices, size or (), precision, layout) for each in libraries]
+        made = export_of(tables, kind.value, output, any(each.emulated for each in devices))
+    made.write()
+    notes = list(dict.fromkeys([*(note for table in tables for note in table.notes), *made.notes]))
+    for text in notes:
+        reading.note(text)
+    if as_json:
+        print_json(
+            {
+                "format": kind.value,
+                "problems": [table.library.name for table in tables],
+                "files": [str(file) for file in made.files],
+                "stale": any(row.choice.stale for table in tables for row in table.rows),
+                "notes": notes,
+            }
+        )
+    else:
+        print("\n".join(map(printable, made.files)))

@@ -1,0 +1,1 @@
+"""Writing the choices of ``best`` into files that need no tuner."""

@@ -1,0 +1,180 @@
+"""A launcher in C++ for the exported cases of any problem.
+
+Grids, scratch sizes and scalars come from Python functions of the size. They are evaluated here,
+for each exported size, and written out as numbers; the launcher refuses every other size.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from autotune.deploy.export.kernels import Variant, variant_of
+from autotune.deploy.export.lookup import Lookup, render
+from autotune.deploy.export.table import Row, Scope
+from autotune.deploy.export.text import identifiers
+from autotune.deploy.legality import planner_for
+from autotune.problem.arguments import Input, Output
+from autotune.problem.callbacks import call
+from autotune.problem.config import Config, describe
+from autotune.problem.launch import Dim3
+from autotune.problem.plan import Planner, shape_of
+
+_REALS = {"<f4": "float", "<f8": "double"}
+
+
+@dataclass(frozen=True)
+class Enqueue:
+    """An argument is an array's name and "", a real's name and type, or None and C++ text."""
+
+    kernel: int
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    arguments: tuple[tuple[str | None, str], ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that one configuration needs at one size. The caller may change ``reals`` alone."""
+
+    title: str
+    variant: Variant
+    array_bytes: tuple[tuple[str, int], ...]
+    reals: tuple[tuple[str, str], ...]
+    integers: tuple[tuple[str, int], ...]
+    steps: tuple[Enqueue, ...]
+
+
+@dataclass
+class Builds:
+    """Which builds need a recipe or a variant, as conditions for the preprocessor."""
+
+    number: int
+    conditions: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def condition(self) -> str:
+        return " || \\\n    ".join(self.conditions)
+
+
+def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
+    """``header`` is the file name of the lookup's header, which lies beside these."""
+    table, p = lookup.table, lookup.prefix
+    scopes = [
+        (number, scope)
+        for number, scope in enumerate(table.scopes)
+        if scope.target.vendor in ("NVIDIA", "AMD") and scope.rows
+    ]
+    if not table.library.problem or not scopes:
+        return {}
+    codes = identifiers(scope.architecture for _, scope in scopes if scope.architecture)
+    recipes: dict[Recipe, Builds] = {}
+    variants: dict[Variant, Builds] = {}
+    needs: dict[str, dict[str, None]] = {}
+    cases = []
+    for number, scope in scopes:
+        code = codes.get(scope.architecture, scope.target.vendor)
+        condition = f"{p.upper()}_FOR_{code}_"
+        numbers = []
+        for row in scope.rows:
+            recipe = _recipe(lookup, scope, row)
+            for builds in (
+                recipes.setdefault(recipe, Builds(len(recipes))),
+                variants.setdefault(recipe.variant, Builds(len(variants))),
+            ):
+                builds.conditions[condition] = None
+            needs.setdefault(code, {})[recipe.variant.name] = None
+            numbers.append(recipes[recipe].number)
+        cases.append((number, condition, numbers))
+
+    vendors = {codes.get(s.architecture, s.target.vendor): s.target.vendor for _, s in scopes}
+    facts = {
+        "header": header,
+        "arrays": identifiers(name for r in recipes for name, _ in r.array_bytes),
+        "reals": identifiers(name for r in recipes for name, _ in r.reals),
+        "integers": identifiers(name for r in recipes for name, _ in r.integers),
+        "recipes": recipes,
+        "variants": variants,
+        "cases": cases,
+        "vendors": vendors,
+        "needs": needs,
+    }
+    names = ("launch.h", "launch.cu", "launch.f90", "runtime.h", "build.mk")
+    files = {f"{p}_{name}": render(f"{name}.j2", lookup, **facts) for name in names}
+    for variant, builds in variants.items():
+        files[f"{variant.name}.cu"] = render("kernel.cu.j2", lookup, v=variant, builds=builds)
+        files.update(variant.headers)
+    return files
+
+
+def _recipe(lookup: Lookup, scope: Scope, row: Row) -> Recipe:
+    question, config = row.question, row.choice.config
+    planner = planner_for(lookup.table.library, question, scope.target.limits[0])
+    plan = planner.plan(config)
+    array_bytes = dict(plan.scratch_bytes)
+    reals, integers = {}, {}
+    for name, argument in planner.arguments.items():
+        if isinstance(argument, Input | Output):
+            count = math.prod(shape_of(name, argument.shape))
+            array_bytes[name] = count * planner.dtype(argument).itemsize
+        elif isinstance(argument, np.floating) and _is_real(argument):
+            reals[name] = repr(float(argument))
+        elif _is_integer(argument) and not (argument.dtype == np.uintp and argument == 0):
+            integers[name] = int(argument)
+
+    def passed(name: str | None, value: str | np.generic) -> tuple[str | None, str]:
+        if isinstance(value, str):
+            return value, ""
+        return (name, _REALS[value.dtype.str]) if name in reals else (None, _literal(value))
+
+    steps = tuple(
+        Enqueue(
+            plan.unit.kernels.index(step.kernel),
+            step.grid,
+            step.block,
+            step.shared_bytes,
+            tuple(map(passed, names, step.arguments)),
+        )
+        for step, names in zip(plan.steps, _argument_names(planner, config), strict=True)
+    )
+    case = ", ".join(filter(None, [question.precision, question.layout, describe(question.size)]))
+    return Recipe(
+        title=case,
+        variant=variant_of(plan.unit, scope.target, lookup.prefix),
+        array_bytes=tuple((n, array_bytes[n]) for n in planner.arguments if n in array_bytes),
+        reals=tuple(reals.items()),
+        integers=tuple(integers.items()),
+        steps=steps,
+    )
+
+
+def _argument_names(planner: Planner, config: Config) -> list[list[str | None]]:
+    """A plan has the values of its scalars; only the launches still have their names."""
+    launches = call("launches()", planner.problem.launches, planner.case, config)
+    return [
+        [
+            item if isinstance(item, str) else None
+            for item in (planner.arguments if launch.arguments is None else launch.arguments)
+        ]
+        for launch in (launches if isinstance(launches, Sequence) else [launches])
+    ]
+
+
+def _is_integer(value: object) -> "TypeGuard[np.integer[Any]]":
+    return isinstance(value, np.integer) and abs(int(value)) < 2**63
+
+
+def _is_real(value: np.generic) -> bool:
+    return value.dtype.str in _REALS and math.isfinite(value.item())
+
+
+def _literal(value: np.generic) -> str:
+    """A C++ value with just the bytes that the tuner passed."""
+    if _is_integer(value):
+        return f"{value.dtype.name}_t({int(value)})"
+    if _is_real(value):
+        return f"{_REALS[value.dtype.str]}({value.item()!r})"
+    return f"Bytes<{value.nbytes}>{{{{{', '.join(map(str, value.tobytes()))}}}}}"

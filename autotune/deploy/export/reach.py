@@ -1,0 +1,95 @@
+"""For which other sizes a row may answer.
+
+An exported lookup cannot run a problem's restrictions or launches. So a dimension that restrictions
+or value lists look at is pinned, and the others may vary as far as the choice has been tried to
+hold: at both ends of a range, since launches grow with the size.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from autotune.deploy.choice import Choice
+from autotune.deploy.legality import rules_for
+from autotune.deploy.library import Library, Question
+from autotune.deploy.selection import choose
+from autotune.deploy.sizes import EXACT, Size
+from autotune.deploy.targets import Target
+from autotune.errors import AutotuneError
+from autotune.problem.case import Limits
+from autotune.problem.expression import parse
+
+_FACTORS = (2**16, 2**8, 2**4, 4, 2)
+_LARGEST = 2**62
+
+
+@dataclass(frozen=True)
+class Reach:
+    least: Size
+    most: Size
+
+
+class Reaches:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._pinned: dict[str, frozenset[str]] = {}
+
+    def of(self, target: Target, question: Question, choice: Choice) -> Reach:
+        behind = [(each.file, each.size) for each in choice.evidence]
+        evidence = tuple(e for e in self._library.evidence if (e.file, e.size) in behind)
+        library = replace(self._library, evidence=evidence)
+        if repr(question) not in self._pinned:
+            self._pinned[repr(question)] = self._find_pinned(question, target.limits[0])
+        pinned = self._pinned[repr(question)]
+
+        free = [name for name in question.size if name not in pinned]
+
+        def tried(factors: Mapping[str, int], upward: bool) -> Size | None:
+            try:
+                size = self._scaled(question.size, factors, upward)
+                there = choose(library, [target], replace(question, size=size))
+            except AutotuneError:
+                return None
+            return size if there.config == choice.config else None
+
+        def farthest(upward: bool) -> Size:
+            """All dimensions at once if they can; else each as far as the earlier ones allow."""
+            if size := tried(dict.fromkeys(free, _FACTORS[0]), upward):
+                return size
+            factors: dict[str, int] = {}
+            for name in free:
+                fitting = (f for f in _FACTORS if tried({**factors, name: f}, upward))
+                factors[name] = next(fitting, 1)
+            return self._scaled(question.size, factors, upward)
+
+        return Reach(farthest(upward=False), farthest(upward=True))
+
+    def _find_pinned(self, question: Question, limits: Limits) -> frozenset[str]:
+        rules = rules_for(self._library, question, limits)
+        pinned = {EXACT, *rules.pinned()}
+        for name, value in question.size.items():
+            for other in (value - 1, value + 1, value // 2, 2 * value + 1):
+                moved = replace(question, size={**question.size, name: other})
+                try:
+                    if rules_for(self._library, moved, limits).values() != rules.values():
+                        pinned.add(name)
+                except AutotuneError:
+                    continue
+        return frozenset(pinned)
+
+    def _scaled(self, size: Size, factors: Mapping[str, int], upward: bool) -> Size:
+        problem = self._library.problem
+        scaled: dict[str, int] = {}
+        for name, value in size.items():
+            least, most = 0, _LARGEST
+            if problem:
+                dimension = problem.dimensions[name]
+                least, most = (
+                    end if isinstance(end, int) else int(parse(end, scaled).evaluate(scaled))
+                    for end in (dimension.minimum, dimension.maximum)
+                )
+            factor = factors.get(name, 1)
+            if upward:
+                scaled[name] = max(value, min((value + 1) * factor - 1, most, _LARGEST))
+            else:
+                scaled[name] = min(value, max(value // factor, least))
+        return scaled

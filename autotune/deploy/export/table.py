@@ -1,0 +1,167 @@
+"""The table behind every format: what ``best`` answers, for each kind of device and each case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from autotune.deploy.best import measured_gpus
+from autotune.deploy.choice import Choice, NothingFits
+from autotune.deploy.export.reach import Reach, Reaches
+from autotune.deploy.library import Library, Question
+from autotune.deploy.selection import choose, measured_on
+from autotune.deploy.targets import Target, identify
+from autotune.devices.architectures import ARCHITECTURES
+from autotune.errors import AutotuneError
+
+# No driver reports a longer one.
+_NAME_BYTES = 255
+
+
+@dataclass(frozen=True)
+class Row:
+    """``reach`` is None for a row that answers for its own size alone."""
+
+    question: Question
+    choice: Choice
+    reach: Reach | None
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The rows for one device by name, one architecture, one vendor, or any GPU."""
+
+    target: Target
+    rows: tuple[Row, ...]
+
+    @property
+    def device(self) -> str:
+        return "" if self.target.emulated else self.target.name
+
+    @property
+    def architecture(self) -> str:
+        target = self.target
+        return f"cpu{target.limits[0].warp_size}" if target.emulated else target.architecture
+
+    @property
+    def family(self) -> str:
+        """How the architectures of its vendor begin."""
+        return {"NVIDIA": "sm_", "AMD": "gfx"}.get(self.target.vendor, "")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Scopes run from the narrowest to the widest, and the first that fits a device is its own."""
+
+    library: Library
+    scopes: tuple[Scope, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for scope in self.scopes for row in scope.rows]
+
+
+def build_table(
+    library: Library,
+    devices: Sequence[Target] = (),
+    sizes: Sequence[str] = (),
+    precision: str | None = None,
+    layout: str | None = None,
+) -> Table:
+    """Without ``sizes``, every measured size, each also answering for those that it is nearest."""
+    questions = _questions(library, sizes, precision, layout)
+    reaches = Reaches(library)
+    scopes, refusal = [], None
+    for target in _targets(library, devices):
+        rows = []
+        for question in questions:
+            try:
+                choice = choose(library, [target], question)
+            except NothingFits as error:
+                refusal = error
+                continue
+            measured = not sizes and any(each.size == question.size for each in choice.evidence)
+            reach = reaches.of(target, question, choice) if measured else None
+            rows.append(Row(question, choice, reach))
+        scopes.append(Scope(target, tuple(rows)))
+    choices = [row.choice for scope in scopes for row in scope.rows]
+    if not choices:
+        raise refusal or NothingFits(f"There is no device to export {library.name} for.")
+    notes = [note for choice in choices for note in choice.notes]
+    if all(e.device.emulated for e in library.evidence) and not any(d.emulated for d in devices):
+        notes.append(f"No GPU has results for {library.name}, so every GPU gets the default.")
+    return Table(library, tuple(scopes), tuple(dict.fromkeys(notes)))
+
+
+def _questions(
+    library: Library, sizes: Sequence[str], precision: str | None, layout: str | None
+) -> list[Question]:
+    cases = {
+        (precision or e.precision, layout or e.layout, tuple(e.size.values()))
+        for e in library.evidence
+        if precision in (None, e.precision or precision) and layout in (None, e.layout or layout)
+    }
+    if not cases and not library.problem:
+        raise AutotuneError(f"No results of {library.name} have that precision and layout.")
+    ordered = sorted(cases, key=lambda case: (case[0] or "", case[1] or "", [-n for n in case[2]]))
+    if ordered and not sizes:
+        return list(_measured(library, ordered))
+    kinds = dict.fromkeys(case[:2] for case in ordered) or [(precision, layout)]
+    asked = (library.question(size, *kind) for kind in kinds for size in sizes or [""])
+    return list({repr(question): question for question in asked}.values())
+
+
+def _measured(
+    library: Library, cases: Sequence[tuple[str | None, str | None, tuple[int, ...]]]
+) -> Iterator[Question]:
+    """A case that the problem no longer takes is left out, unless all are."""
+    errors = []
+    for precision, layout, values in cases:
+        size = dict(zip(library.dimensions, values, strict=True))
+        try:
+            case = library.problem and library.problem.case(
+                size=size, precision=precision, layout=layout, files=library.files
+            )
+        except AutotuneError as error:
+            errors.append(error)
+            continue
+        yield Question(size, *((case.precision, case.layout) if case else (precision, layout)))
+    if len(errors) == len(cases):
+        raise errors[0]
+
+
+def _targets(library: Library, devices: Sequence[Target]) -> list[Target]:
+    gpus = measured_gpus(library)
+    emulators = [e.device for e in library.evidence if e.device.emulated]
+    if devices:
+        emulators = [device for device in devices if device.emulated]
+        devices = [device for device in devices if not device.emulated]
+        named = [each for device in devices for each in _named(device, library, gpus)]
+        architectures = {each.architecture for each in (*devices, *named)}
+        vendors = {device.vendor for device in devices if not device.architecture}
+        for device in devices:
+            if not device.name and not device.architecture:
+                architectures |= {a for a, c in ARCHITECTURES.items() if c.vendor == device.vendor}
+    else:
+        named = gpus
+        architectures = {*ARCHITECTURES, *(gpu.architecture for gpu in gpus)}
+        vendors = {"NVIDIA", "AMD", ""}
+    by_name = {
+        gpu.name: gpu
+        for gpu in named
+        if 0 < len(gpu.name.encode(errors="replace")) <= _NAME_BYTES and "\0" not in gpu.name
+    }
+    return [
+        *(by_name[name] for name in sorted(by_name)),
+        *(identify("", architecture) for architecture in sorted(architectures - {""})),
+        *(identify(f"cpu{n}") for n in sorted({e.limits[0].warp_size for e in emulators})),
+        *(identify(vendor) for vendor in ("NVIDIA", "AMD", "") if vendor in vendors),
+    ]
+
+
+def _named(device: Target, library: Library, gpus: Sequence[Target]) -> list[Target]:
+    """The devices that a request covers, under the names that their drivers report."""
+    if device.name:
+        return [e.device for e in measured_on(device, library.evidence)] or [device]
+    if device.architecture:
+        return [gpu for gpu in gpus if gpu.architecture == device.architecture]
+    return [gpu for gpu in gpus if gpu.vendor == device.vendor]

@@ -1,0 +1,196 @@
+"""Exported launchers: run on the emulator, and built by the GPU compilers."""
+
+import re
+
+import numpy as np
+import pytest
+
+import autotune
+from autotune import InPlace, Launch, Scratch
+from autotune.deploy.export.text import identifiers
+from autotune.problem.plan import Planner
+from autotune.problem.workload import make_buffers
+from tests.deploy.programs import EXAMPLES, HERE, Launcher, emulated, export, required, run, tool
+from tests.deploy.sweeps import H100, MI250X, scaling, store
+
+BUILT_IN = [problem.name for problem in autotune.problems()]
+
+TWO_STEPS = """
+#include "portable.cuh"
+struct Pair { short one, other; };
+__device__ int place() { return blockIdx.x * blockDim.x + threadIdx.x; }
+extern "C" __global__ void keep(REAL* kept, const REAL* y, int n) {
+  REAL* shared = portable::dynamic_shared<REAL>() + 50000 / sizeof(REAL);
+  shared[threadIdx.x] = place() < n ? y[place()] : 0;
+  if (place() < n) kept[place()] = shared[threadIdx.x];
+}
+template <int Block>
+__global__ void add(REAL* y, const REAL* kept, REAL factor, Pair pair, float half, int n) {
+  if (place() < n) y[place()] = factor * kept[place()] + pair.other + half + Block * MARK;
+}
+"""
+
+
+def awkward(**changes):
+    """Generated source, two launches, a template, scratch, and scalars of each kind."""
+
+    def launches(case, config):
+        block = config["block"]
+        grid = -(-case.size["columns"] // block)
+        rest = ["default", "pair", np.float32(0.5), "n"]
+        return [
+            Launch("keep", grid, block, arguments=["kept", "y", "n"], shared_bytes=52000),
+            Launch(f"add<{block}>", grid, block, arguments=["y", "kept", *rest]),
+        ]
+
+    return scaling(
+        source=lambda case, config: TWO_STEPS.replace("MARK", "1000"),
+        arguments=lambda case: {
+            "y": InPlace(case.size["columns"]),
+            "kept": Scratch(lambda config: case.size["columns"] + config["block"]),
+            "default": case.dtype.type(3),
+            "pair": np.array([(1, 7)], "i2,i2")[0],
+            "n": np.int32(case.size["columns"]),
+        },
+        launches=launches,
+        **changes,
+    )
+
+
+def aligned(count_or_array, dtype=np.uint8):
+    model = np.zeros(count_or_array, dtype) if isinstance(count_or_array, int) else count_or_array
+    block = np.empty(model.nbytes + 256, np.uint8)
+    array = block[-block.ctypes.data % 256 :][: model.nbytes].view(model.dtype).reshape(model.shape)
+    array[...] = model
+    return array
+
+
+@pytest.fixture
+def device(monkeypatch):
+    def describe(name, architecture):
+        monkeypatch.setenv("FAKE_NAME", name)
+        monkeypatch.setenv("FAKE_ARCH", architecture)
+
+    describe("Tesla T4", "sm_75")  # It has as much shared memory as the emulator.
+    return describe
+
+
+def small_export(name, folder, target):
+    problem = autotune.load_problem(name)
+    case = problem.case(small=True)
+    size = ",".join(f"{name}={value}" for name, value in case.size.items())
+    request = {"sizes": [size], "precision": case.precision, "layout": case.layout}
+    export((), "c", folder, problem, [target], **request)
+    return Planner(problem, case)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_built_in_problem_gives_its_reference(tmp_path, device, name):
+    planner = small_export(name, tmp_path, "sm_75")
+    launcher, case = Launcher(tmp_path, name), planner.case
+    assert launcher.prepare(case.precision, case.layout, case.size) == 0
+    buffers = {buffer.name: buffer for buffer in make_buffers(planner)}
+    members = identifiers(n for n, a in planner.arguments.items() if not isinstance(a, np.generic))
+    arrays = {}
+    for argument, member in members.items():
+        count, buffer = getattr(launcher.call.bytes, member), buffers.get(argument)
+        assert not buffer or buffer.model.nbytes == count
+        given = buffer and buffer.initial is not None
+        arrays[argument] = aligned(buffer.initial if given else count)
+        setattr(launcher.call.arrays, member, arrays[argument].ctypes.data)
+    assert launcher.launch() == 0
+    for buffer in buffers.values():
+        if buffer.expected is not None:
+            got = arrays[buffer.name].view(buffer.expected.dtype).reshape(buffer.expected.shape)
+            written = ... if buffer.untouched is None else ~buffer.untouched
+            wanted = buffer.expected[written]
+            np.testing.assert_allclose(got[written], wanted, buffer.rtol, max(buffer.atol, 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "block"),
+    [(H100, "sm_90", 96), ("AMD Instinct MI210", "gfx90a", 128)],
+    ids=["cuda", "hip"],
+)
+def test_it_launches_what_was_tuned_and_refuses_the_rest(
+    tmp_path, device, name, architecture, block
+):
+    problem = awkward()
+    store(tmp_path / "results", H100, [3, 3, 1, 3], problem=problem, columns=300)
+    store(tmp_path / "results", MI250X, [3, 3, 3, 1], problem=problem, columns=300)
+    export(tmp_path / "results", "c", tmp_path, problem, ["sm_90", "gfx90a"])
+    launcher = Launcher(tmp_path, "scaling", hip=architecture.startswith("gfx"))
+    call, size = launcher.call, {"columns": 300, "levels": 80}
+
+    def refused(status, words):
+        assert status < 0
+        assert words in launcher.explain(status)
+
+    device("Another", "sm_80" if architecture == "sm_90" else "gfx942")
+    refused(launcher.prepare("float64", "column", size), "this device")
+    device(name, architecture)
+    refused(launcher.prepare("float32", "column", size), "--size")
+    refused(launcher.prepare("float64", "column", {"columns": 301, "levels": 80}), "--size")
+    refused(launcher.launch(), "prepare")
+    assert launcher.prepare("float64", "column", size) == 0
+    assert (call.bytes.y, call.bytes.kept, call.reals.default_2) == (2400, 8 * (300 + block), 3)
+    y, kept = aligned(np.arange(300.0)), aligned(call.bytes.kept)
+    call.arrays.y = y.ctypes.data
+    refused(launcher.launch(), "null")
+    call.arrays.kept = kept.ctypes.data + 8
+    refused(launcher.launch(), "aligned")
+    call.arrays.kept, call.integers.n = kept.ctypes.data, 299
+    refused(launcher.launch(), "cannot be changed")
+    call.integers.n, call.reals.default_2 = 300, -2
+    assert launcher.launch() == 0
+    np.testing.assert_array_equal(y, -2 * np.arange(300) + 7.5 + 1000 * block)
+
+
+def test_the_examples_solve_their_systems(tmp_path, device):
+    request = {"sizes": ["columns=37,levels=80"], "precision": "float64", "layout": "column"}
+    export((), "c", tmp_path, "tridiagonal", ["T4"], **request)
+    library = emulated(tmp_path)
+    source = re.sub(r"flush<<<.*", "", (EXAMPLES / "solve.cu").read_text())
+    run("g++", "-I.", f"-I{HERE}", "-xc++", "-", "-xnone", library, cwd=tmp_path, text=source)
+    assert "match: vendor\nalgorithm: hybrid" in run("./a.out", 37, 80, cwd=tmp_path)
+    assert "with --size" in run("./a.out", 38, 80, cwd=tmp_path, check=False).stderr
+
+    sources = ["tridiagonal_launch.f90", EXAMPLES / "solve.f90", library]
+    flags = ["-std=f2008", "-Wall", "-Werror", "-Wl,--allow-shlib-undefined"]
+    run(tool("gfortran"), *flags, *sources, cwd=tmp_path)
+    assert "largest_error" in run("./a.out", 37, 80, cwd=tmp_path)
+    assert "with --size\n" in run("./a.out", 38, 80, cwd=tmp_path, check=False).stdout
+
+
+COMPILERS = pytest.mark.parametrize(
+    ("compiler", "target"), [("nvcc", "sm_90"), ("hipcc", "gfx90a")]
+)
+
+
+@COMPILERS
+def test_variants_get_their_own_flags_and_link_together(tmp_path, compiler, target):
+    tool(compiler)
+    options = {"compiler_fast_math": [0, 1], "compiler_max_registers": [64]}
+    options["compiler_target"] = ["sm_90a"]
+    problem = awkward(
+        parameters={"block": [64], **options},
+        default={"block": 64, **{name: values[0] for name, values in options.items()}},
+        flags=["-DODD='$(a) b;'"],
+    )
+    card = H100 if compiler == "nvcc" else MI250X
+    store(tmp_path / "results", card, [1, 2], problem=problem, columns=300)
+    store(tmp_path / "results", card, [2, 1], problem=problem, columns=900)
+    export(tmp_path / "results", "c", tmp_path / "out", problem, [target])
+    log = run("make", "-j3", "-f", "out/scaling_build.mk", f"ARCH={target}", cwd=tmp_path)
+    assert (len(re.findall("fast.math", log)), log.count("$(a) b;")) == (1, 2)
+    assert log.count("sm_90a") == log.count("--maxrregcount=64") == 2 * (compiler == "nvcc")
+    run("ld", "-r", "--whole-archive", "libscaling.a", cwd=tmp_path)
+
+
+@COMPILERS
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_built_in_problem_builds(tmp_path, compiler, target, name):
+    if not required(compiler):
+        pytest.skip(f"it takes seconds a problem: name {compiler} in REQUIRE_TOOLS")
+    small_export(name, tmp_path, target)
+    run("make", "-j2", "-f", f"{name}_build.mk", f"ARCH={target}", cwd=tmp_path)
