@@ -1,13 +1,10 @@
 """``autotune.kernel``: a problem as a function of arrays."""
 
 import os
-import sys
 import warnings
-import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Mapping
 from threading import get_ident
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +13,9 @@ from autotune.deploy.choice import Choice
 from autotune.deploy.launch import arrays, checks
 from autotune.deploy.launch.arrays import View
 from autotune.deploy.launch.binding import Binding, bind
+from autotune.deploy.launch.repeats import Placed, Repeats, put
 from autotune.deploy.launch.station import Block, Station, station_on
-from autotune.devices.device import DeviceFault, Work
+from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
 from autotune.paths import bundled
@@ -28,19 +26,7 @@ from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.plan import Planner
 from autotune.problem.space import choose_config
 
-_REMEMBERED = 1024
 _NO_GPU = "No GPU was found, so the kernel runs under the CPU emulator."
-
-_Getter = Callable[[Mapping[str, Any]], tuple[Any, ...]]
-
-
-class _Ready(NamedTuple):
-    """A call that can be repeated as it is. ``held`` keeps scratch and weak references alive."""
-
-    launches: Sequence[Work]
-    outputs: Sequence[str]
-    choice: Choice | None
-    held: object
 
 
 def kernel(
@@ -92,32 +78,24 @@ class Kernel:
         self._options: frozenset[str] = frozenset()
         self._bindings: dict[object, Binding] = {}
         self._scratch: dict[object, Block] = {}
-        self._getters: dict[tuple[str, ...], tuple[_Getter, _Getter, Any]] = {}
-        self._ready: dict[object, _Ready] = {}
+        self._repeats = Repeats()
 
-    def __call__(self, *, stream: object = None, **given: Any) -> dict[str, Any]:
-        """Launch, and return the outputs by name. On device arrays this does not wait."""
+    def __call__(self, /, **given: Any) -> dict[str, Any]:
+        """Launch, on ``stream`` if that is given, and return the outputs by name.
+
+        On device arrays this does not wait.
+        """
+        stream = given.pop("stream", None)
         try:
-            ready = self._ready[self._identity(given, stream)]
-        except (KeyError, TypeError):  # The second is for a number in an array of no dimensions.
-            ready = None
-        if ready is None:
-            return self._checked_call(given, stream)
-        try:
-            for launch in ready.launches:
+            if (found := self._repeats.find(given, stream)) is None:
+                return self._checked_call(given, stream)
+            binding, launches = found
+            for launch in launches:
                 launch()
         except DeviceFault as fault:
             raise AutotuneError(f"The kernel cannot run: {fault.message}") from None
-        self.choice = ready.choice
-        return {name: given[name] for name in ready.outputs}
-
-    def _identity(self, given: Mapping[str, Any], stream: object) -> object:
-        """The same arrays, numbers, stream, GPU and thread need no checking again."""
-        names = tuple(given)
-        arrays_in, numbers_in, cuda = self._getters[names]
-        queue = cuda.get_current_stream().ptr if stream is None else arrays.stream_handle(stream)
-        where = cuda.runtime.getDevice(), get_ident()
-        return names, tuple(map(id, arrays_in(given))), numbers_in(given), queue, where
+        self.choice = binding.choice
+        return {name: given[name] for name in binding.outputs}
 
     def _checked_call(self, given: Mapping[str, Any], stream: object) -> dict[str, Any]:
         numbers = {n: x for n, v in given.items() if (x := arrays.number_of(v)) is not None}
@@ -135,15 +113,19 @@ class Kernel:
             )
         with station_on(self._kind, self._index if index is None else index) as station:
             binding = self._binding(station, views, numbers)
-            scalars, self.choice = binding.values(numbers), binding.choice
+            self.choice = binding.choice
             used = {name: view for name, view in views.items() if name in binding.arrays}
             arrays.check_apart(used, [name for name in binding.outputs if name in used])
             if on_host:
-                return _on_copies(station, binding, scalars, given)
+                return _on_copies(station, binding, binding.values(numbers), given)
             if stream is None:
                 stream = _one("on different streams", views, lambda view: view.stream) or 0
-            outputs, ready = self._in_place(station, binding, scalars, given, used, stream)
-        self._remember(given, views, stream, ready)
+            outputs, placed = self._place(
+                station, binding, given, used, arrays.stream_handle(stream)
+            )
+            for launch in placed.launches(numbers):
+                launch()
+        self._repeats.add(given, views, stream, placed)
         return outputs
 
     def _binding(
@@ -161,7 +143,7 @@ class Kernel:
             case, limits = self.case, station.device.info.limits
             binding = bind(self._problem, views, numbers, case.layout, case.files, limits, choose)
             self._options |= binding.options
-            _put(self._bindings, key(), binding)
+            put(self._bindings, key(), binding)
         return binding
 
     def _choose(self, station: Station, planner: Planner) -> tuple[Config, Choice | None]:
@@ -180,57 +162,36 @@ class Kernel:
         )
         return choice.config, choice
 
-    def _in_place(
+    def _place(
         self,
         station: Station,
         binding: Binding,
-        values: dict[str, np.generic],
         given: Mapping[str, Any],
         views: Mapping[str, View],
-        stream: object,
-    ) -> tuple[dict[str, Any], _Ready]:
-        queue, outputs = arrays.stream_handle(stream), {}
+        stream: int,
+    ) -> tuple[dict[str, Any], Placed]:
+        """Find an address for every array: the caller's, a new output's, or scratch."""
+        addresses, outputs, scratch = {}, {}, []
         for name, view in views.items():
             if view.address % view.dtype.itemsize:
                 raise AutotuneError(f"'{name}' does not start on a multiple of its values' size.")
-            values[name] = np.uint64(view.address)
+            addresses[name] = view.address
         for name in binding.outputs:
             if name in given:
                 outputs[name] = given[name]
             else:
-                outputs[name] = arrays.zeros_like(
-                    given[next(iter(views))], binding.arrays[name], queue
-                )
-                values[name] = np.uint64(arrays.view_of(name, outputs[name]).address)
-        blocks = []
+                model = given[next(iter(views))]
+                outputs[name] = arrays.zeros_like(model, binding.arrays[name], stream)
+                addresses[name] = arrays.view_of(name, outputs[name]).address
         for name, nbytes in binding.plan.scratch_bytes.items() if binding.plan else ():
-            # Launches on one stream run in order, and so can share their scratch.
-            key = (station, queue, get_ident(), name)
+            # One thread's launches on one stream run in order, and so can share their scratch.
+            key = (station, stream, get_ident(), name)
             if nbytes and (key not in self._scratch or self._scratch[key].nbytes < nbytes):
-                self._scratch[key] = Block(station.device, nbytes)
-            blocks.append(self._scratch.get(key))
-            values[name] = np.uint64(self._scratch[key].address if nbytes else 0)
-        launches = station.launches(binding, values, queue)
-        for launch in launches:
-            launch()
-        return outputs, _Ready(launches, binding.outputs, binding.choice, blocks)
-
-    def _remember(
-        self, given: Mapping[str, Any], views: Mapping[str, View], stream: object, ready: _Ready
-    ) -> None:
-        """Only CuPy's arrays are known to keep their memory for life."""
-        if not all(arrays.is_from("cupy", given.get(name)) for name in (*views, *ready.outputs)):
-            return
-        cuda = sys.modules["cupy"].cuda
-        numbers = [name for name in given if name not in views]
-        if any(isinstance(given[name], np.ndarray) for name in numbers):
-            return
-        if next(iter(views.values())).gpu == cuda.runtime.getDevice():
-            self._getters[tuple(given)] = (_getter(views), _getter(numbers), cuda)
-            key, table = self._identity(given, stream), self._ready
-            # Once an array is gone, another may get its id.
-            watches = [weakref.ref(given[name], lambda _: table.pop(key, None)) for name in views]
-            _put(table, key, ready._replace(held=(ready.held, watches)))
+                put(self._scratch, key, Block(station.device, nbytes), most=16)
+            scratch += [self._scratch[key]] if nbytes else []
+            addresses[name] = scratch[-1].address if nbytes else 0
+        pointers = {name: np.uint64(address) for name, address in addresses.items()}
+        return outputs, Placed(station, binding, pointers, stream, scratch)
 
 
 def _on_copies(
@@ -257,15 +218,3 @@ def _one(trouble: str, views: Mapping[str, View], aspect: Callable[[View], Any])
         remedy = "Pass stream=." if "stream" in trouble else "Put all arrays in one place."
         raise AutotuneError(f"'{first}' and '{second}' are {trouble}.", remedy)
     return next(iter(names), None)
-
-
-def _getter(names: Iterable[str]) -> _Getter:
-    """itemgetter gives a tuple only for two names or more."""
-    listed = list(names)
-    return itemgetter(listed[0], *listed) if listed else lambda _: ()
-
-
-def _put(table: dict[object, Any], key: object, value: object) -> None:
-    if len(table) >= _REMEMBERED:
-        table.clear()
-    table[key] = value

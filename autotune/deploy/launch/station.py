@@ -112,10 +112,7 @@ def station_on(kind: str, index: int | None) -> Iterator[Station]:
         with suppress(cuda.runtime.CUDARuntimeError):  # And it says what is wrong with the driver.
             count = cuda.runtime.getDeviceCount()
             index = cuda.runtime.getDevice() if index is None else index
-    try:
-        with cuda.Device(index) if cuda and (index or 0) < count else nullcontext() as gpu:
-            if gpu is not None:
-                gpu.use()  # A new thread has no context until then.
-            yield _station(kind if index is None else f"{kind}:{index}")
-    except DeviceFault as fault:
-        raise AutotuneError(f"The kernel cannot run: {fault.message}") from None
+    with cuda.Device(index) if cuda and (index or 0) < count else nullcontext() as gpu:
+        if gpu is not None:
+            gpu.use()  # A new thread has no context until then.
+        yield _station(kind if index is None else f"{kind}:{index}")
