@@ -115,10 +115,10 @@ def _panels(
         "vendor": [e for e in fitting if e.device.vendor == target.vendor != ""],
         "portable": list(fitting),
     }
-    wanted = {name: Path(path).name for name, path in library.files.items()}
 
     def preference(e: Evidence) -> tuple[object, ...]:
-        return (e.files != wanted, e.timing == "warm", e.fitness, -len(e.efficiency), e.file)
+        other = _other_files(e, library)
+        return (other, e.timing == "warm", e.fitness, -len(e.efficiency), e.file)
 
     for stale, (match, pool) in product((False, True), pools.items()):
         usable = [e for e in pool if e.stale == stale and e.efficiency]
@@ -130,6 +130,11 @@ def _panels(
                     sweeps.setdefault(model_of(e.device.name), e)
             order = sorted(sweeps.values(), key=lambda e: (e.size != anchor, e.device.name))
             yield _Panel(match, tuple(order))
+
+
+def _other_files(evidence: Evidence, library: Library) -> bool:
+    """Whether it was measured on another grid, or the like, than the one that was given."""
+    return any(evidence.files.get(name) != Path(path).name for name, path in library.files.items())
 
 
 def _ranked(sweeps: tuple[Evidence, ...]) -> Iterator[Config]:
@@ -199,6 +204,9 @@ def _choice(
     notes = list(library.notes)
     if stale := sorted({e.file for e in fitting if e.stale}):
         notes.append(f"Stale, since the kernel has been edited: {', '.join(stale)}.")
+    used = [(each.file, each.size) for each in support]
+    if any((e.file, e.size) in used and _other_files(e, library) for e in fitting):
+        notes.append("The results were measured with other input files than those given.")
     if not library.problem:
         notes.append("Without the problem, neither staleness nor every restriction can be checked.")
     shares = [each.efficiency for each in support if each.efficiency]

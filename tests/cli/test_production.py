@@ -130,6 +130,7 @@ def test_wisdom_has_what_kernel_launcher_reads(run, results, tmp_path):
         "objective": "time",
         "tunable_parameters": ["block"],
         "key": "scaling_levels80",
+        "problem_size_names": ["columns", "levels"],
     }
     found = {(r["environment"]["device_name"], *r["problem_size"]): r["config"] for r in records}
     assert found[H100, 1000, 80] == [96]
@@ -137,6 +138,13 @@ def test_wisdom_has_what_kernel_launcher_reads(run, results, tmp_path):
     assert found[A100, 1000, 80] == [128]
     assert {record["time"] for record in records} == {1.0}
     assert [64] not in found.values()
+
+
+def test_an_index_range_that_follows_the_size_needs_no_key_of_its_own(run, tmp_path):
+    sizes = ["--size=columns=100", "--size=columns=200", "--precision=float64"]
+    run("export", "--problem=exner", *sizes, "--device=H200", "--format=wisdom", "-o", tmp_path)
+    header = json.loads((tmp_path / "exner.wisdom").read_text().splitlines()[0])
+    assert header["problem_size_names"] == ["columns", "levels"]
 
 
 def test_a_problems_name_cannot_lead_out_of_the_folder(run, tmp_path):

@@ -275,3 +275,15 @@ def test_named_sizes_and_dimensions_that_follow_from_others(tmp_path):
     choice = autotune.best(tmp_path, problem=problem, device=H100, size="r02b04")
     assert (choice.size, choice.match) == ({"columns": 20480, "levels": 9, "end": 20480}, "device")
     assert autotune.best(results_of(), device="H100", size="128x9").size == {"x": 128, "y": 9}
+
+
+def test_results_on_the_given_grid_come_first_and_others_are_noted(tmp_path):
+    problem, request = scaling(files={"grid": None}), {"files": {"grid": tmp_path / "alps.nc"}}
+    (tmp_path / "alps.nc").touch()
+    store(tmp_path, H100, winning(32), problem=problem)
+    choice = autotune.best(tmp_path, problem=problem, device=H100, **request)
+    assert "other input files" in choice.notes[0]
+    grid = {"grid": {"name": "alps.nc", "sha256": ""}}
+    store(tmp_path, H100, [9, 9, 8, 9], problem=problem, files=grid)
+    choice = autotune.best(tmp_path, problem=problem, device=H100, **request)
+    assert (choice.config, choice.notes) == ({"block": 96}, ())

@@ -10,6 +10,7 @@ from autotune.deploy.export.table import Row, Scope, Table
 from autotune.deploy.legality import planner_for
 from autotune.deploy.sizes import EXACT
 from autotune.problem.config import Value
+from autotune.problem.expression import parse
 
 FORMAT = 1
 
@@ -42,8 +43,8 @@ def gt4py_document(table: Table) -> dict[str, Any]:
                     "unmapped": unmapped,
                 }
             )
-    unmapped = sorted({name for entry in entries for name in entry["unmapped"]})
-    return {**_heading(table), "unmapped": unmapped, "entries": entries}
+    names = sorted({name for entry in entries for name in entry["unmapped"]})
+    return {**_heading(table), "unmapped": names, "entries": entries}
 
 
 def wisdom_files(table: Table, with_emulator: bool) -> dict[str, str]:
@@ -52,11 +53,12 @@ def wisdom_files(table: Table, with_emulator: bool) -> dict[str, str]:
     That library knows devices by name alone, and sizes by the product of three numbers. So cases
     that differ in anything else that matters get keys of their own.
     """
-    name, dimensions = table.library.name, table.library.dimensions
+    name, dimensions = table.library.name, _independent(table)
+    axes = [each for each in dimensions if all(row.question.size[each] for row in table.rows)][:3]
     apart = [
         each
-        for place, each in enumerate(dimensions)
-        if (place > 2 or each == EXACT or any(_pinned(row, each) for row in table.rows))
+        for each in dimensions
+        if (each not in axes or each == EXACT or any(_pinned(row, each) for row in table.rows))
         and len({row.question.size[each] for row in table.rows}) > 1
     ]
     several = len({(row.question.precision, row.question.layout) for row in table.rows}) > 1
@@ -79,7 +81,7 @@ def wisdom_files(table: Table, with_emulator: bool) -> dict[str, str]:
                 records[key].append(
                     {
                         "config": [choice.config[each] for each in names[key]],
-                        "problem_size": list(choice.size.values())[:3],
+                        "problem_size": [choice.size[each] for each in axes],
                         "time": behind.time_ms,
                         "cost": 1 / behind.efficiency,
                         "environment": {
@@ -89,16 +91,28 @@ def wisdom_files(table: Table, with_emulator: bool) -> dict[str, str]:
                         },
                     }
                 )
-    return {key: _wisdom(key, names[key], records[key]) for key in names}
+    return {key: _wisdom(key, names[key], axes, records[key]) for key in names}
 
 
-def _wisdom(key: str, names: list[str], records: list[dict[str, Any]]) -> str:
+def _wisdom(key: str, names: list[str], axes: list[str], records: list[dict[str, Any]]) -> str:
     """Less must be better, so results that were not ranked by time get a cost instead."""
     timed = all(record["time"] for record in records)
     objective, unused = ("time", "cost") if timed else ("cost", "time")
     header = {"version": "1.0", "objective": objective, "tunable_parameters": names, "key": key}
-    lines = [header, *({k: v for k, v in record.items() if k != unused} for record in records)]
+    lines = [{**header, "problem_size_names": axes}]
+    lines += [{k: v for k, v in record.items() if k != unused} for record in records]
     return "".join(f"{json.dumps(line)}\n" for line in lines)
+
+
+def _independent(table: Table) -> list[str]:
+    """The dimensions, without those that only follow from others, as an index range may."""
+    problem, sizes = table.library.problem, [row.question.size for row in table.rows]
+
+    def follows(name: str) -> bool:
+        rule = problem.dimensions[name].default if problem else 0
+        return isinstance(rule, str) and all(parse(rule, s).evaluate(s) == s[name] for s in sizes)
+
+    return [name for name in table.library.dimensions if not follows(name)]
 
 
 def _pinned(row: Row, name: str) -> bool:
@@ -128,7 +142,7 @@ def _block(table: Table, scope: Scope, row: Row) -> list[int] | None:
 
 def _dace_options(
     config: Mapping[str, Value], block: list[int] | None
-) -> tuple[dict[str, Any], Any]:
+) -> tuple[dict[str, Any], dict[str, Value]]:
     options: dict[str, Any] = {}
     if block:
         options["gpu_block_size"] = block

@@ -68,7 +68,8 @@ def build_table(
     layout: str | None = None,
 ) -> Table:
     """Without ``sizes``, every measured size, each also answering for those that it is nearest."""
-    questions = _questions(library, sizes, precision, layout)
+    notes: list[str] = []
+    questions = _questions(library, sizes, precision, layout, notes)
     reaches = Reaches(library)
     scopes, refusal = [], None
     for target in _targets(library, devices):
@@ -86,14 +87,18 @@ def build_table(
     choices = [row.choice for scope in scopes for row in scope.rows]
     if not choices:
         raise refusal or NothingFits(f"There is no device to export {library.name} for.")
-    notes = [note for choice in choices for note in choice.notes]
+    notes += [note for choice in choices for note in choice.notes]
     if all(e.device.emulated for e in library.evidence) and not any(d.emulated for d in devices):
         notes.append(f"No GPU has results for {library.name}, so every GPU gets the default.")
     return Table(library, tuple(scopes), tuple(dict.fromkeys(notes)))
 
 
 def _questions(
-    library: Library, sizes: Sequence[str], precision: str | None, layout: str | None
+    library: Library,
+    sizes: Sequence[str],
+    precision: str | None,
+    layout: str | None,
+    notes: list[str],
 ) -> list[Question]:
     cases = {
         (precision or e.precision, layout or e.layout, tuple(e.size.values()))
@@ -104,14 +109,16 @@ def _questions(
         raise AutotuneError(f"No results of {library.name} have that precision and layout.")
     ordered = sorted(cases, key=lambda case: (case[0] or "", case[1] or "", [-n for n in case[2]]))
     if ordered and not sizes:
-        return list(_measured(library, ordered))
+        return list(_measured(library, ordered, notes))
     kinds = dict.fromkeys(case[:2] for case in ordered) or [(precision, layout)]
     asked = (library.question(size, *kind) for kind in kinds for size in sizes or [""])
     return list({repr(question): question for question in asked}.values())
 
 
 def _measured(
-    library: Library, cases: Sequence[tuple[str | None, str | None, tuple[int, ...]]]
+    library: Library,
+    cases: Sequence[tuple[str | None, str | None, tuple[int, ...]]],
+    notes: list[str],
 ) -> Iterator[Question]:
     """A case that the problem no longer takes is left out, unless all are."""
     errors = []
@@ -123,6 +130,7 @@ def _measured(
             )
         except AutotuneError as error:
             errors.append(error)
+            notes.append(f"A measured case is left out: {error.cause}")
             continue
         yield Question(size, *((case.precision, case.layout) if case else (precision, layout)))
     if len(errors) == len(cases):

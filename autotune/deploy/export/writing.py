@@ -14,10 +14,8 @@ from autotune.deploy.export.launcher import launcher_files
 from autotune.deploy.export.lookup import Lookup, render
 from autotune.deploy.export.table import Table
 from autotune.deploy.export.text import identifiers
-from autotune.errors import AutotuneError, unknown
+from autotune.errors import AutotuneError
 from autotune.results.convert import write_file
-
-FORMATS = ("c", "fortran", "json", "wisdom", "gt4py")
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,6 @@ def export_of(
     tables: Sequence[Table], kind: str, path: Path, with_emulator: bool = False
 ) -> Export:
     """``path`` is a folder if it is one or has no suffix. Nothing is written yet."""
-    if kind not in FORMATS:
-        raise unknown("format", kind, FORMATS)
     folder = path if path.is_dir() or not (path.suffix or path.exists()) else None
     if kind == "wisdom":
         return _wisdom(tables, path, folder, with_emulator)
@@ -83,7 +79,7 @@ def _source(tables: Sequence[Table], kind: str, path: Path, folder: Path | None)
         if not table.library.problem:
             notes.append(f"{table.library.name} gets no launcher: that needs --problem FILE.py.")
         companions = launcher_files(lookup, file.name)
-        if companions and (file.name in companions or not re.fullmatch(r"[\w.+ -]+", file.name)):
+        if companions and (file.name in companions or not re.fullmatch(r"[\w.+-]+", file.name)):
             raise AutotuneError(
                 f"The launcher cannot include a header called {file.name!r}.",
                 "Give it another name, or give a folder.",
