@@ -1,0 +1,14 @@
+"""The benchmarks that can take the CPU device still run. No time is judged here."""
+
+from benchmarks import kernels
+
+
+def test_the_kernel_benchmark_sweeps_once_and_prints_a_row(tmp_path, capsys):
+    options = ["--cache", str(tmp_path), "--device", "cpu", "--only", "surface_extrapolation"]
+    kernels.main(options)
+    (file,) = tmp_path.glob("*.json")
+    written = file.stat().st_mtime_ns
+    kernels.main(options)
+    assert file.stat().st_mtime_ns == written
+    printed = capsys.readouterr().out
+    assert printed.count("CPU emulator") == printed.count("| surface_extrapolation | 5,000 |") == 2
