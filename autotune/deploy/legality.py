@@ -13,11 +13,11 @@ from autotune.problem.config import Config, Value
 from autotune.problem.expression import Expression, parse
 from autotune.problem.plan import Planner
 from autotune.problem.space import (
-    _broken_rule,
-    _declared,
-    _exceeded_limit,
+    broken_rule,
     build_space,
     choose_config,
+    declared_space,
+    exceeded_limit,
 )
 
 
@@ -58,7 +58,7 @@ class _ProblemRules:
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
-        self._parameters, self._rules = _declared(planner)
+        self._parameters, self._rules = declared_space(planner)
 
     def admit(self, config: Config) -> dict[str, Value] | None:
         if config.keys() < self._parameters.keys():
@@ -69,7 +69,7 @@ class _ProblemRules:
                 return None
             admitted[name] = values[values.index(config[name])]
         planner = self._planner
-        broken = _broken_rule(planner, self._rules, admitted) or _exceeded_limit(planner, admitted)
+        broken = broken_rule(planner, self._rules, admitted) or exceeded_limit(planner, admitted)
         return None if broken else admitted
 
     def defaults(self) -> Sequence[Config]:

@@ -61,12 +61,12 @@ class _Rule:
 
 def build_space(planner: Planner) -> Space:
     problem, facts = planner.problem, planner.case.facts()
-    parameters, rules = _declared(planner)
+    parameters, rules = declared_space(planner)
 
     points = []
     exceeded: Counter[str] = Counter()
     for config in _passing(parameters, facts, rules):
-        if limit := _exceeded_limit(planner, config):
+        if limit := exceeded_limit(planner, config):
             exceeded[limit] += 1
         else:
             points.append(tuple(config.values()))
@@ -93,7 +93,7 @@ def choose_config(planner: Planner, text: str | None) -> dict[str, Value]:
     Restrictions hold, since a kernel may rely on them. The device's limits are left to the caller,
     who may want to explain them.
     """
-    parameters, rules = _declared(planner)
+    parameters, rules = declared_space(planner)
     config = dict(_default(planner, parameters, rules) or build_space(planner).default)
     for item in re.split(r",(?=\s*\w+\s*=)", (text or "").strip(" ,")) if text else []:
         name, equals, word = (part.strip() for part in item.partition("="))
@@ -105,7 +105,7 @@ def choose_config(planner: Planner, text: str | None) -> dict[str, Value]:
         if word not in spellings:
             raise unknown(f"value of {name}:", word, spellings)
         config[name] = spellings[word]
-    if broken := _broken_rule(planner, rules, config):
+    if broken := broken_rule(planner, rules, config):
         raise AutotuneError(f"The configuration ({describe(config)}) breaks {broken}.")
     return config
 
@@ -123,7 +123,7 @@ def idle_parameters(planner: Planner, space: Space) -> list[str]:
     return idle
 
 
-def _declared(planner: Planner) -> tuple[dict[str, tuple[Value, ...]], list[_Rule]]:
+def declared_space(planner: Planner) -> tuple[dict[str, tuple[Value, ...]], list[_Rule]]:
     case, declared = planner.case, planner.problem.parameters
     parameters = _checked_parameters(
         call("parameters()", declared, case) if callable(declared) else declared, case.size
@@ -132,7 +132,7 @@ def _declared(planner: Planner) -> tuple[dict[str, tuple[Value, ...]], list[_Rul
     return parameters, [_rule(item, known) for item in planner.problem.restrictions]
 
 
-def _broken_rule(planner: Planner, rules: Sequence[_Rule], config: Config) -> str | None:
+def broken_rule(planner: Planner, rules: Sequence[_Rule], config: Config) -> str | None:
     scope = {**planner.case.facts(), **config}
     return next(
         (f"the restriction {rule.label!r}" for rule in rules if not rule.holds(scope)), None
@@ -177,7 +177,7 @@ def _culprit(
     return rules[-1].label
 
 
-def _exceeded_limit(planner: Planner, config: Config) -> str | None:
+def exceeded_limit(planner: Planner, config: Config) -> str | None:
     limits = planner.case.limits
     return next(filter(None, (step.exceeds(limits) for step in planner.steps(config))), None)
 
@@ -202,7 +202,7 @@ def _default(
                 "Add the value, or change the default.",
             )
         config[name] = parameters[name][parameters[name].index(value)]
-    if broken := _broken_rule(planner, rules, config) or _exceeded_limit(planner, config):
+    if broken := broken_rule(planner, rules, config) or exceeded_limit(planner, config):
         raise AutotuneError(f"The default configuration ({describe(config)}) breaks {broken}.")
     return config
 
