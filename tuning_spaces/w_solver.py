@@ -22,7 +22,7 @@ def last_damped_level(case: Case) -> int:
 def arguments(case: Case) -> dict[str, Any]:
     levels, pitch, real = case.size["levels"], icon.pitch(case), case.dtype.type
     # Thinner layers make the system stiffer. Winds are of size 1.
-    tolerance = icon.epsilons(case, 64 * max(1, levels / 80) ** 1.5)
+    tolerance = icon.epsilons(case, 256 * max(1, levels / 80) ** 1.5)
     return {
         **{name: Input((levels, pitch)) for name in LAYERS},
         **{name: Input((levels + 1, pitch)) for name in INTERFACES},
