@@ -5,7 +5,7 @@ These are stored by users: add fields with defaults, and never rename or remove 
 
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from autotune.problem.config import Value
 
@@ -55,6 +55,8 @@ class Notes(Struct, frozen=True, omit_defaults=True):
     ``plan`` digests the source, launches and scratch sizes that were measured. An entry
     without one was written by another tool. ``check`` digests the reference and tolerances that
     it was held against. ``excluded`` says that it is outside the space as last swept.
+    Where several cards share a file, ``card`` names the one that measured, and ``scale`` is what
+    its times were multiplied by.
     """
 
     plan: str = ""
@@ -64,6 +66,8 @@ class Notes(Struct, frozen=True, omit_defaults=True):
     foreign: bool = False
     resources: tuple[KernelResources, ...] = ()
     failure: Failure | None = None
+    card: str = ""
+    scale: _Positive = 1.0
 
 
 class DeviceRecord(Struct, frozen=True):
@@ -117,6 +121,14 @@ class Ceilings(Struct, frozen=True, kw_only=True):
     warm_copy_ms: _Positive | None = None
 
 
+class Calibration(Struct, frozen=True):
+    """The configuration that every card times, and the time that their results are scaled to."""
+
+    key: str
+    plan: str
+    time_ms: _Positive
+
+
 class Provenance(Struct, frozen=True, kw_only=True):
     """What the header holds under its ``autotune`` key."""
 
@@ -139,3 +151,5 @@ class Provenance(Struct, frozen=True, kw_only=True):
     copy_gb_per_s: _Positive | None = None
     ceilings: Ceilings | None = None
     finals: tuple[Final, ...] = ()
+    calibration: Calibration | UnsetType = UNSET
+    shard: tuple[_Count, _Count] | UnsetType = UNSET

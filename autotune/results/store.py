@@ -81,6 +81,7 @@ class Store:
             provenance = msgspec.structs.replace(
                 provenance,
                 finals=self.provenance.finals,
+                calibration=self.provenance.calibration,
                 copy_gb_per_s=self.provenance.copy_gb_per_s,
                 ceilings=self.provenance.ceilings if same_bytes else None,
             )

@@ -6,18 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from itertools import islice, product
-from statistics import median
-
-import msgspec
 
 from autotune.problem.config import Config, Value, config_key
-from autotune.problem.plan import Plan, Planner
+from autotune.problem.plan import Planner
 from autotune.problem.space import Space
-from autotune.results.records import Failure, Notes
-from autotune.results.store import Measurement, Store, rounded
+from autotune.results.store import Measurement, Store
 from autotune.sweep.compile_pool import Compiled, CompilePool
-from autotune.sweep.measure import stopping
-from autotune.sweep.measure.bench import Job
+from autotune.sweep.task import Task, measure
 from autotune.sweep.worker import OutOfTime, Worker
 
 Point = tuple[Value, ...]
@@ -76,9 +71,8 @@ class Evaluator:
             else:
                 self._count(self.reused, stored[config_key(point)])
         self._on_change()
-        for config, plan, compiled in self._compiled(wanted):
-            group = self.reused if self._earlier_timing(config) else self.measured
-            measurement = self._measure(config, plan, compiled)
+        for measurement in self._measured(wanted):
+            group = self.reused if self._earlier_timing(measurement.config) else self.measured
             self._rig.store.add(measurement)
             self.changed = True
             self._count(group, measurement)
@@ -108,16 +102,15 @@ class Evaluator:
             raise OutOfTime
         return left_s
 
-    def _compiled(self, points: Sequence[Point]) -> Iterator[tuple[Config, Plan, Compiled]]:
+    def _measured(self, points: Sequence[Point]) -> Iterator[Measurement]:
         """In the order in which they are ready, so that one slow compilation stalls nothing."""
         rig, waiting = self._rig, iter(points)
-        ahead: list[tuple[Config, Plan, Future[Compiled]]] = []
+        ahead: list[tuple[Task, Future[Compiled]]] = []
 
         def top_up() -> None:
             for point in islice(waiting, _AHEAD_A_JOB * rig.pool.jobs - len(ahead)):
-                config = rig.space.config(point)
-                plan = rig.planner.plan(config)
-                ahead.append((config, plan, rig.pool.submit(plan.unit)))
+                task = self._task(point)
+                ahead.append((task, rig.pool.submit(task.plan.unit)))
 
         top_up()
         if points:
@@ -131,9 +124,10 @@ class Evaluator:
                 wait([future for *_, future in ahead], timeout_s, FIRST_COMPLETED)
                 self._on_change()
                 continue
-            config, plan, future = ahead.pop(ready)
+            task, future = ahead.pop(ready)
             top_up()
-            yield config, plan, future.result()
+            timeout_s = rig.timeout_s(self.best_ms)
+            yield measure(rig.worker, task, future.result(), self.best_ms, timeout_s)
 
     def _neighbours(self, point: Point) -> Iterator[Point]:
         """Unmeasured configurations that differ in one parameter, the nearest values first."""
@@ -145,41 +139,10 @@ class Evaluator:
                 if neighbour in self._valid and self._needs_measuring(neighbour):
                     yield neighbour
 
-    def _measure(self, config: Config, plan: Plan, compiled: Compiled) -> Measurement:
-        """Timings stored under another reference are kept: only their check is repeated."""
-        rig = self._rig
-        notes = Notes(plan=plan.digest, check=rig.check)
-        if isinstance(compiled.outcome, Failure):
-            notes = msgspec.structs.replace(notes, failure=compiled.outcome)
-            return Measurement(config, notes, compile_ms=compiled.compile_ms)
-        job = Job(compiled.outcome, plan.steps, plan.scratch_bytes)
-        timeout_s = rig.timeout_s(self.best_ms)
-        earlier = self._earlier_timing(config)
-
-        started = time.perf_counter()
-        verdict = rig.worker.verify(job, timeout_s)
-        verified = time.perf_counter()
-        failure, samples = verdict.failure, list(earlier.samples_ms) if earlier else []
-        while not (failure or earlier) and (n := stopping.samples_wanted(samples, self.best_ms)):
-            more = rig.worker.time(job, rig.timing, n, timeout_s)
-            if isinstance(more, Failure):
-                failure, samples = more, []
-            else:
-                samples += more
-        dropped = 0 < len(samples) <= stopping.PROBE
-        return Measurement(
-            config,
-            msgspec.structs.replace(
-                notes, dropped=dropped, resources=verdict.resources, failure=failure
-            ),
-            time_ms=None if failure else rounded([median(samples)])[0],
-            samples_ms=rounded(samples),
-            compile_ms=earlier.compile_ms if earlier else compiled.compile_ms,
-            verify_ms=(verified - started) * 1000,
-            benchmark_ms=earlier.benchmark_ms
-            if earlier
-            else (time.perf_counter() - verified) * 1000,
-        )
+    def _task(self, point: Point) -> Task:
+        rig, config = self._rig, self._rig.space.config(point)
+        plan = rig.planner.plan(config)
+        return Task(config, plan, rig.check, rig.timing, self._earlier_timing(config))
 
     def _earlier_timing(self, config: Config) -> Measurement | None:
         stored = self._rig.store.measurements.get(config_key(config.values()))

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
@@ -40,6 +41,18 @@ NO_GPU = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """The options of ``tune`` that steer the search."""
+
+    strategy: str
+    budget: int | None
+    time_limit: float | None
+    seed: int
+    retry_failed: bool
+    progress: Callable[[Progress], None] | None
+
+
 def tune(
     problem: Problem | PathLike,
     *,
@@ -72,6 +85,15 @@ def tune(
     request()  # fail at once
     spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
     strategy = strategy or "brute_force"
+    search = Search(
+        strategy=strategy,
+        budget=budget,
+        time_limit=time_limit,
+        seed=int(seed),
+        retry_failed=retry_failed,
+        progress=progress,
+    )
+    folder = Path(cache).expanduser() if cache else results_folder()
 
     with ExitStack() as stack:
         worker = stack.enter_context(Worker(spec))
@@ -79,31 +101,46 @@ def tune(
 
         strategies.check_strategy(strategy)
         case = case_on(worker, spec, problem, request)
-        folder = Path(cache).expanduser() if cache else results_folder()
         rig = assemble(stack, Planner(problem, case), worker, folder, timing, jobs, kernel_timeout)
-        total = strategies.planned_count(rig.space, strategy, budget, time_limit is not None)
+        return run_search(rig, search, started, Evaluator, conclude)
 
-        searching = time.monotonic()
-        compiled_before = rig.pool.compiled
-        worker.deadline = searching + (time_limit or math.inf)
-        evaluator: Evaluator = Evaluator(
-            rig,
-            retry_failed,
-            lambda: progress(_progress(rig, evaluator, total, searching)) if progress else None,
-        )
-        try:
-            with suppress(OutOfTime):
-                strategies.search(rig.space, strategy, total, int(seed), evaluator.evaluate)
-            searched = time.monotonic()
-            compiled = rig.pool.compiled - compiled_before
-            worker.deadline = math.inf
-            rig.pool.cancel_waiting()
-            _conclude(rig, anything_new=evaluator.changed)
-        except BaseException:
-            with suppress(AutotuneError):  # The journal holds it all; report the first trouble.
-                rig.store.save()
-            raise
-        rig.store.save()
+
+def run_search(
+    rig: Rig,
+    search: Search,
+    started: float,
+    evaluator_for: Callable[[Rig, bool, Callable[[], None]], Evaluator],
+    finish: Callable[[Rig, bool], None],
+) -> Sweep:
+    """The search and the final of one device model, on one card or on many."""
+    from autotune.sweep import strategies
+
+    space, progress, timed = rig.space, search.progress, search.time_limit is not None
+    if tuple(space.default.values()) not in space.points:  # It is another shard's.
+        space = replace(space, default=space.config(space.points[0]))
+    total = strategies.planned_count(space, search.strategy, search.budget, timed)
+
+    searching = time.monotonic()
+    compiled_before = rig.pool.compiled
+    rig.worker.deadline = searching + (search.time_limit or math.inf)
+    evaluator: Evaluator = evaluator_for(
+        rig,
+        search.retry_failed,
+        lambda: progress(_progress(rig, evaluator, total, searching)) if progress else None,
+    )
+    try:
+        with suppress(OutOfTime):
+            strategies.search(space, search.strategy, total, search.seed, evaluator.evaluate)
+        searched = time.monotonic()
+        compiled = rig.pool.compiled - compiled_before
+        rig.worker.deadline = math.inf
+        rig.pool.cancel_waiting()
+        finish(rig, evaluator.changed)
+    except BaseException:
+        with suppress(AutotuneError):  # The journal holds it all; report the first trouble.
+            rig.store.save()
+        raise
+    rig.store.save()
 
     provenance = rig.store.provenance
     assert provenance is not None
@@ -112,8 +149,8 @@ def tune(
     return Sweep(
         cache=rig.store.path,
         results=load(rig.store.path),
-        device=worker.info,
-        case=case,
+        device=rig.worker.info,
+        case=rig.planner.case,
         best=next(iter(finals.values()), None),
         default=finals.get(config_key(rig.space.default.values())),
         measured=len(evaluator.measured),
@@ -147,14 +184,16 @@ def assemble(
     timing: str,
     jobs: int | None,
     kernel_timeout_s: float | None,
+    pool: CompilePool | None = None,
 ) -> Rig:
+    """``pool`` is for a worker that has compilers of its own, perhaps on another machine."""
     check_capacity(planner, worker.info)
     space = build_space(planner)
     check_capacity(planner, worker.info, space.default)
     for name in idle_parameters(planner, space):
         message = f"The parameter {name} changes neither the source nor the launch. Is it misspelt?"
         warnings.warn(message, stacklevel=3)
-    pool = stack.enter_context(CompilePool(worker.info.target, int(jobs or host.cores())))
+    pool = pool or stack.enter_context(CompilePool(worker.info.target, int(jobs or host.cores())))
     instruments = pool.submit(instruments_unit())
     buffers = make_buffers(planner)
     provenance = provenance_for(
@@ -181,7 +220,7 @@ def assemble(
     )
 
 
-def _conclude(rig: Rig, anything_new: bool) -> None:
+def conclude(rig: Rig, anything_new: bool) -> None:
     """Run the final, unless the stored one was among just these finalists; then the ceilings."""
     stored = rig.store.provenance
     assert stored is not None
