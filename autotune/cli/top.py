@@ -66,6 +66,7 @@ def _leaders(results: "Results", count: int) -> list[dict[str, Any]]:
             "file": str(results.path),
             "device": results.label,
             "emulated": results.emulated,
+            "checked_against": results.checked_against,
             "rank": rank,
             "config": results.config(row),
             "time_ms": None if math.isnan(times[row]) else float(times[row]),

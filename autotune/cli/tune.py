@@ -102,9 +102,12 @@ def tune(
 def _summary(sweep: Sweep) -> Iterable[str]:
     from autotune.report.verdicts import verdict
     from autotune.report.words import duration
+    from autotune.results.records import NO_REFERENCE
 
     if sweep.device.emulated:
         yield "CPU emulation: the answers are checked, but the times say nothing of a GPU."
+    if sweep.results.checked_against == "default":
+        yield NO_REFERENCE
     yield f"device    {sweep.device.name}"
     yield (
         f"visited   {sweep.measured + sweep.reused} of {sweep.space_size} configurations in "
@@ -147,6 +150,7 @@ def _document(sweep: Sweep) -> dict[str, object]:
         "cache": str(sweep.cache),
         "device": sweep.device.name,
         "emulated": sweep.device.emulated,
+        "checked_against": sweep.results.checked_against,
         "precision": sweep.case.precision,
         "layout": sweep.case.layout,
         "size": sweep.case.size,

@@ -46,6 +46,7 @@ def _space(space: Space, group: Group) -> dict[str, object]:
         "device_name": results.device,
         "vendor": results.vendor or None,
         "emulated": results.emulated,
+        "checked_against": results.checked_against,
         "objective": asdict(results.objective),
         "nodes": space.graph.nodes,
         "whole_product": has_whole_product(results),

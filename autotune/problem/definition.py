@@ -38,7 +38,7 @@ class Problem:
     parameters: Parameters | Callable[[Case], Parameters]
     arguments: Callable[[Case], Mapping[str, Argument]]
     launches: Callable[[Case, Config], Launch | Sequence[Launch]]
-    reference: Callable[[Case, Arrays], Arrays]
+    reference: Callable[[Case, Arrays], Arrays] | None = None
     inputs: Callable[[Case, np.random.Generator], Arrays] | None = None
     size: Mapping[str, int | Dimension] = field(default_factory=dict)
     cpu_size: Mapping[str, int] = field(default_factory=dict)

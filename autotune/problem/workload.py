@@ -53,7 +53,10 @@ def footprint(planner: Planner) -> tuple[int, int]:
 
 
 def make_buffers(planner: Planner) -> list[Buffer]:
-    """Draw the inputs, always from the same seed, and compute the reference."""
+    """Draw the inputs, always from the same seed, and compute the reference.
+
+    Where the problem has none, outputs expect zeros until :func:`with_answers` gives them more.
+    """
     problem, case = planner.problem, planner.case
     read = {n: a for n, a in planner.arguments.items() if isinstance(a, Input | InPlace)}
     written = {n: a for n, a in planner.arguments.items() if isinstance(a, Output)}
@@ -73,16 +76,32 @@ def make_buffers(planner: Planner) -> list[Buffer]:
         inputs[name] = _conformed(f"'{name}' from inputs()", array, shape, dtype).view()
         inputs[name].flags.writeable = False
 
+    blanks = [Buffer(name, initial=inputs[name]) for name in read if name not in written]
+    for name, output in written.items():
+        zeros = np.zeros(shape_of(name, output.shape), planner.dtype(output))
+        blanks.append(Buffer(name, inputs.get(name), zeros))
+    if problem.reference is None:
+        return blanks
     answers = call("reference()", problem.reference, case, dict(inputs))
-    _check_names("reference()", answers, written)
-    buffers = [Buffer(name, initial=inputs[name]) for name in read if name not in written]
+    return with_answers(planner, blanks, answers, "reference()")
+
+
+def with_answers(
+    planner: Planner, blanks: list[Buffer], answers: Arrays, origin: str
+) -> list[Buffer]:
+    """The buffers, with each output expecting its answer. ``origin`` names what gave those."""
+    written = {n: a for n, a in planner.arguments.items() if isinstance(a, Output)}
+    _check_names(origin, answers, written)
+    buffers = [blank for blank in blanks if blank.name not in written]
+    initial = {blank.name: blank.initial for blank in blanks}
     for name, output in written.items():
         if name not in answers:
-            raise AutotuneError(f"reference() gives no '{name}', so it could not be verified.")
-        buffers.append(_output(planner, name, output, answers[name], inputs.get(name)))
+            raise AutotuneError(f"{origin} gives no '{name}', so it could not be verified.")
+        buffers.append(_output(planner, name, output, answers[name], initial[name], origin))
     if all(_passes_untouched(buffer) for buffer in buffers if buffer.name in written):
         raise AutotuneError(
-            "A kernel that does nothing would pass: its arrays start within tolerance.",
+            "A kernel that does nothing would pass: its arrays start within tolerance of what "
+            f"{origin} gives.",
             "Give inputs that make the update visible, or a tighter rtol and atol.",
         )
     return buffers
@@ -128,9 +147,14 @@ def _typical_magnitude(values: NDArray[Any]) -> float:
 
 
 def _output(
-    planner: Planner, name: str, output: Output, answer: NDArray[Any], initial: NDArray[Any] | None
+    planner: Planner,
+    name: str,
+    output: Output,
+    answer: NDArray[Any],
+    initial: NDArray[Any] | None,
+    origin: str,
 ) -> Buffer:
-    what = f"'{name}' from reference()"
+    what = f"'{name}' from {origin}"
     dtype = planner.dtype(output)
     expected = _conformed(what, np.ma.getdata(answer), shape_of(name, output.shape), dtype)
     untouched = (

@@ -46,6 +46,11 @@ def _cautions(spaces: Sequence[Space]) -> list[str]:
     parts = []
     if spaces[0].results.emulated:
         parts.append("The kernel was emulated on the CPU, so these timings say nothing of a GPU.")
+    if unproven := [space.label for space in spaces if space.results.checked_against == "default"]:
+        parts.append(
+            f"On {listed(unproven)}, answers were checked only against the default "
+            "configuration's output, since there is no reference."
+        )
     if partial := [space.label for space in spaces if space.partial]:
         sure = all(space.results.provenance for space in spaces if space.partial)
         parts.append(

@@ -23,7 +23,7 @@ from autotune.results.kernel_tuner import (
     provenance_of,
 )
 from autotune.results.objective import TIME, Direction, Objective, usual_direction
-from autotune.results.records import Failure
+from autotune.results.records import NO_REFERENCE, Failure
 from autotune.results.table import Results
 
 Entries = dict[str, dict[str, Any]]
@@ -54,6 +54,8 @@ def _to_results(
     header = msgspec.convert(cache.document, _Header)
     provenance = provenance_of(cache.document, path)
     notes = list(cache.notes)
+    if provenance and provenance.checked_against == "default":
+        notes.append(NO_REFERENCE)
     entries = _checked_entries(cache.document["cache"], path)
     parameters, indices = _parameters(header, entries, path, notes)
     samples = tuple(_samples(entry, key, path) for key, entry in entries.items())

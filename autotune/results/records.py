@@ -10,6 +10,10 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from autotune.problem.config import Value
 
 FORMAT_VERSION = 1
+NO_REFERENCE = (
+    "There is no reference: configurations were checked against the default one's output, so a "
+    "mistake that they share goes unseen."
+)
 
 FailureKind: TypeAlias = Literal[
     "compile_error",
@@ -130,7 +134,11 @@ class Calibration(Struct, frozen=True):
 
 
 class Provenance(Struct, frozen=True, kw_only=True):
-    """What the header holds under its ``autotune`` key."""
+    """What the header holds under its ``autotune`` key.
+
+    ``checked_against`` is ``reference``, or ``default`` for the default configuration's output.
+    A file without it had a reference.
+    """
 
     format: int
     problem: str
@@ -146,6 +154,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     restrictions: tuple[str, ...]
     space_size: int
     default: dict[str, Value]
+    checked_against: str | UnsetType = UNSET
     bytes_moved: _Count | None = None
     flops: _Count | None = None
     copy_gb_per_s: _Positive | None = None

@@ -78,6 +78,11 @@ class Results:
         return self.provenance is not None and self.provenance.device.kind == "cpu"
 
     @property
+    def checked_against(self) -> str | None:
+        """``reference``, or ``default`` for that configuration's output. None if not stored."""
+        return (self.provenance.checked_against or "reference") if self.provenance else None
+
+    @property
     def settled_time_ms(self) -> NDArray[np.float64]:
         """The second measurement where there is one, else the first."""
         return np.where(np.isfinite(self.final_time_ms), self.final_time_ms, self.time_ms)

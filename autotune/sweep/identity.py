@@ -74,6 +74,7 @@ def provenance_for(
         default=dict(space.default),
         bytes_moved=bytes_moved,
         flops=flops,
+        checked_against="reference" if problem.reference else "default",
     )
 
 

@@ -27,7 +27,8 @@ from autotune.results.load import load
 from autotune.results.records import Failure, Final
 from autotune.sweep.capacity import check_capacity
 from autotune.sweep.compile_pool import CompilePool
-from autotune.sweep.evaluator import Evaluator, Rig
+from autotune.sweep.default_output import take_default_output
+from autotune.sweep.evaluator import LEAST_TIMEOUT_S, Evaluator, Rig
 from autotune.sweep.final import finalists, run_final
 from autotune.sweep.identity import open_results, provenance_for
 from autotune.sweep.measure.instruments import instruments_unit
@@ -196,16 +197,23 @@ def assemble(
     pool = pool or stack.enter_context(CompilePool(worker.info.target, int(jobs or host.cores())))
     instruments = pool.submit(instruments_unit())
     buffers = make_buffers(planner)
-    provenance = provenance_for(
-        planner, space, inputs_digest(buffers), worker.info, pool.info, timing
-    )
-    store = stack.enter_context(open_results(folder, provenance, planner, space))
     binary = instruments.result().outcome
     if isinstance(binary, Failure):
         raise AutotuneError(
             f"{pool.info.name} cannot compile the tuner's own kernels: {binary.message}"
         )
     scratch = {n: planner.dtype(a) for n, a in planner.arguments.items() if isinstance(a, Scratch)}
+    if planner.problem.reference:
+        check = reference_digest(buffers)
+    else:
+        timeout_s = kernel_timeout_s or LEAST_TIMEOUT_S
+        workload = (binary, buffers, scratch)
+        taken = take_default_output(planner, space, pool, worker, workload, timeout_s)
+        space, buffers, check = replace(space, default=taken.config), taken.buffers, taken.check
+    provenance = provenance_for(
+        planner, space, inputs_digest(buffers), worker.info, pool.info, timing
+    )
+    store = stack.enter_context(open_results(folder, provenance, planner, space))
     worker.assign(binary, buffers, scratch)
     worker.ready()
     return Rig(
@@ -214,7 +222,7 @@ def assemble(
         pool=pool,
         worker=worker,
         store=store,
-        check=reference_digest(buffers),
+        check=check,
         timing=timing,
         kernel_timeout_s=kernel_timeout_s,
     )

@@ -77,6 +77,11 @@ class Worker:
         answer: Verdict | Failure = self._guarded(timeout_s, "verify", job)
         return Verdict(answer) if isinstance(answer, Failure) else answer
 
+    def outputs(self) -> Mapping[str, np.ndarray[Any, Any]]:
+        """What the job that was last verified wrote, masked where it wrote nothing."""
+        arrays: Mapping[str, np.ndarray[Any, Any]] = self._set_up("outputs")
+        return arrays
+
     def time(self, job: Job, mode: str, count: int, timeout_s: float) -> list[float] | Failure:
         answer: list[float] | Failure = self._guarded(
             timeout_s * (count + 2), "time", job, mode, count

@@ -40,6 +40,9 @@ class Service:
     def verify(self, job: Job) -> Verdict:
         return self._bench.verify(job)
 
+    def outputs(self) -> Mapping[str, np.ndarray[Any, Any]]:
+        return self._bench.memory.outputs()
+
     def time(self, job: Job, mode: str, count: int) -> list[float]:
         return self._bench.time(job, mode, count)
 

@@ -111,6 +111,19 @@ class Memory:
                 self.live[name] = larger
             self.live[name].nbytes = nbytes
 
+    def outputs(self) -> dict[str, NDArray[Any]]:
+        """What the last run wrote. Values that still hold their poison are masked."""
+        found: dict[str, NDArray[Any]] = {}
+        for name in self.expected:
+            found[name] = array = np.empty_like(self.buffers[name].model)
+            self._instruments.device.download(self.live[name].address, array)
+            if name not in self.pristine and array.size:
+                width = word_bytes(array.dtype)
+                words = array.reshape(-1).view(f"u{width}").reshape(array.size, -1)
+                poisoned = (words == self.live[name].poison % 256**width).all(axis=1)
+                found[name] = np.ma.masked_array(array, poisoned.reshape(array.shape))
+        return found
+
     def restore_in_place(self) -> None:
         for name, pristine in self.pristine.items():
             self._instruments.device.copy(

@@ -18,12 +18,13 @@ from autotune.problem.case import Case
 from autotune.problem.config import Config
 from autotune.problem.definition import PathLike, Problem
 from autotune.problem.plan import Plan, Planner
-from autotune.problem.space import choose_config
+from autotune.problem.space import build_space, choose_config
 from autotune.problem.workload import make_buffers
 from autotune.results.bounds import Bound, Floors
 from autotune.results.records import Failure, KernelResources
 from autotune.sweep.capacity import check_capacity
 from autotune.sweep.compile_pool import CompilePool
+from autotune.sweep.default_output import take_default_output
 from autotune.sweep.evaluator import LEAST_TIMEOUT_S
 from autotune.sweep.identity import least_work
 from autotune.sweep.measure.bench import Job
@@ -104,6 +105,11 @@ def profile(
         job, buffers = Job(binary, plan.steps, plan.scratch_bytes), make_buffers(planner)
         arguments = planner.arguments.items()
         scratch = {name: planner.dtype(a) for name, a in arguments if isinstance(a, Scratch)}
+        if problem.reference is None:
+            workload, space = (instruments, buffers, scratch), build_space(planner)
+            with CompilePool(info.target, 1) as pool:
+                taken = take_default_output(planner, space, pool, worker, workload, timeout_s)
+            buffers = taken.buffers
         worker.assign(instruments, buffers, scratch)
         verdict = worker.verify(job, timeout_s)
         samples = verdict.failure or worker.time(job, "cold", USUAL, timeout_s)
