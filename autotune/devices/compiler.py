@@ -31,12 +31,13 @@ class Usage:
 
 @dataclass(frozen=True)
 class Binary:
-    """A cubin, code object or shared library, and the symbol of each kernel in it."""
+    """A cubin, code object or shared library, and the symbol of each kernel and variable in it."""
 
     image: bytes
     symbols: Mapping[str, str]
     log: str = ""
     usage: Mapping[str, Usage] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 class CompileError(Exception):

@@ -116,6 +116,10 @@ class CpuDevice:
             )
         return kernels
 
+    def locate(self, kernel: Kernel, symbol: str) -> tuple[int, int]:
+        address, nbytes = (ctypes.c_size_t * 2).in_dll(kernel.owner.symbols, symbol)
+        return address, nbytes
+
     def bind(
         self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
     ) -> Work:

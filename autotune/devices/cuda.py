@@ -89,6 +89,13 @@ class CudaDevice:
             local_bytes=attribute("LOCAL_SIZE_BYTES"),
         )
 
+    def locate(self, kernel: Kernel, symbol: str) -> tuple[int, int]:
+        module = bindings.CUmodule(kernel.owner.ptr)
+        status, address, nbytes = bindings.cuModuleGetGlobal(module, symbol.encode())
+        if status != bindings.CUresult.CUDA_SUCCESS:
+            raise DeviceFault("launch_error", f"looking for {symbol} gave {status.name}")
+        return int(address), int(nbytes)
+
     @_faults()
     def bind(
         self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None

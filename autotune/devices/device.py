@@ -49,7 +49,7 @@ class Kernel:
     """A loaded kernel. Its module stays loaded for as long as ``owner`` is referred to."""
 
     handle: Any
-    owner: object
+    owner: Any
     max_threads: int
     parameter_bytes: tuple[int, ...] | None
     static_shared_bytes: int = 0
@@ -83,6 +83,9 @@ class Device(Protocol):
     def copy(self, destination: int, source: int, nbytes: int) -> None: ...
 
     def load(self, binary: Binary) -> Mapping[str, Kernel]: ...
+
+    def locate(self, kernel: Kernel, symbol: str) -> tuple[int, int]:
+        """The address and the bytes of a variable in the kernel's module."""
 
     def bind(
         self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None

@@ -23,6 +23,8 @@ _LIBRARIES = ("-lm", "-lc", "-lgcc")
 _DYNAMIC_SHARED = re.compile(r"\bextern\s+__shared__\s+([^;\[]*?)(\w+)\s*\[\s*\]\s*;")
 _ALIGNMENT = re.compile(r"\b(__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)")
 _INTERNAL_ERROR = 4
+# A variable's address and size, as the CPU device reads them.
+_VARIABLE = 'extern "C" __attribute__((visibility("default"))) const size_t {0}[] = {{{1}}};\n'
 
 
 class Gxx:
@@ -45,6 +47,9 @@ class Gxx:
     def compile(self, unit: Unit) -> Binary:
         symbols = {kernel: f"autotune_kernel_{i}" for i, kernel in enumerate(unit.kernels)}
         exports = "".join(f"AUTOTUNE_EXPORT({s}, {kernel})\n" for kernel, s in symbols.items())
+        variables = {name: f"autotune_variable_{i}" for i, name in enumerate(unit.variables)}
+        for name, symbol in variables.items():
+            exports += _VARIABLE.format(symbol, f"(size_t)&{name}, sizeof {name}")
         main = f'#include "emulator.h"\n{unit.text}\n#line 1 "kernel names"\n{exports}'
         # A GPU compiler's other flags mean nothing here.
         flags = [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-std="))]
@@ -66,7 +71,7 @@ class Gxx:
                 raise CompilerCrash(f"g++ ended with status {status}\n{log}")
             if status:
                 raise CompileError(log)
-            return Binary((folder / "kernel.so").read_bytes(), symbols, log)
+            return Binary((folder / "kernel.so").read_bytes(), symbols, log, variables=variables)
 
 
 def _as_pointer(declaration: re.Match[str]) -> str:

@@ -67,6 +67,7 @@ class _Owner:
 
     device: "HipDevice"
     work: Work | None = None
+    module: Any = None
 
 
 class HipDevice:
@@ -105,8 +106,8 @@ class HipDevice:
         self._ledger.call("hipMemcpyAsync", destination, source, nbytes, direction, self._stream)
 
     def load(self, binary: Binary) -> Mapping[str, Kernel]:
-        owner = _Owner(self)
         module = self._ledger.take("hipModuleLoadData", binary.image, undo="hipModuleUnload")
+        owner = _Owner(self, module=module)
         self._ledger.tie(module, owner)
         notes = kernel_notes(binary.image)
         return {
@@ -135,6 +136,11 @@ class HipDevice:
             registers=attribute("NUM_REGS"),
             local_bytes=attribute("LOCAL_SIZE_BYTES"),
         )
+
+    def locate(self, kernel: Kernel, symbol: str) -> tuple[int, int]:
+        module = kernel.owner.module
+        address, nbytes = self._ledger.call("hipModuleGetGlobal", module, symbol.encode())
+        return int(address), int(nbytes)
 
     def bind(
         self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None

@@ -67,19 +67,21 @@ def _compile(unit: Unit, flags: list[str]) -> Binary:
         api.hiprtcCreateProgram(unit.text.encode(), b"kernel.cu", len(names), texts, names)
     )
     try:
-        for kernel in unit.kernels:
-            _checked(api.hiprtcAddNameExpression(program, kernel.encode()))
+        for name in (*unit.kernels, *(f"&{variable}" for variable in unit.variables)):
+            _checked(api.hiprtcAddNameExpression(program, name.encode()))
         (status,) = api.hiprtcCompileProgram(program, len(flags), [f.encode() for f in flags])
         log = _fetch(program, api.hiprtcGetProgramLogSize, api.hiprtcGetProgramLog)
         message = log.rstrip(b"\0").decode(errors="replace")
         if status != api.hiprtcResult.HIPRTC_SUCCESS:
             raise CompileError(message or status.name)
-        symbols = {
-            kernel: str(_checked(api.hiprtcGetLoweredName(program, kernel.encode())))
-            for kernel in unit.kernels
-        }
+
+        def lowered(name: str) -> str:
+            return str(_checked(api.hiprtcGetLoweredName(program, name.encode())))
+
+        symbols = {kernel: lowered(kernel) for kernel in unit.kernels}
+        variables = {variable: lowered(f"&{variable}") for variable in unit.variables}
         image = _fetch(program, api.hiprtcGetCodeSize, api.hiprtcGetCode)
-        return Binary(image, symbols, message)
+        return Binary(image, symbols, message, variables=variables)
     finally:
         _checked(api.hiprtcDestroyProgram(program.createRef()))
 

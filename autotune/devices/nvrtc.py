@@ -48,20 +48,22 @@ class Nvrtc:
             api.nvrtcCreateProgram(unit.text.encode(), b"kernel.cu", len(names), texts, names)
         )
         try:
-            for kernel in unit.kernels:
-                self._checked(api.nvrtcAddNameExpression(program, kernel.encode()))
+            for name in (*unit.kernels, *(f"&{variable}" for variable in unit.variables)):
+                self._checked(api.nvrtcAddNameExpression(program, name.encode()))
             flags = [flag.encode() for flag in self._flags(unit)]
             (status,) = api.nvrtcCompileProgram(program, len(flags), flags)
             log = self._fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)
             message = log.rstrip(b"\0").decode(errors="replace")
             if status != api.nvrtcResult.NVRTC_SUCCESS:
                 raise CompileError(message or status.name)
-            symbols = {
-                kernel: self._checked(api.nvrtcGetLoweredName(program, kernel.encode())).decode()
-                for kernel in unit.kernels
-            }
+
+            def lowered(name: str) -> str:
+                return str(self._checked(api.nvrtcGetLoweredName(program, name.encode())).decode())
+
+            symbols = {kernel: lowered(kernel) for kernel in unit.kernels}
+            variables = {variable: lowered(f"&{variable}") for variable in unit.variables}
             image = self._fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
-            return Binary(image, symbols, message)
+            return Binary(image, symbols, message, variables=variables)
         finally:
             api.nvrtcDestroyProgram(program)
 

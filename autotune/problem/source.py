@@ -33,7 +33,10 @@ def digest(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Unit:
-    """One compilation. Equal units share one binary."""
+    """One compilation. Equal units share one binary.
+
+    ``variables`` name the ``__constant__`` and ``__device__`` variables that the host fills.
+    """
 
     text: str
     headers: tuple[tuple[str, str], ...]
@@ -41,6 +44,7 @@ class Unit:
     flags: tuple[str, ...]
     digest: str
     options: CompilerOptions = _NO_OPTIONS
+    variables: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Source:
         kernels: Sequence[str],
         flags: Sequence[str] = (),
         options: CompilerOptions = _NO_OPTIONS,
+        variables: Sequence[str] = (),
     ) -> Unit:
         # Included ahead of the macros, portable.cuh is safe from a parameter called `width`.
         lines = [f'#include "{self._portable}"\n'] if self._portable else []
@@ -82,7 +87,10 @@ class Source:
         identity = digest(self.digest, head, names, flags)
         if chosen := {name: value for name, value in vars(options).items() if value}:
             identity = digest(identity, chosen)
-        return Unit(head + self.text, self.headers, names, tuple(flags), identity, options)
+        if variables := tuple(variables):
+            identity = digest(identity, variables)
+        text = head + self.text
+        return Unit(text, self.headers, names, tuple(flags), identity, options, variables)
 
 
 def read_source(file: Path, include_dirs: Sequence[Path] = ()) -> Source:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,27 @@ def build_space(planner: Planner) -> Space:
         raise AutotuneError("Values with commas give two configurations the same cache key.")
     default = _default(planner, parameters, rules) or dict(zip(parameters, points[0], strict=True))
     return Space(parameters, points, default, tuple(rule.label for rule in rules))
+
+
+def restricted(
+    parameters: Mapping[str, Sequence[Any]], restrictions: Sequence[Restriction]
+) -> list[tuple[Any, ...]]:
+    """The combinations that pass, for value lists that come with no problem."""
+    rules = [_rule(item, list(parameters)) for item in restrictions]
+    passing = islice(_passing(parameters, {}, rules), MAX_CONFIGURATIONS + 1)
+    points = [tuple(config.values()) for config in passing]
+    if len(points) > MAX_CONFIGURATIONS:
+        raise AutotuneError(
+            f"More than {MAX_CONFIGURATIONS:,} configurations are valid.",
+            "Shorten the value lists, or add restrictions.",
+        )
+    if not points:
+        raise AutotuneError(
+            "No configuration is left: the last ones break the restriction "
+            f"{_culprit(parameters, {}, rules)!r}.",
+            "Loosen it, or widen the value lists.",
+        )
+    return points
 
 
 def choose_config(planner: Planner, text: str | None) -> dict[str, Value]:

@@ -22,7 +22,8 @@ from autotune.problem.source import digest
 class Buffer:
     """An input has ``initial``, an output ``expected``, an in-place argument both.
 
-    ``untouched`` marks the values of an output that a kernel must not write.
+    ``untouched`` marks the values of an output that a kernel must not write. An
+    ``unchecked`` array is restored like an in-place one, but may hold anything after a run.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Buffer:
     untouched: NDArray[np.bool_] | None = None
     rtol: float = 0.0
     atol: float = 0.0
+    unchecked: bool = False
 
     @property
     def model(self) -> NDArray[Any]:

@@ -106,11 +106,18 @@ class Store:
 
     def add(self, measurement: Measurement) -> None:
         key = config_key(measurement.config.values())
-        entry = _encode(measurement)
+        self.put(key, _encode(measurement))
+        self.measurements[key] = measurement
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """The file's content, for a writer that keeps a header and entries of its own."""
+        return self._document
+
+    def put(self, key: str, entry: dict[str, Any]) -> None:
         with self._writing():
             append_to_journal(self.path, key, entry)
         self._document["cache"][key] = entry
-        self.measurements[key] = measurement
 
     def conclude(
         self, finals: Sequence[Final], copy_gb_per_s: float | None, ceilings: Ceilings | None = None
@@ -122,7 +129,8 @@ class Store:
 
     def save(self) -> None:
         """Replace the JSON file atomically, and only then let go of the journal."""
-        self._document["autotune"] = msgspec.to_builtins(self.provenance)
+        if self.provenance:
+            self._document["autotune"] = msgspec.to_builtins(self.provenance)
         draft = self.path.with_name(self.path.name + ".draft")
         with self._writing():
             try:

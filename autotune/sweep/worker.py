@@ -46,10 +46,12 @@ def list_devices() -> list[DeviceInfo]:
 class Worker:
     """One device in a process of its own, which is replaced when a kernel ruins it."""
 
+    module = _MODULE
+
     def __init__(self, spec: str) -> None:
         self.deadline = math.inf
         self._spec = spec
-        self._child: Child | None = Child(_MODULE)
+        self._child: Child | None = Child(self.module)
         self._workload: tuple[object, ...] = ()
         self._loaded = False
 
@@ -66,7 +68,7 @@ class Worker:
     def ready(self) -> Child:
         """Start a process if the last one is gone, and put the arrays on the device."""
         if self._child is None:
-            self._child = Child(_MODULE)
+            self._child = Child(self.module)
             self._set_up("open", self.info.spec)
         if not self._loaded:
             self._set_up("load", *self._workload)

@@ -32,12 +32,13 @@ pytestmark = pytest.mark.usefixtures("stand_in")
 
 ROOT = Path(__file__).parents[2]
 MIB = 2**20
-COUNT = "__global__ void __launch_bounds__(64) count(int* total) { atomicAdd(total, 1); }"
+COUNT = """__constant__ int step = 1;
+__global__ void __launch_bounds__(64) count(int* total) { atomicAdd(total, step); }"""
 _binaries = {}
 
 
 def compiled(device, unit=None):
-    unit = unit or snapshot(COUNT, "count.cu", Path()).unit({}, ["count"])
+    unit = unit or snapshot(COUNT, "count.cu", Path()).unit({}, ["count"], variables=["step"])
     key = device.info.target, unit.digest
     if key not in _binaries:
         _binaries[key] = compiler(device.info.target).compile(unit)
@@ -46,6 +47,7 @@ def compiled(device, unit=None):
 
 def counting(device, total, grid=(1, 1, 1), block=(64, 1, 1)):
     kernel = device.load(compiled(device))["count"]
+    assert device.locate(kernel, compiled(device).variables["step"])[1] == 4
     return device.bind(kernel, Step("count", grid, block, ()), [np.uint64(total)])
 
 

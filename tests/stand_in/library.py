@@ -83,8 +83,9 @@ def patch(folder, replace):
             wave = next(iter(kernel_notes(binary.image).values()))[".wavefront_size"]
             twin = compiler_for(f"cpu{wave}").compile(unit)
             symbols = {binary.symbols[name]: symbol for name, symbol in twin.symbols.items()}
+            variables = {binary.variables[name]: symbol for name, symbol in twin.variables.items()}
             partial = file.with_suffix(f".{os.getpid()}")
-            partial.write_bytes(pickle.dumps(Binary(twin.image, symbols)))
+            partial.write_bytes(pickle.dumps(Binary(twin.image, symbols, variables=variables)))
             partial.replace(file)
         return binary
 

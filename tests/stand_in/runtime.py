@@ -7,6 +7,7 @@ made from the same source. Its arguments are still read by the real code object'
 
 import ctypes
 import inspect
+import io
 import queue
 import struct
 import threading
@@ -16,6 +17,7 @@ from ctypes import c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
 from dataclasses import dataclass, field
 
 import numpy as np
+from elftools.elf.elffile import ELFFile
 
 from autotune.devices.cpu import CpuDevice
 from autotune.devices.device import DeviceFault
@@ -262,8 +264,21 @@ class Runtime:
         )
         image = ctypes.string_at(address, sections_at + entry_bytes * entries)
         require(f"amdhsa--{self.cards[self._card].target}".encode() in image, NO_BINARY)
-        twins, notes = self._cpu.load(self._twin_of(image)), kernel_notes(image)
-        self._hand_out(out, "module", {name: (twins[name], notes[name]) for name in twins})
+        twin = self._twin_of(image)
+        twins, notes = self._cpu.load(twin), kernel_notes(image)
+        contents = {name: (twins[name], notes[name]) for name in twins}
+        exported = ELFFile(io.BytesIO(image)).get_section_by_name(".dynsym")
+        for name, symbol in twin.variables.items():
+            if found := exported.get_symbol_by_name(name):
+                address, _ = self._cpu.locate(next(iter(twins.values())), symbol)
+                contents[name] = (address, found[0]["st_size"])
+        self._hand_out(out, "module", contents)
+
+    def hipModuleGetGlobal(self, out: c_void_p, size: c_void_p, module: c_void_p, name: c_char_p):
+        require(name.decode() in self._get(module, "module").value, NOT_FOUND)
+        address, nbytes = self._get(module, "module").value[name.decode()]
+        _put(out, c_void_p, address)
+        _put(size, c_size_t, nbytes)
 
     def hipModuleUnload(self, module: c_void_p):
         graphs = (held.value for held in self._held.values() if held.kind.endswith("graph"))

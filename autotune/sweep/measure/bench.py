@@ -3,10 +3,11 @@
 import math
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.devices.architectures import architecture_of
 from autotune.devices.compiler import Binary
@@ -25,11 +26,15 @@ _LOADED_BINARIES = 16
 
 @dataclass(frozen=True)
 class Job:
-    """A compiled plan: all that a worker needs of a configuration."""
+    """A compiled plan: all that a worker needs of a configuration.
+
+    ``constants`` hold the content of the binary's variables.
+    """
 
     binary: Binary
     steps: tuple[Step, ...]
     scratch_bytes: Mapping[str, int]
+    constants: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,13 @@ class Bench:
         """A function that enqueues the job's launches. It holds until the next job is bound."""
         kernels = self._kernels(job.binary)
         self.memory.fit_scratch(job.scratch_bytes)
+        for name, array in job.constants.items():
+            symbol = job.binary.variables[name]
+            address, nbytes = self._device.locate(kernels[job.steps[0].kernel], symbol)
+            if array.nbytes > nbytes:
+                message = f"{name} has {nbytes:,} bytes, but is given {array.nbytes:,}"
+                raise DeviceFault("launch_error", message)
+            self._device.upload(address, array)
         launches = [
             self._device.bind(kernels[step.kernel], step, [*map(self._value, step.arguments)])
             for step in job.steps

@@ -81,15 +81,16 @@ class Memory:
             self.live[name] = Guarded(instruments, nbytes, poison)
             if buffer.expected is not None:
                 self.expected[name] = Guarded(instruments, nbytes, poison)
-                if buffer.initial is not None:
-                    self.pristine[name] = Guarded(instruments, nbytes, poison)
+            if buffer.initial is not None and (name in self.expected or buffer.unchecked):
+                self.pristine[name] = Guarded(instruments, nbytes, poison)
         for name, dtype in scratch.items():
             self.live[name] = Guarded(instruments, 0, poison_for(dtype, len(self.live)))
         self.upload()
 
     @property
     def inputs(self) -> dict[str, Guarded]:
-        return {name: self.live[name] for name in self.buffers if name not in self.expected}
+        written = self.expected.keys() | self.pristine.keys()
+        return {name: self.live[name] for name in self.buffers if name not in written}
 
     def upload(self) -> None:
         """Write all that no kernel should change."""

@@ -75,6 +75,9 @@ class Verifier:
             )
         if tally["checksum"] != self._input_checksums.get(name, 0):
             return Failure("input_modified", f"the input '{name}' was changed")
+        if tally["stray"] and self._memory.buffers[name].untouched is None:
+            # Nothing is masked: an integer of the reference happens to equal the poison.
+            tally["wrong"], tally["stray"] = tally["wrong"] + tally["stray"], 0
         for field, kind, what in (
             ("stray", "out_of_bounds", "were written where the reference is masked"),
             ("nans", "nan", "are NaN"),
