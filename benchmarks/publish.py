@@ -1,6 +1,6 @@
 """Put real sweeps into cache/, and rebuild cache/winners.json.
 
-    python -m benchmarks.publish DIR...
+    python -m benchmarks.publish [--winners-only] DIR...
 
 Whole sweeps at a problem's default size are stored gzipped. Every finished sweep, whole or not,
 gives a winner, which replaces the stored one for that problem, case and device.
@@ -44,9 +44,9 @@ def identity(winner: dict[str, Any]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
-    files = [
-        file for folder in parser.parse_args().folders for file in sorted(folder.glob("*.json"))
-    ]
+    parser.add_argument("--winners-only", action="store_true", help="store no sweep")
+    options = parser.parse_args()
+    files = [file for folder in options.folders for file in sorted(folder.glob("*.json"))]
 
     winners = {identity(w): w for w in json.loads((CACHE / "winners.json").read_text())["winners"]}
     for file in files:
@@ -57,7 +57,8 @@ def main() -> None:
         winner = winner_of(results)
         winners[identity(winner)] = winner
         default_size = autotune.load_problem(facts.problem).case().size
-        if facts.size == default_size and len(results) - len(results.excluded) >= facts.space_size:
+        whole = len(results) - len(results.excluded) >= facts.space_size
+        if facts.size == default_size and whole and not options.winners_only:
             for older in CACHE.glob(file.name.replace(facts.fingerprint, "*") + ".gz"):
                 older.unlink()
             (CACHE / f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
