@@ -45,10 +45,11 @@ def test_no_winner_is_stale_and_the_folder_is_small():
     assert sum(file.stat().st_size for file in bundled("cache").iterdir()) < 10e6
 
 
-def test_kernel_tuner_replays_a_real_sweep(tmp_path):
+@pytest.mark.parametrize("sweep", SWEEPS, ids=lambda file: file.name)
+def test_kernel_tuner_replays_a_real_sweep(tmp_path, sweep):
     file = tmp_path / "sweep.json"
-    file.write_bytes(gzip.decompress(SWEEPS[0].read_bytes()))
+    file.write_bytes(gzip.decompress(sweep.read_bytes()))
     replayed, environment = kernel_tuner.tune_cache(str(file), quiet=True)
-    results = autotune.load(SWEEPS[0])
+    results = autotune.load(sweep)
     assert sorted(entry["time"] for entry in replayed) == sorted(results.time_ms)
     assert environment["device_name"] == results.device
