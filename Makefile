@@ -28,7 +28,7 @@ demo: $(VENV)/.installed
 	$(BIN)/autotune analyze $(DEMO)/results
 	$(BIN)/autotune plot violin $(DEMO)/results -o $(DEMO)/violin.png
 	$(BIN)/autotune plot centrality $(DEMO)/results -o $(DEMO)/centrality.png
-	$(BIN)/autotune report $(DEMO)/results cache -o $(DEMO)/report
+	$(BIN)/autotune report $(DEMO)/results cache/tridiagonal-* -o $(DEMO)/report
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 8 $(PYTEST_OPTIONS)
