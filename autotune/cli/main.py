@@ -10,6 +10,7 @@ from autotune.cli.compare import compare
 from autotune.cli.devices import devices
 from autotune.cli.doctor import doctor
 from autotune.cli.list import list_problems
+from autotune.cli.new import new
 from autotune.cli.nightly import nightly
 from autotune.cli.output import print_json, say
 from autotune.cli.profile import profile
@@ -26,6 +27,7 @@ app = typer.Typer(
 app.command("list")(list_problems)
 app.command()(devices)
 app.command()(doctor)
+app.command()(new)
 app.command()(tune)
 app.command()(inspect.inspect)
 app.command()(profile)
