@@ -9,7 +9,9 @@ from autotune.errors import AutotuneError
 if TYPE_CHECKING:
     from autotune.problem.definition import Problem
 
-ProblemName = Annotated[str, Argument(metavar="PROBLEM", help="A built-in name, or a .py file.")]
+ProblemName = Annotated[
+    str, Argument(metavar="PROBLEM", help="A built-in name, a .py file or a T1 .json file.")
+]
 Size = Annotated[
     list[str] | None, Option("--size", help="Such as columns=44528,levels=80, or R02B06.")
 ]

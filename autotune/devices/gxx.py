@@ -22,6 +22,7 @@ _FLAGS = (
 _LIBRARIES = ("-lm", "-lc", "-lgcc")
 _DYNAMIC_SHARED = re.compile(r"\bextern\s+__shared__\s+([^;\[]*?)(\w+)\s*\[\s*\]\s*;")
 _ALIGNMENT = re.compile(r"\b(__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)")
+_TOO_OLD = re.compile(r"-std=\w+\+\+(98|03|11|14)")  # for emulator.h
 _INTERNAL_ERROR = 4
 # A variable's address and size, as the CPU device reads them.
 _VARIABLE = 'extern "C" __attribute__((visibility("default"))) const size_t {0}[] = {{{1}}};\n'
@@ -53,6 +54,7 @@ class Gxx:
         main = f'#include "emulator.h"\n{unit.text}\n#line 1 "kernel names"\n{exports}'
         # A GPU compiler's other flags mean nothing here.
         flags = [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-std="))]
+        flags = [flag for flag in flags if not _TOO_OLD.fullmatch(flag)]
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             for file, text in [*self._headers, *unit.headers, ("kernel.cpp", main)]:

@@ -14,7 +14,7 @@ from autotune.nightly.builds import target_limits
 from autotune.nightly.plan import Block, Plan, blaming
 from autotune.nightly.record import WORKING_TREE, Cell
 from autotune.nightly.revisions import Revision, resolve
-from autotune.problem.catalog import built_in_files, load_problem
+from autotune.problem.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
 from autotune.problem.definition import Problem
 from autotune.problem.plan import check_flags
 
@@ -144,8 +144,8 @@ def _problem_file(plan: Plan, name: str) -> Path:
     built_in = built_in_files()
     if name in built_in:
         return built_in[name]
-    if not name.endswith(".py"):
-        raise unknown("problem", name, [*built_in, "FILE.py"])
+    if not is_problem_file(name):
+        raise unknown("problem", name, [*built_in, *FILE_KINDS])
     if not (file := plan.locate(name)).is_file():
         raise AutotuneError(f"{file} does not exist.", "Paths start at the plan's folder.")
     return file.resolve()

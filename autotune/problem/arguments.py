@@ -27,6 +27,16 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Constant(Input):
+    """An input that also fills the ``__constant__`` variable of its name."""
+
+
+@dataclass(frozen=True)
+class Unchecked(Input):
+    """An array that is restored like an in-place one, and may hold anything after a run."""
+
+
+@dataclass(frozen=True)
 class Output:
     """An array that the kernel writes.
 

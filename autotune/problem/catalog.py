@@ -10,6 +10,13 @@ from autotune.paths import bundled
 from autotune.problem.callbacks import explain
 from autotune.problem.definition import PathLike, Problem
 
+FILE_KINDS = ("FILE.py", "FILE.json")
+
+
+def is_problem_file(name: PathLike) -> bool:
+    """By its ending alone."""
+    return Path(name).suffix == ".py" or Path(name).suffix.lower() == ".json"
+
 
 def built_in_files() -> dict[str, Path]:
     return {file.stem: file for file in sorted(bundled("tuning_spaces").glob("[!_]*.py"))}
@@ -21,15 +28,22 @@ def problems() -> list[Problem]:
 
 
 def load_problem(name: PathLike) -> Problem:
-    """A built-in problem by its name, or the one that a Python file defines. The file is run."""
+    """A built-in problem by its name, or the one in a file. Python is run; a T1 file is not."""
     built_in = built_in_files()
     file = built_in.get(str(name), Path(name).expanduser())
-    if file.suffix != ".py":
+    if not is_problem_file(file):
         if file.is_file():
-            raise AutotuneError(f"{file} is not a problem file.", "Give a .py file that has one.")
-        raise unknown("problem", str(name), [*built_in, "FILE.py"])
+            raise AutotuneError(
+                f"{file} is not a problem file.",
+                "Give a .py file that has one, or a T1 .json file.",
+            )
+        raise unknown("problem", str(name), [*built_in, *FILE_KINDS])
     if not file.is_file():
         raise AutotuneError(f"The problem file {file} does not exist.")
+    if file.suffix != ".py":
+        from autotune.problem.t1.reader import read_t1
+
+        return read_t1(file)
     names = _run(file.resolve())
     found = [value for value in names.values() if isinstance(value, Problem)]
     chosen = names.get("problem", found[0] if len(found) == 1 else None)

@@ -14,7 +14,7 @@ MAX_CHARACTERS = 2000
 MAX_DEPTH = 100
 MAX_BITS = 1024
 
-_Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
+Evaluate: TypeAlias = Callable[[Mapping[str, Any]], Any]
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -59,7 +59,7 @@ _UNARY: dict[type[ast.AST], Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "min": min,
     "max": max,
@@ -73,7 +73,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 @dataclass(frozen=True)
 class Expression:
     names: frozenset[str]
-    evaluate: _Evaluate
+    evaluate: Evaluate
 
 
 def parse(text: str, known: Collection[str]) -> Expression:
@@ -81,29 +81,40 @@ def parse(text: str, known: Collection[str]) -> Expression:
     if len(text) > MAX_CHARACTERS:
         raise AutotuneError(f"A restriction is longer than {MAX_CHARACTERS} characters.")
     try:
-        tree = ast.parse(f"(\n{text}\n)" if "\n" in text else text.strip(), mode="eval")
-        builder = _Builder(known)
-        evaluate = builder.build(tree.body, 0)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise AutotuneError(
-            f"The restriction {text!r} is not an expression: {getattr(error, 'msg', error)}.",
-            "Write it as in Python, with and, or, not and ==.",
-        ) from None
+        builder = Builder(known)
+        evaluate = builder.build(syntax_tree(text), 0)
     except AutotuneError as error:
         raise AutotuneError(f"In the restriction {text!r}: {error.cause}", error.remedy) from None
     return Expression(frozenset(builder.names), evaluate)
 
 
-class _Builder:
+def syntax_tree(text: str) -> ast.expr:
+    try:
+        return ast.parse(f"(\n{text}\n)" if "\n" in text else text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise AutotuneError(
+            f"It is not an expression: {getattr(error, 'msg', error)}.",
+            "Write it as in Python, with and, or, not and ==.",
+        ) from None
+
+
+class Builder:
+    """Turns a tree into a function of its names, and refuses every node that it does not know."""
+
+    remedy = f"Use arithmetic, comparisons and {', '.join(FUNCTIONS)}; or give a function instead."
+
     def __init__(self, known: Collection[str]) -> None:
         self.known = known
         self.names: set[str] = set()
 
-    def build(self, node: ast.expr, depth: int) -> _Evaluate:
+    def check_depth(self, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise AutotuneError(f"It is nested more than {MAX_DEPTH} deep.")
 
-        def built(*nodes: ast.expr) -> list[_Evaluate]:
+    def build(self, node: ast.expr, depth: int) -> Evaluate:
+        self.check_depth(depth)
+
+        def built(*nodes: ast.expr) -> list[Evaluate]:
             return [self.build(child, depth + 1) for child in nodes]
 
         match node:
@@ -131,16 +142,17 @@ class _Builder:
             case ast.IfExp(test=test, body=body, orelse=orelse):
                 condition, yes, no = built(test, body, orelse)
                 return lambda scope: yes(scope) if condition(scope) else no(scope)
-            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in _FUNCTIONS:
-                function, parts = _FUNCTIONS[name], built(*args)
+            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in FUNCTIONS:
+                function, parts = FUNCTIONS[name], built(*args)
                 return lambda scope: function(*(part(scope) for part in parts))
-        raise AutotuneError(
-            f"{ast.unparse(node)!r} is not allowed.",
-            f"Use arithmetic, comparisons and {', '.join(_FUNCTIONS)}; or give a function instead.",
-        )
+        try:
+            words = repr(ast.unparse(node)[:200])
+        except (RecursionError, ValueError):
+            words = "Part of it"
+        raise AutotuneError(f"{words} is not allowed.", self.remedy)
 
 
-def _arithmetic(apply: Callable[[Any, Any], Any], left: _Evaluate, right: _Evaluate) -> _Evaluate:
+def _arithmetic(apply: Callable[[Any, Any], Any], left: Evaluate, right: Evaluate) -> Evaluate:
     def evaluate(scope: Mapping[str, Any]) -> Any:
         a, b = left(scope), right(scope)
         # Repeating or formatting a string could take any amount of memory.
@@ -151,7 +163,7 @@ def _arithmetic(apply: Callable[[Any, Any], Any], left: _Evaluate, right: _Evalu
     return evaluate
 
 
-def _short_circuit(stop_at: bool, parts: list[_Evaluate]) -> _Evaluate:
+def _short_circuit(stop_at: bool, parts: list[Evaluate]) -> Evaluate:
     def evaluate(scope: Mapping[str, Any]) -> Any:
         for part in parts:
             if bool(value := part(scope)) == stop_at:
@@ -161,7 +173,7 @@ def _short_circuit(stop_at: bool, parts: list[_Evaluate]) -> _Evaluate:
     return evaluate
 
 
-def _chain(tests: list[Callable[[Any, Any], Any]], operands: list[_Evaluate]) -> _Evaluate:
+def _chain(tests: list[Callable[[Any, Any], Any]], operands: list[Evaluate]) -> Evaluate:
     def evaluate(scope: Mapping[str, Any]) -> bool:
         pairs = pairwise(operand(scope) for operand in operands)
         return all(test(*pair) for test, pair in zip(tests, pairs, strict=True))

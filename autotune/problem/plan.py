@@ -12,7 +12,7 @@ import numpy as np
 
 from autotune.errors import AutotuneError, unknown
 from autotune.paths import bundled
-from autotune.problem.arguments import Argument, Input, Output, Scratch, Shape
+from autotune.problem.arguments import Argument, Constant, Input, Output, Scratch, Shape
 from autotune.problem.callbacks import call
 from autotune.problem.case import Case
 from autotune.problem.compiler_options import compiler_options
@@ -90,7 +90,10 @@ class Planner:
         spliced.update(word for value in config.values() for word in re.findall(r"\w+", str(value)))
         defines = {k: v for k, v in config.items() if source.mentions(k) or k in spliced}
         kernels = [step.kernel for step in steps]
-        unit = source.unit({**defines, **given}, kernels, flags, compiler_options(config))
+        variables = [name for name, a in self.arguments.items() if isinstance(a, Constant)]
+        unit = source.unit(
+            {**defines, **given}, kernels, flags, compiler_options(config), variables
+        )
         return Plan(unit, steps, self.scratch_bytes(config))
 
     def flags(self, config: Config) -> tuple[str, ...]:

@@ -50,7 +50,9 @@ def complete_size(
         if not whole or not least <= value <= most:
             raise AutotuneError(
                 f"{problem} cannot take {name}={value!r}.",
-                f"Give a whole number from {least:,} to {most:,}.",
+                f"Give a whole number from {least:,} to {most:,}."
+                if least < most
+                else f"It is fixed at {least:,}.",
             )
         size[name] = int(value)
     return size

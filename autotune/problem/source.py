@@ -94,7 +94,7 @@ class Source:
 
 
 def read_source(file: Path, include_dirs: Sequence[Path] = ()) -> Source:
-    return snapshot(_read(file), file.name, file.parent, include_dirs)
+    return snapshot(read_text(file), file.name, file.parent, include_dirs)
 
 
 def snapshot(text: str, name: str, folder: Path, include_dirs: Sequence[Path] = ()) -> Source:
@@ -114,7 +114,7 @@ def snapshot(text: str, name: str, folder: Path, include_dirs: Sequence[Path] = 
                 return include[0]
             if file not in names:
                 names[file] = f"{len(names)}-{_plain(file.name)}"
-                headers.append((names[file], gathered(_read(file), file.name, file.parent)))
+                headers.append((names[file], gathered(read_text(file), file.name, file.parent)))
             return f'{include[1]}"{names[file]}"'
 
         return f'#line 1 "{_plain(name)}"\n{_INCLUDE.sub(renamed, text)}\n'
@@ -126,7 +126,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)
 
 
-def _read(file: Path) -> str:
+def read_text(file: Path) -> str:
     """The text of a file, whatever its byte-order mark and line ends."""
     try:
         if file.stat().st_size > MAX_SOURCE_BYTES:

@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.arguments import InPlace, Input, Output
+from autotune.problem.arguments import Constant, InPlace, Input, Output, Unchecked
 from autotune.problem.callbacks import call
 from autotune.problem.definition import Arrays
 from autotune.problem.plan import Planner, shape_of
 from autotune.problem.source import digest
+
+# How many arrays an argument takes on the host, and on the device.
+_COPIES = {Input: (1, 1), Constant: (1, 1), Unchecked: (1, 2), Output: (1, 2), InPlace: (2, 3)}
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def footprint(planner: Planner) -> tuple[int, int]:
     for name, argument in planner.arguments.items():
         if isinstance(argument, Input | Output):
             nbytes = math.prod(shape_of(name, argument.shape)) * planner.dtype(argument).itemsize
-            copies = {Input: (1, 1), Output: (1, 2), InPlace: (2, 3)}[type(argument)]
+            copies = _COPIES[type(argument)]
             host += copies[0] * nbytes
             device += copies[1] * nbytes
     return host, device
@@ -78,7 +81,11 @@ def make_buffers(planner: Planner) -> list[Buffer]:
         inputs[name] = _conformed(f"'{name}' from inputs()", array, shape, dtype).view()
         inputs[name].flags.writeable = False
 
-    blanks = [Buffer(name, initial=inputs[name]) for name in read if name not in written]
+    blanks = [
+        Buffer(name, initial=inputs[name], unchecked=isinstance(argument, Unchecked))
+        for name, argument in read.items()
+        if name not in written
+    ]
     for name, output in written.items():
         zeros = np.zeros(shape_of(name, output.shape), planner.dtype(output))
         blanks.append(Buffer(name, inputs.get(name), zeros))

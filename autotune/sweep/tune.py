@@ -22,6 +22,7 @@ from autotune.problem.config import config_key
 from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.plan import Planner
 from autotune.problem.space import build_space, idle_parameters
+from autotune.problem.t1.search import search_options
 from autotune.problem.workload import inputs_digest, make_buffers, reference_digest
 from autotune.results.load import load
 from autotune.results.records import Failure, Final
@@ -85,6 +86,7 @@ def tune(
     request = partial(problem.case, size=size, precision=precision, layout=layout, files=files)
     request()  # fail at once
     spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
+    strategy, budget, time_limit = search_options(problem, spec, strategy, budget, time_limit)
     strategy = strategy or "brute_force"
     search = Search(
         strategy=strategy,

@@ -144,7 +144,8 @@ def test_a_problem_file_finds_its_neighbours(tmp_path):
         ("p.py", "\n1 / 0", r"ZeroDivisionError.*p.py, line 2"),
         ("p.py", "def (", "SyntaxError"),
         ("p.py", "raise SystemExit(0)", "SystemExit"),
-        ("p.json", "print('never run')", "not a problem file"),
+        ("p.txt", "print('never run')", "not a problem file"),
+        ("p.json", "print('never run')", "not valid JSON"),
     ],
 )
 def test_a_bad_problem_file_is_explained(name, text, message, tmp_path):

@@ -28,7 +28,8 @@ _LOADED_BINARIES = 16
 class Job:
     """A compiled plan: all that a worker needs of a configuration.
 
-    ``constants`` hold the content of the binary's variables.
+    ``constants`` hold the content of the binary's variables. One that they leave out gets the
+    input of its name.
     """
 
     binary: Binary
@@ -75,8 +76,10 @@ class Bench:
         """A function that enqueues the job's launches. It holds until the next job is bound."""
         kernels = self._kernels(job.binary)
         self.memory.fit_scratch(job.scratch_bytes)
-        for name, array in job.constants.items():
-            symbol = job.binary.variables[name]
+        for name, symbol in job.binary.variables.items():
+            array = (
+                job.constants[name] if name in job.constants else self.memory.buffers[name].model
+            )
             address, nbytes = self._device.locate(kernels[job.steps[0].kernel], symbol)
             if array.nbytes > nbytes:
                 message = f"{name} has {nbytes:,} bytes, but is given {array.nbytes:,}"

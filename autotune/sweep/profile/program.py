@@ -39,6 +39,9 @@ def run(order: Order) -> None:
     timer = Timer(instruments)
     arrays = {name: Guarded(instruments, nbytes, 0) for name, nbytes in order.nbytes.items()}
     kernels = device.load(order.job.binary)
+    for name, symbol in order.job.binary.variables.items():
+        address = device.locate(kernels[order.job.steps[0].kernel], symbol)[0]
+        device.upload(address, order.contents[name])
     launches = [
         device.bind(
             kernels[step.kernel],
