@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from autotune.results.load import load as load
     from autotune.results.table import Results as Results
     from autotune.sweep.outcome import Sweep as Sweep
+    from autotune.sweep.replay import replay as replay
     from autotune.sweep.tune import tune as tune
     from autotune.sweep.worker import list_devices as list_devices
 
@@ -47,6 +48,7 @@ _HOMES = {
     "problems": "autotune.problem.catalog",
     "kernel": "autotune.deploy.launch.kernel",
     "tune": "autotune.sweep.tune",
+    "replay": "autotune.sweep.replay",
     "Sweep": "autotune.sweep.outcome",
     "list_devices": "autotune.sweep.worker",
     "AutotuneError": "autotune.errors",

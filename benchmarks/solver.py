@@ -86,7 +86,9 @@ def main() -> None:
     for size, layout, precision in itertools.product(sizes, PROBLEM.layouts, PROBLEM.precisions):
         budget = None if size == MAIN_SIZE else options.budget
         request = {"size": size, "layout": layout, "precision": precision, "budget": budget}
-        sweep = autotune.tune(PROBLEM, device="cuda", cache=options.cache, **request)
+        sweep = autotune.tune(
+            PROBLEM, device="cuda", strategy="brute_force", cache=options.cache, **request
+        )
         assert sweep.best
         assert sweep.bytes_moved
         case, times = sweep.case, contest(sweep, instruments, timer, compiler)

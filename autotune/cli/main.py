@@ -14,6 +14,7 @@ from autotune.cli.new import new
 from autotune.cli.nightly import nightly
 from autotune.cli.output import print_json, say
 from autotune.cli.profile import profile
+from autotune.cli.replay import replay
 from autotune.cli.tune import tune
 from autotune.errors import AutotuneError
 
@@ -33,6 +34,7 @@ app.command()(inspect.inspect)
 app.command()(profile)
 app.command()(top.top)
 app.command()(analyze.analyze)
+app.command()(replay)
 app.command()(plot.plot)
 app.command()(report.report)
 app.command()(convert.convert)

@@ -16,8 +16,8 @@ def plot(
         str,
         typer.Argument(
             metavar="KIND",
-            help="violin, centrality, portability, importance, effects, noise, flow, roofline or "
-            "resources.",
+            help="violin, centrality, portability, importance, effects, noise, flow, search, "
+            "roofline or resources.",
         ),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", help="A .png, .svg or .pdf file.")],

@@ -18,6 +18,7 @@ from autotune.cli import case
 from autotune.cli.interrupts import interruptible
 from autotune.cli.output import JsonFlag, print_json, say
 from autotune.problem.config import describe
+from autotune.results.naming import printable
 
 if TYPE_CHECKING:
     from autotune.sweep.outcome import Sweep
@@ -36,7 +37,8 @@ def tune(
     grid: case.Grid = None,
     timing: Annotated[str, Option(help="cold (L2 flushed) or warm (graph replay).")] = "cold",
     strategy: Annotated[
-        str | None, Option(help="One of Kernel Tuner's. Default: brute_force, in random order.")
+        str | None,
+        Option(help="guided (the default with a budget), brute_force, or one of Kernel Tuner's."),
     ] = None,
     budget: Annotated[
         int | None, Option(help="Different configurations to visit, stored ones included.")
@@ -46,6 +48,10 @@ def tune(
         Option(metavar="SECONDS", help="For the search; start-up and the final come on top."),
     ] = None,
     seed: Annotated[int, Option(help="For the strategy.")] = 0,
+    prior: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Results from another device or size to guide the search."),
+    ] = None,
     cache: Annotated[
         Path | None, Option(metavar="DIR", help="Default: AUTOTUNE_CACHE, else your data folder.")
     ] = None,
@@ -86,6 +92,7 @@ def tune(
                 budget=budget,
                 time_limit=time_limit,
                 seed=seed,
+                prior=prior,
                 cache=cache,
                 jobs=jobs,
                 kernel_timeout=kernel_timeout,
@@ -114,6 +121,10 @@ def _summary(sweep: Sweep) -> Iterable[str]:
         f"{sweep.search_s:.1f} s: {sweep.measured} measured, {sweep.reused} reused, "
         f"{sweep.failed} failed"
     )
+    if sweep.strategy != "brute_force":
+        yield f"strategy  {sweep.strategy}"
+    for prior in sweep.priors:
+        yield f"prior     {printable(prior.path)}"
     for kind, count in Counter(failure.kind for failure in sweep.failures).most_common():
         example = next(failure.message for failure in sweep.failures if failure.kind == kind)
         yield f"failed    {count} × {kind}, such as: {example.partition(chr(10))[0]}"
@@ -151,6 +162,8 @@ def _document(sweep: Sweep) -> dict[str, object]:
         "device": sweep.device.name,
         "emulated": sweep.device.emulated,
         "checked_against": sweep.results.checked_against,
+        "strategy": sweep.strategy,
+        "priors": [str(prior.path) for prior in sweep.priors],
         "precision": sweep.case.precision,
         "layout": sweep.case.layout,
         "size": sweep.case.size,

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure, SubFigure
 
 from autotune.errors import AutotuneError, unknown
 from autotune.landscape.study import Group, Study
-from autotune.report import charts, flow, limits
-from autotune.report.style import Looks, fitted, house_style, looks_of
+from autotune.report import charts, curves, flow, limits
+from autotune.report.style import COLOURS, Looks, fitted, house_style, looks_of
 from autotune.results.convert import write_file
 
 MAX_PANELS = 24
@@ -61,6 +61,7 @@ KINDS = {
         "files that store four or more timings of a configuration",
     ),
     "flow": Kind(flow.flow, flow.flow_size),
+    "search": Kind(curves.search, curves.search_size, _varies, "two or more valid configurations"),
     "roofline": Kind(
         limits.roofline,
         limits.roofline_size,
@@ -101,8 +102,8 @@ def plot(
 ) -> list[str]:
     """Draw a figure as PNG, SVG or PDF, with a panel for each problem; return their titles.
 
-    ``kind`` is violin, centrality, portability, importance, effects, noise, flow, roofline or
-    resources. A problem that lacks what the figure needs, such as a second device, has no panel.
+    ``kind`` is violin, centrality, portability, importance, effects, noise, flow, search, roofline
+    or resources. A problem that lacks what the figure needs, such as a second device, has no panel.
     ``problem`` is the title of the one group to draw; its devices keep their colours in the study.
     """
     image_format = check_request(kind, Path(path))
@@ -124,12 +125,24 @@ def plot(
     return [group.title for group in groups]
 
 
-def image(kind: str, groups: Sequence[Group], looks: Looks, image_format: str) -> bytes:
-    out = io.BytesIO()
+def plot_curves(title: str, replayed: curves.Curves, path: Path) -> None:
+    """Draw one replay of any strategy."""
+    image_format = check_request("search", path)
     with house_style():
-        figure_of(kind, groups, looks).savefig(
-            out, format=image_format, dpi=200, metadata=_METADATA[image_format]
-        )
+        figure = Figure((6, 3.8), layout="constrained")
+        panel = figure.add_subfigure(figure.add_gridspec(1, 1)[0])
+        curves.draw(panel, [fitted(title, 66)], [COLOURS[0]], [replayed])
+        write_file(path, _saved(figure, image_format))
+
+
+def image(kind: str, groups: Sequence[Group], looks: Looks, image_format: str) -> bytes:
+    with house_style():
+        return _saved(figure_of(kind, groups, looks), image_format)
+
+
+def _saved(figure: Figure, image_format: str) -> bytes:
+    out = io.BytesIO()
+    figure.savefig(out, format=image_format, dpi=200, metadata=_METADATA[image_format])
     return out.getvalue()
 
 

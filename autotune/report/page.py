@@ -10,7 +10,7 @@ import jinja2
 
 from autotune.landscape.grouping import file_name
 from autotune.landscape.study import Group, Study
-from autotune.report import tables
+from autotune.report import curves, tables
 from autotune.report.conclusions import conclusions_of
 from autotune.report.figures import KINDS, check_devices, image
 from autotune.report.glance import extremes_of, measured_groups
@@ -42,6 +42,7 @@ _PLAN: dict[str, tuple[list[str], list[Callable[[Group], Table | None]]]] = {
     "gain": (["violin"], [tables.impact, tables.winners]),
     "bounds": (["roofline", "resources"], [tables.bounds, tables.ceilings]),
     "difficulty": (["centrality"], [tables.difficulty]),
+    "search": (["search"], [curves.search_table]),
     "flow": (["flow"], [tables.minima]),
     "portability": (["portability"], [tables.most_portable, tables.cover]),
     "parameters": (["importance", "effects"], [tables.parameters]),

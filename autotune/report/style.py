@@ -19,7 +19,7 @@ FAINT = "#8a8a8a"
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; their yellow is darkened
 # for white paper. Markers differ too, so that no reader depends on colour alone.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#b5a900")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#b5a900")
 _MARKERS = "osD^vPX<>"
 
 
@@ -44,8 +44,8 @@ def looks_of(study: Study) -> Looks:
         beside = {other for panel in panels if label in panel for other in panel}
         near = [look.colour for other, look in looks.items() if other in beside]
         used = [look.colour for look in looks.values()]
-        _, _, first = min((near.count(c), used.count(c), i) for i, c in enumerate(_COLOURS))
-        looks[label] = Look(_COLOURS[first], _MARKERS[place % len(_MARKERS)])
+        _, _, first = min((near.count(c), used.count(c), i) for i, c in enumerate(COLOURS))
+        looks[label] = Look(COLOURS[first], _MARKERS[place % len(_MARKERS)])
     return looks
 
 

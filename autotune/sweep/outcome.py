@@ -48,6 +48,8 @@ class Sweep:
     case: Case
     best: Timed | None
     default: Timed | None
+    strategy: str = ""
+    priors: tuple[Results, ...] = ()
     measured: int
     reused: int
     failures: tuple[Failure, ...]

@@ -22,6 +22,9 @@ from kernel_tuner.searchspace import Searchspace
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.config import Value
 from autotune.problem.space import Space
+from autotune.search.grid import grid_of
+from autotune.search.guided import guided_search
+from autotune.sweep.guidance import GUIDED, Guidance
 
 Point: TypeAlias = tuple[Value, ...]
 # Measures configurations, or looks them up: a time for each, None for a failure.
@@ -29,7 +32,7 @@ Evaluate: TypeAlias = Callable[[Sequence[Point]], Sequence[float | None]]
 
 # Two need further packages: pyatf_strategies would also run restrictions as Python, and skopt
 # breaks down on the first failed configuration.
-STRATEGIES = tuple(name for name in strategy_map if name not in ("pyatf_strategies", "skopt"))
+STRATEGIES = (GUIDED, *(n for n in strategy_map if n not in ("pyatf_strategies", "skopt")))
 
 _STALL_CALLS = 300
 # These break on a space that is smaller than their default population.
@@ -40,8 +43,8 @@ class _Spent(BaseException):
     """Ends a strategy from within. No Exception, so that no optimiser can swallow it."""
 
 
-def check_strategy(name: str) -> None:
-    if name not in STRATEGIES:
+def check_strategy(name: str | None) -> None:
+    if name is not None and name not in STRATEGIES:
         raise unknown("strategy", name, STRATEGIES)
 
 
@@ -52,12 +55,33 @@ def planned_count(space: Space, strategy: str, budget: int | None, timed: bool) 
     return int(min(len(space.points), budget or len(space.points)))
 
 
-def search(space: Space, strategy: str, count: int, seed: int, evaluate: Evaluate) -> None:
+def search(
+    space: Space,
+    strategy: str,
+    count: int,
+    seed: int,
+    evaluate: Evaluate,
+    *,
+    guidance: Guidance | None = None,
+) -> None:
     """Visit exactly ``count`` different configurations, the default first.
 
     A strategy that ends or stalls before then is started again; one that finds nothing new even so
-    gets a random configuration in its place. Revisits are free.
+    gets a random configuration in its place. Revisits are free. Only ``guided`` takes ``guidance``.
     """
+    if strategy == GUIDED:
+        guidance = guidance or Guidance(grid_of(space.parameters, space.points))
+        guided_search(
+            guidance.grid,
+            count,
+            seed,
+            lambda rows: evaluate([space.points[row] for row in rows]),
+            first=space.points.index(tuple(space.default.values())),
+            priors=[prior.efficiency for prior in guidance.priors],
+            stored=guidance.stored,
+            width=guidance.width,
+        )
+        return
     runner = _Runner(space, count, evaluate, shuffled=strategy == "brute_force")
     with _seeded(seed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="kernel_tuner|scipy|sklearn|numpy|pymoo|skopt")

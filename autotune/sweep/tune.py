@@ -4,9 +4,9 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
@@ -24,13 +24,15 @@ from autotune.problem.plan import Planner
 from autotune.problem.space import build_space, idle_parameters
 from autotune.problem.t1.search import search_options
 from autotune.problem.workload import inputs_digest, make_buffers, reference_digest
-from autotune.results.load import load
+from autotune.results.load import Source, load
 from autotune.results.records import Failure, Final
+from autotune.search.sources import Given, read_priors
 from autotune.sweep.capacity import check_capacity
 from autotune.sweep.compile_pool import CompilePool
 from autotune.sweep.default_output import take_default_output
 from autotune.sweep.evaluator import LEAST_TIMEOUT_S, Evaluator, Rig
 from autotune.sweep.final import finalists, run_final
+from autotune.sweep.guidance import GUIDED, check_prior, default_strategy, guidance_for
 from autotune.sweep.identity import open_results, provenance_for
 from autotune.sweep.measure.instruments import instruments_unit
 from autotune.sweep.measure.stopping import spread
@@ -45,14 +47,16 @@ NO_GPU = (
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """The options of ``tune`` that steer the search."""
+    """The options of ``tune`` that steer the search. ``cards`` measure at the same time."""
 
-    strategy: str
+    strategy: str | None
     budget: int | None
     time_limit: float | None
     seed: int
     retry_failed: bool
     progress: Callable[[Progress], None] | None
+    prior: Given = field(default_factory=Given)
+    cards: int = 1
 
 
 def tune(
@@ -68,6 +72,7 @@ def tune(
     budget: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
+    prior: Source | Iterable[Source] | None = None,
     cache: PathLike | None = None,
     jobs: int | None = None,
     kernel_timeout: float | None = None,
@@ -87,22 +92,23 @@ def tune(
     request()  # fail at once
     spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
     strategy, budget, time_limit = search_options(problem, spec, strategy, budget, time_limit)
-    strategy = strategy or "brute_force"
     search = Search(
-        strategy=strategy,
+        strategy=strategy or None,
         budget=budget,
         time_limit=time_limit,
         seed=int(seed),
         retry_failed=retry_failed,
         progress=progress,
+        prior=read_priors(prior),
     )
+    check_prior(search.strategy, search.prior)
     folder = Path(cache).expanduser() if cache else results_folder()
 
     with ExitStack() as stack:
         worker = stack.enter_context(Worker(spec))
         from autotune.sweep import strategies  # slow, so it overlaps the worker's start
 
-        strategies.check_strategy(strategy)
+        strategies.check_strategy(search.strategy)
         case = case_on(worker, spec, problem, request)
         rig = assemble(stack, Planner(problem, case), worker, folder, timing, jobs, kernel_timeout)
         return run_search(rig, search, started, Evaluator, conclude)
@@ -121,7 +127,11 @@ def run_search(
     space, progress, timed = rig.space, search.progress, search.time_limit is not None
     if tuple(space.default.values()) not in space.points:  # It is another shard's.
         space = replace(space, default=space.config(space.points[0]))
-    total = strategies.planned_count(space, search.strategy, search.budget, timed)
+    strategy = search.strategy or default_strategy(space, search.budget, timed, search.prior)
+    total = strategies.planned_count(space, strategy, search.budget, timed)
+    guidance = None
+    if strategy == GUIDED:
+        guidance = guidance_for(space, rig.store, search.prior, search.cards)
 
     searching = time.monotonic()
     compiled_before = rig.pool.compiled
@@ -133,7 +143,9 @@ def run_search(
     )
     try:
         with suppress(OutOfTime):
-            strategies.search(space, search.strategy, total, search.seed, evaluator.evaluate)
+            strategies.search(
+                space, strategy, total, search.seed, evaluator.evaluate, guidance=guidance
+            )
         searched = time.monotonic()
         compiled = rig.pool.compiled - compiled_before
         rig.worker.deadline = math.inf
@@ -156,6 +168,8 @@ def run_search(
         case=rig.planner.case,
         best=next(iter(finals.values()), None),
         default=finals.get(config_key(rig.space.default.values())),
+        strategy=strategy,
+        priors=tuple(prior.results for prior in guidance.priors) if guidance else (),
         measured=len(evaluator.measured),
         reused=len(evaluator.reused),
         failures=tuple(m.notes.failure for m in visited if m.notes.failure),

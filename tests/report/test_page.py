@@ -48,7 +48,7 @@ def test_the_page_needs_nothing_else_and_opens_with_its_conclusions(html):
         value for _, attrs in page.tags for key, value in attrs.items() if key in ("src", "href")
     ]
     assert all(link.startswith(("data:", "#")) for link in links)
-    assert len(page.all("img")) == 7
+    assert len(page.all("img")) == 8
     assert html.index("The best configuration performs") < min(map(html.index, ("<img", "<table")))
 
 

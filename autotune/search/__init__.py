@@ -1,0 +1,1 @@
+"""The guided strategy, and replaying a search on stored results. Neither needs a device."""

@@ -1,0 +1,66 @@
+"""Configurations as numbers that a model can learn from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.problem.config import Value
+
+Floats: TypeAlias = NDArray[np.float64]
+Rows: TypeAlias = NDArray[np.intp]
+
+_MOST_CATEGORIES = 24
+_LONG_LIST = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A row for each configuration. ``places[row, column]`` is its value's place in the list."""
+
+    parameters: Mapping[str, Sequence[Value]]
+    places: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @cached_property
+    def features(self) -> Floats:
+        """Columns from 0 to 1, in which any one parameter parts two rows by about 1 at most."""
+        blocks = [np.empty((len(self), 0))]
+        for values, places in zip(self.parameters.values(), self.places.T, strict=True):
+            used, compact = np.unique(places, return_inverse=True)
+            if len(used) > 1:
+                blocks.append(_encoded([values[place] for place in used])[compact])
+        return np.hstack(blocks)
+
+    def changes_from(self, row: int) -> Rows:
+        """In how many parameters each configuration differs from this one."""
+        return np.asarray(np.count_nonzero(self.places != self.places[row], axis=1))
+
+
+def grid_of(parameters: Mapping[str, Sequence[Value]], points: Sequence[Sequence[Value]]) -> Grid:
+    places = np.empty((len(points), len(parameters)), np.int32)
+    for column, values in enumerate(parameters.values()):
+        place_of = {value: place for place, value in enumerate(values)}
+        places[:, column] = [place_of[point[column]] for point in points]
+    return Grid(parameters, places)
+
+
+def _encoded(values: Sequence[Value]) -> Floats:
+    """A row for each value. Numbers count by their rank, which suits 1, 2, 3 and 1, 2, 4 alike."""
+    count = len(values)
+    numbers = [value for value in values if not isinstance(value, str)]
+    if len(numbers) < count:
+        if 2 < count <= _MOST_CATEGORIES:
+            return np.diag(np.full(count, 0.5**0.5))
+        return np.linspace(0, 1, count)[:, None]
+    columns = [np.argsort(sorted(range(count), key=numbers.__getitem__)) / (count - 1)]
+    # Warps, cache lines and array sizes are powers of two, so 64 is more like 128 than like 80.
+    powers = [number > 0 and np.frexp(float(min(number, 2**62)))[0] == 0.5 for number in numbers]
+    if count >= _LONG_LIST and 1 < sum(powers) < count - 1:
+        columns.append(np.array(powers, float))
+    return np.column_stack(columns)

@@ -1,0 +1,145 @@
+"""The guided strategy: which configurations to measure next, given those measured so far."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from autotune.search import model
+from autotune.search.grid import Floats, Grid, Rows
+
+_OPENING = 8
+_LEAST_BATCH, _MOST_BATCH = 4, 64
+_MOST_WINNERS = 4
+_PROMISING, _PROMISING_TRIED = 200, 2
+# These bound the cost of a proposal, whatever the sizes of the space and of the budget.
+_MOST_CANDIDATES = 2048
+_MOST_FITTED, _MOST_REMEMBERED = 100, 256
+_REFIT_GROWTH = 1.5
+
+
+def guided_search(
+    grid: Grid,
+    count: int,
+    seed: int,
+    evaluate: Callable[[list[int]], Sequence[float | None] | Floats],
+    *,
+    first: int,
+    priors: Sequence[Floats] = (),
+    stored: Sequence[int] = (),
+    width: int = 1,
+) -> None:
+    """Evaluate exactly ``count`` different rows, in batches of ``width`` or more.
+
+    ``evaluate`` gives each row's cost, and None or NaN for a failure. A prior holds each row's
+    efficiency somewhere else. The ``stored`` rows, oldest first, take the place of proposals. A
+    batch depends only on the seed and on what is known, so a resumed search goes on as if it had
+    never stopped.
+    """
+    proposer = _Proposer(grid, priors, seed)
+    waiting = list(dict.fromkeys([first, *stored]))
+    while (done := len(proposer.seen)) < count:
+        size = min(max(done // 8, _LEAST_BATCH), _MOST_BATCH) if done else proposer.opening_size
+        size = min(max(size, width), len(grid) - done)
+        batch, waiting = waiting[:size], waiting[size:]
+        if len(batch) < min(size, count - done):
+            # Threads gain nothing on matrices this small, and the compilers need the cores.
+            with _thread_pools().limit(limits=1):
+                batch += proposer.propose(size) if done else proposer.opening(first, size)
+        batch = list(dict.fromkeys(batch))[: min(size, count - done)]
+        proposer.learn(batch, np.array(evaluate(batch), float))
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+class _Proposer:
+    def __init__(self, grid: Grid, priors: Sequence[Floats], seed: int) -> None:
+        self._grid = grid
+        self._priors = priors
+        self._seed = seed % 2**64
+        # A prior is one more feature. It counts as far as the measurements bear it out, in
+        # either direction, so one that misleads costs little more than its part of the opening.
+        self._features = np.column_stack([grid.features, *priors])
+        self._promising = np.empty(0, np.intp)
+        if priors:
+            most = min(_PROMISING, 1 + len(grid) // 10)
+            self._promising = self._ranked(np.mean(priors, axis=0))[:most]
+        self._costs = np.full(len(grid), np.nan)
+        self._fitted_at = self._fit_due = 0
+        self._kernel: Any = None
+        self.opening_size = _OPENING + (_PROMISING_TRIED if priors else 0)
+        self.seen: list[int] = []
+
+    def learn(self, rows: Sequence[int], costs: Floats) -> None:
+        self._costs[rows] = costs
+        self.seen += rows
+        if len(self.seen) >= self._fit_due:
+            self._fitted_at, self._kernel = len(self.seen), None
+            self._fit_due = int(_REFIT_GROWTH * len(self.seen))
+
+    def opening(self, first: int, size: int) -> list[int]:
+        """What did best elsewhere, then configurations that share few values with one another."""
+        random = self._random(0)
+        rows = [first, *self._promising[:1]]
+        rows += [self._ranked(prior)[0] for prior in self._priors[:_MOST_WINNERS]]
+        rows += list(random.permutation(self._promising)[:_PROMISING_TRIED])
+        rows = list(dict.fromkeys(map(int, rows)))
+        pool = random.choice(len(self._grid), min(len(self._grid), 10 * size), replace=False)
+        places, crowding = self._grid.places, np.zeros(len(pool))
+        for turn in range(size):
+            if turn == len(rows):
+                rows.append(int(pool[crowding.argmin()]))
+            crowding += np.exp(-(places[pool] != places[rows[turn]]).sum(1))
+            crowding[pool == rows[turn]] = np.inf
+        return rows
+
+    def propose(self, size: int) -> list[int]:
+        """Half of a batch changes one parameter of the best so far; the rest may go anywhere."""
+        if self._kernel is None:
+            rows, scores = self._examples(self._fitted_at, _MOST_FITTED)
+            self._kernel = model.fit_kernel(self._features[rows], scores)
+        rows, scores = self._examples(len(self.seen), _MOST_REMEMBERED)
+        changes = self._grid.changes_from(rows[scores.argmax()])
+        candidates = self._candidates(changes, size)
+        near = changes[candidates] == 1 if scores.any() else None
+        preferred = [near if turn % 2 == 0 else None for turn in range(size)]
+        known, unknown = self._features[rows], self._features[candidates]
+        chosen = model.choose(self._kernel, known, scores, unknown, preferred)
+        return [int(row) for row in candidates[chosen]]
+
+    def _examples(self, count: int, most: int) -> tuple[Rows, Floats]:
+        """The first ``count`` rows seen or, of too many, the best and a sample of the others."""
+        rows = np.sort(self.seen[:count])  # A batch is stored in the order in which it compiled.
+        if count > most:
+            best, others = np.split(rows[np.argsort(self._costs[rows], kind="stable")], [most // 2])
+            rows = np.concatenate([best, self._random(count).permutation(others)[: most // 2]])
+        return rows, model.scores_of(self._costs[rows])
+
+    def _candidates(self, changes: Rows, size: int) -> Rows:
+        """Unseen rows, in random order so that no tie goes to the start of a list."""
+        random = self._random(len(self.seen))
+        unseen = np.ones(len(self._grid), bool)
+        unseen[self.seen] = False
+
+        def sample(wanted: Any, most: int) -> Rows:
+            rows = np.flatnonzero(wanted)
+            return random.choice(rows, min(most, len(rows)), replace=False)
+
+        parts = [
+            sample(unseen, max(_MOST_CANDIDATES, size)),
+            sample(unseen & (changes == 1), _MOST_CANDIDATES // 4),
+            sample(unseen & (changes == 2), _MOST_CANDIDATES // 4),
+            self._promising[unseen[self._promising]],
+        ]
+        return random.permutation(np.unique(np.concatenate(parts)))
+
+    def _ranked(self, efficiency: Floats) -> Rows:
+        return np.lexsort((self._random(0).random(len(efficiency)), -efficiency))
+
+    def _random(self, step: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, step])

@@ -1,0 +1,83 @@
+"""Stored results in the place of a device, and how near to their optimum a search comes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autotune.errors import AutotuneError
+from autotune.results.load import nothing_valid
+from autotune.results.table import Results
+from autotune.search.grid import Floats, Grid
+from autotune.search.guided import guided_search
+from autotune.search.priors import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """The stored configurations are the whole space, and their first measurements the truth."""
+
+    results: Results
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.results.parameters, self.results.indices)
+
+    @cached_property
+    def efficiency(self) -> Floats:
+        """Each row's performance over the best; 0 for a failure."""
+        return np.nan_to_num(np.nanmin(self.results.fitness) / self.results.fitness)
+
+    @cached_property
+    def _default(self) -> int | None:
+        facts, rows = self.results.provenance, range(len(self.results))
+        return next((r for r in rows if facts and self.results.config(r) == facts.default), None)
+
+    def first(self, seed: int) -> int:
+        """Where a search starts: at the default or, where the file names none, at random."""
+        if self._default is not None:
+            return self._default
+        return int(np.random.default_rng(seed % 2**64).integers(len(self.results)))
+
+    def curve(self, rows: Sequence[int]) -> Floats:
+        """The fraction of the optimum that is in hand after each of these evaluations."""
+        return np.maximum.accumulate(self.efficiency[rows])
+
+    def guided_curve(self, count: int, seed: int, priors: Sequence[Prior] = ()) -> Floats:
+        costs, visited = self.results.fitness, []
+
+        def look_up(rows: list[int]) -> Floats:
+            visited.extend(rows)
+            return costs[rows]
+
+        known = [prior.efficiency for prior in priors]
+        guided_search(self.grid, count, seed, look_up, first=self.first(seed), priors=known)
+        return self.curve(visited)
+
+    def random_curve(self, count: int) -> Floats:
+        """The exact mean of the curves of all random orders that start as a search does."""
+        values, curve = self.efficiency, []
+        if self._default is not None:
+            curve.append(values[self._default])
+            values = np.maximum(np.delete(values, self._default), curve[0])
+        steps, size = np.diff(np.sort(values), prepend=0), len(values)
+        # The best of a sample misses a step up if all of the sample lies below that step.
+        missed = np.ones(size)
+        for drawn in range(count - len(curve)):
+            missed *= np.maximum(np.arange(size) - drawn, 0) / (size - drawn)
+            curve.append(steps @ (1 - missed))
+        return np.array(curve)
+
+
+def recording_of(stored: Results) -> Recording:
+    results = stored.without_excluded()
+    if not results.valid.any():
+        raise AutotuneError(nothing_valid(stored), "Give a sweep that has an optimum to find.")
+    if (least := np.nanmin(results.values)) <= 0:
+        raise AutotuneError(
+            f"{results.path or results.device} has a {results.objective.name} of {least:g}. "
+            "A fraction of the optimum needs values above zero.",
+            "Choose another field with --objective.",
+        )
+    return Recording(results)
