@@ -138,5 +138,5 @@ def _unusable(config: Config, failure: Failure) -> AutotuneError:
     return AutotuneError(
         f"There is no reference, and the default configuration ({describe(config)}), whose output "
         f"would serve as one, fails with {failure.kind}: {failure.message}",
-        _REMEDY,
+        "Give a longer --kernel-timeout." if failure.kind == "timeout" else _REMEDY,
     )

@@ -180,8 +180,9 @@ def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A null counts as a key left out. Of a key given twice, JSON would drop one in silence."""
     members: dict[str, Any] = {}
     for key, value in pairs:
-        if members.setdefault(key, value) != value:
+        if key in members and members[key] != value:
             raise AutotuneError(f"One object gives {key!r} twice.", "Remove one of them.")
+        members[key] = value
     return {key: value for key, value in members.items() if value is not None}
 
 

@@ -70,10 +70,15 @@ def _located(name: str, folder: Path) -> Path:
     return next(filter(os.path.isfile, places), places[0])
 
 
+def _parts(option: str) -> list[str]:
+    """KTT joins options with spaces, so one entry may hold several. -X passes the next one on."""
+    return [option] if option.startswith("-X") else re.split(r"\s+(?=--?[A-Za-z])", option)
+
+
 def _options(options: Sequence[str]) -> tuple[list[str], list[str]]:
     """The flags, and apart from them the folders of headers, which the cache must see."""
     flags, folders = [], []
-    rest = filter(None, map(str.strip, options))
+    rest = filter(None, (part for option in options for part in _parts(option.strip())))
     for option in rest:
         if not option.isprintable():
             raise AutotuneError(f"CompilerOptions has {option!r}, which is not an option.")

@@ -24,6 +24,8 @@ def parameters_of(
     parameters: dict[str, list[Value]] = {}
     for parameter in space.tuning_parameters:
         name = parameter.name
+        if not (name.isidentifier() and name.isascii()):
+            raise AutotuneError(f"The parameter's Name {name!r} is not a C identifier.")
         if name in parameters:
             raise AutotuneError(f"TuningParameters lists {name!r} twice.")
         if parameter.type not in _TYPES:

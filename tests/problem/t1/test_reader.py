@@ -104,7 +104,7 @@ def test_what_kernel_tuner_does_to_source(tmp_path):
     (tmp_path / "headers").mkdir()
     (tmp_path / "headers/a.h").write_text("int a = grid_size_x + kernel_tuner + block_size_y;")
     source = f"#include <a.h>\n  #pragma unroll loop_unroll_factor_i // why\n{SOURCE}"
-    options = ["-I", "headers", "-D A=1", "-O3"]
+    options = ["-I", "headers", "-D A=1 -O3"]
     planner = planner_of(
         write(
             tmp_path,
@@ -157,6 +157,8 @@ def test_what_changes_no_measurement_is_named(tmp_path):
         ({"Budget": [{"Type": "ConfigurationFraction", "BudgetValue": 10}]}, "1 at most"),
         ({"Budgets": []}, "Did you mean 'Budget'"),
         ({"space": conditions("open('x')")}, "not allowed"),
+        ({"parameter": {"Name": "block size"}}, "not a C identifier"),
+        ({"a": {"FillValue": float("nan")}}, "FillValue"),
         ({"parameter": {"Values": "[]"}}, "no Values"),
         ({"parameter": {"Values": "[1.5]"}}, "Type int, but the value 1.5"),
         ({"parameter": {"Values": "[-1]", "Type": "uint"}}, "Type uint"),
