@@ -10,6 +10,7 @@ from autotune.cli.compare import compare
 from autotune.cli.devices import devices
 from autotune.cli.doctor import doctor
 from autotune.cli.list import list_problems
+from autotune.cli.merge import merge
 from autotune.cli.new import new
 from autotune.cli.nightly import nightly
 from autotune.cli.output import print_json, say
@@ -30,6 +31,7 @@ app.command()(devices)
 app.command()(doctor)
 app.command()(new)
 app.command()(tune)
+app.command()(merge)
 app.command()(inspect.inspect)
 app.command()(profile)
 app.command()(top.top)

@@ -32,7 +32,7 @@ class Display:
         self._live = sys.stderr.isatty() and not self._bar.console.is_dumb_terminal
 
     def __call__(self, progress: Progress) -> None:
-        if self._last is None:
+        if self._last is None or _model(self._last) != _model(progress):
             say(_heading(self._problem, progress))
             if self._live:
                 self._bar.start()
@@ -57,6 +57,10 @@ class Display:
     def __exit__(self, *_: object) -> None:
         if self._live:
             self._bar.stop()
+
+
+def _model(progress: Progress) -> tuple[str, str]:
+    return progress.device.name, progress.device.target
 
 
 def _heading(problem: str, progress: Progress) -> str:

@@ -28,7 +28,10 @@ def tune(
     problem: case.ProblemName,
     device: Annotated[
         str | None,
-        Option(help="auto, cuda[:N], hip[:N], cpu or cpu:64. Default: AUTOTUNE_DEVICE, else auto."),
+        Option(
+            help="auto, cuda[:N], hip[:N], cpu or cpu:64; cuda:all, hip:all, or a list with "
+            "commas. Default: AUTOTUNE_DEVICE, else auto."
+        ),
     ] = None,
     size: case.Size = None,
     precision: case.Precision = None,
@@ -66,6 +69,13 @@ def tune(
     retry_failed: Annotated[
         bool, Option("--retry-failed", help="Measure stored failures again.")
     ] = False,
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Use a Ray cluster's cards: HOST:PORT, auto or local."),
+    ] = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Sweep one of N parts of the space; see merge.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find a problem's fastest configuration. The same command resumes an interrupted sweep."""
@@ -97,16 +107,20 @@ def tune(
                 jobs=jobs,
                 kernel_timeout=kernel_timeout,
                 retry_failed=retry_failed,
+                ray=ray,
+                shard=shard,
                 progress=display,
             )
-    print("\n".join(_summary(sweep)), file=sys.stderr if as_json else sys.stdout)
+    sweeps = (sweep, *sweep.others)
+    summaries = ("\n".join(_summary(one, shard)) for one in sweeps)
+    print("\n\n".join(summaries), file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print_json(_document(sweep))
-    if sweep.best is None:
+    if any(one.best is None for one in sweeps):
         raise typer.Exit(1)
 
 
-def _summary(sweep: Sweep) -> Iterable[str]:
+def _summary(sweep: Sweep, shard: str | None) -> Iterable[str]:
     from autotune.report.verdicts import verdict
     from autotune.report.words import duration
     from autotune.results.records import NO_REFERENCE
@@ -116,6 +130,10 @@ def _summary(sweep: Sweep) -> Iterable[str]:
     if sweep.results.checked_against == "default":
         yield NO_REFERENCE
     yield f"device    {sweep.device.name}"
+    if len(scales := [card.scale for card in sweep.cards if card.scale]) > 1:
+        yield f"cards     {len(scales)}, with times scaled by {min(scales):.3f}–{max(scales):.3f}"
+    if shard:
+        yield f"shard     {shard}: its winner is its own; 'autotune merge' joins the shards"
     yield (
         f"visited   {sweep.measured + sweep.reused} of {sweep.space_size} configurations in "
         f"{sweep.search_s:.1f} s: {sweep.measured} measured, {sweep.reused} reused, "
@@ -136,7 +154,7 @@ def _summary(sweep: Sweep) -> Iterable[str]:
         if sweep.default:
             default = duration(sweep.default.time_ms)
             yield f"gain      {sweep.gain:.2f}× over the default, which takes {default}"
-        else:
+        elif not shard:
             yield "gain      unknown: the default has no valid time"
         if sweep.gb_per_s:
             share = sweep.share_of_copy_rate
@@ -170,6 +188,8 @@ def _document(sweep: Sweep) -> dict[str, object]:
         "best": sweep.best and asdict(sweep.best),
         "default": sweep.default and asdict(sweep.default),
         "bound": sweep.bound and asdict(sweep.bound),
+        "cards": [asdict(card) for card in sweep.cards],
+        "others": [_document(other) for other in sweep.others],
         "failures": Counter(failure.kind for failure in sweep.failures),
         **{
             key: getattr(sweep, key)

@@ -93,7 +93,7 @@ class Store:
             problem_size=list(provenance.size.values())[:3] or [1],
             tune_params_keys=list(parameters),
             tune_params={
-                name: _widened(values, [config[name] for config in stored])
+                name: widened(values, [config[name] for config in stored])
                 for name, values in parameters.items()
             },
             objective="time",
@@ -177,7 +177,7 @@ def locked_store(path: Path) -> Iterator[Store]:
         lock.release()
 
 
-def _widened(current: Sequence[Value], stored: Sequence[Value]) -> list[Value]:
+def widened(current: Sequence[Value], stored: Sequence[Value]) -> list[Value]:
     """Today's values and those of stored entries. Numbers stay in order: neighbours matter."""
     values = list(dict.fromkeys([*current, *stored]))
     if len(values) > len(current):

@@ -16,6 +16,7 @@ from autotune.sweep.evaluator import Rig
 from autotune.sweep.measure.bench import Job
 
 FINALISTS = 8
+NEAR = 1.15
 SAMPLES_A_TURN = 3
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 11
 ALLOWANCE_MS = 1500.0
@@ -24,7 +25,21 @@ ALLOWANCE_MS = 1500.0
 def finalists(rig: Rig) -> dict[str, Measurement]:
     candidates = rig.candidates()
     default = [m for m in candidates if m.config == rig.space.default]
-    return {config_key(m.config.values()): m for m in [*candidates[:FINALISTS], *default]}
+    entrants = [*candidates[:FINALISTS], *_best_of_other_cards(candidates), *default]
+    return {config_key(m.config.values()): m for m in entrants}
+
+
+def _best_of_other_cards(candidates: Sequence[Measurement]) -> list[Measurement]:
+    """Calibration is not exact, so the best of a card that it wrongs still gets its chance."""
+    seen = {m.notes.card for m in candidates[:FINALISTS]}
+    chosen: list[Measurement] = []
+    for m in candidates[FINALISTS:]:
+        if len(chosen) == FINALISTS or (m.time_ms or 0) > NEAR * (candidates[0].time_ms or 0):
+            break
+        if m.notes.card not in seen:
+            seen.add(m.notes.card)
+            chosen.append(m)
+    return chosen
 
 
 def run_final(rig: Rig) -> list[Final]:

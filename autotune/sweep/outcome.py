@@ -34,12 +34,22 @@ class Timed:
     spread: float
 
 
+@dataclass(frozen=True)
+class CardShare:
+    """``scale`` is what the card's times were multiplied by; None if it was never calibrated."""
+
+    card: str
+    measured: int
+    scale: float | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
     """``best`` and ``default`` are from the final; each is None if it has no valid time.
 
     ``measured`` and ``reused`` add up to the configurations visited; ``failures`` are among them.
-    ``compiled`` counts the binaries that were not in the cache.
+    ``compiled`` counts the binaries that were not in the cache. A sweep over many cards lists them
+    in ``cards``; if they are of several models, ``others`` has the sweeps of all but the first.
     """
 
     cache: Path
@@ -60,6 +70,8 @@ class Sweep:
     startup_s: float
     search_s: float
     final_s: float
+    cards: tuple[CardShare, ...] = ()
+    others: tuple["Sweep", ...] = ()
 
     @property
     def failed(self) -> int:

@@ -34,6 +34,7 @@ from autotune.sweep.evaluator import LEAST_TIMEOUT_S, Evaluator, Rig
 from autotune.sweep.final import finalists, run_final
 from autotune.sweep.guidance import GUIDED, check_prior, default_strategy, guidance_for
 from autotune.sweep.identity import open_results, provenance_for
+from autotune.sweep.many.shard import read_shard
 from autotune.sweep.measure.instruments import instruments_unit
 from autotune.sweep.measure.stopping import spread
 from autotune.sweep.measure.timing import METHODS
@@ -77,9 +78,11 @@ def tune(
     jobs: int | None = None,
     kernel_timeout: float | None = None,
     retry_failed: bool = False,
+    ray: str | None = None,
+    shard: str | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Sweep:
-    """Search a problem's space on one device, resuming whatever the cache holds of it.
+    """Search a problem's space on one device or many, resuming whatever the cache holds of it.
 
     The arguments are the options of ``autotune tune``, which docs/tuning.md lists; times are in
     seconds. ``progress`` is called before the first configuration and after each one.
@@ -103,6 +106,22 @@ def tune(
     )
     check_prior(search.strategy, search.prior)
     folder = Path(cache).expanduser() if cache else results_folder()
+    if ray is not None or shard is not None or "," in spec or spec.endswith(":all"):
+        from autotune.sweep.many.models import Campaign, sweep_models
+
+        campaign = Campaign(
+            problem=problem,
+            request=request,
+            device=spec,
+            ray=ray,
+            shard=None if shard is None else read_shard(shard),
+            folder=folder,
+            timing=timing,
+            jobs=jobs and int(jobs),
+            kernel_timeout_s=kernel_timeout,
+            search=search,
+        )
+        return sweep_models(campaign, started)
 
     with ExitStack() as stack:
         worker = stack.enter_context(Worker(spec))

@@ -54,6 +54,7 @@ class Worker:
         self._child: Child | None = Child(self.module)
         self._workload: tuple[object, ...] = ()
         self._loaded = False
+        self._aborted = False
 
     @cached_property
     def info(self) -> DeviceInfo:
@@ -67,6 +68,8 @@ class Worker:
 
     def ready(self) -> Child:
         """Start a process if the last one is gone, and put the arrays on the device."""
+        if self._aborted:
+            raise OutOfTime
         if self._child is None:
             self._child = Child(self.module)
             self._set_up("open", self.info.spec)
@@ -99,6 +102,12 @@ class Worker:
         answer = self._guarded(60, "copy_rate")
         self.close()
         return None if isinstance(answer, Failure) else float(answer)
+
+    def abort(self) -> None:
+        """From another thread: end the call in progress, and start no further process."""
+        self._aborted = True
+        if child := self._child:
+            child.kill()
 
     def close(self) -> None:
         if self._child:

@@ -1,0 +1,32 @@
+"""A Ray cluster of two nodes with a core each, to which one folder is invisible.
+
+It prints its address. A line on standard input then kills the second node, and the end of input
+ends it all.
+"""
+
+import os
+import subprocess
+import sys
+
+from tests import loopback
+
+if __name__ == "__main__":
+    loopback.check_inside()
+    hidden, temporary = sys.argv[1:]
+    subprocess.run(["mount", "-t", "tmpfs", "none", hidden], check=True)
+
+    from ray._private.node import Node
+    from ray.cluster_utils import Cluster
+
+    Node.start_api_server = lambda *_, **__: None  # It would look for cloud metadata services.
+    os.environ["RAY_TMPDIR"] = temporary
+    size = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "include_dashboard": False}
+    cluster = Cluster()
+    try:
+        cluster.add_node(**size)
+        second = cluster.add_node(**size)
+        print(cluster.address, flush=True)
+        for _ in sys.stdin:
+            cluster.remove_node(second, allow_graceful=False)
+    finally:
+        cluster.shutdown()
