@@ -32,13 +32,13 @@ static long bytes_of(const char* name) {
   close(file);
   return bytes;
 }
-static void turnstile(int number) {
+static void turnstile(int which) {
   static int last = 0;
-  if (number == last || number == 0) return;
-  last = number;
+  if (which == last || which == 0) return;
+  last = which;
   const int log = open("FOLDER/log", O_WRONLY | O_APPEND);
   char line[17];
-  write(log, line, snprintf(line, 17, "%8d %6d\n", getpid(), number));
+  write(log, line, snprintf(line, 17, "%8d %6d\n", getpid(), which));
   const long ticket = lseek(log, 0, SEEK_CUR) / 16;
   close(log);
   while (bytes_of("FOLDER/allowed") < ticket) usleep(2000);
@@ -199,7 +199,7 @@ def test_a_local_cluster_contacts_only_loopback_and_leaves_nothing(scene):
     # strace ends only when the last process that it follows has.
     answer = json.loads(driver.communicate(timeout=300)[0])
     assert answer.get("measured") == TOTAL, scene.errors()
-    assert len(answer["cards"]) == 2
+    assert (answer["failed"], len(answer["cards"])) == (0, 2)
 
     text = trace.read_text()
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', text))
