@@ -92,7 +92,8 @@ def _sweep_model(campaign: Campaign, team: Team, started: float) -> Sweep:
         if shard:
             _amend_header(rig, shard=(shard.number, shard.count))
         dispatcher = partial(Dispatcher, team, Calibrator(team, whole))
-        sweep = run_search(rig, campaign.search, started, dispatcher, partial(_finish, team))
+        search = replace(campaign.search, cards=max(1, len(team.alive())))
+        sweep = run_search(rig, search, started, dispatcher, partial(_finish, team))
     shares = (CardShare(card.name, card.measured, card.scale) for card in team.members())
     return replace(sweep, cards=tuple(shares))
 

@@ -203,6 +203,10 @@ def _start_local() -> Any:
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
     )
+    if shown := os.environ.get("ROCR_VISIBLE_DEVICES"):
+        # Slurm sets this one, and Ray refuses it unless HIP's, which counts within it, is set too.
+        numbers = range(len(shown.split(",")))
+        os.environ.setdefault("HIP_VISIBLE_DEVICES", ",".join(map(str, numbers)))
     import ray
     from ray._private.node import Node
 
