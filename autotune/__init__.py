@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from autotune.compat.run_kernel import run_kernel as run_kernel
+    from autotune.compat.tune_kernel import tune_kernel as tune_kernel
     from autotune.deploy.best import best as best
     from autotune.deploy.launch.kernel import kernel as kernel
     from autotune.errors import AutotuneError as AutotuneError
@@ -49,6 +51,8 @@ _HOMES = {
     "kernel": "autotune.deploy.launch.kernel",
     "tune": "autotune.sweep.tune",
     "replay": "autotune.sweep.replay",
+    "tune_kernel": "autotune.compat.tune_kernel",
+    "run_kernel": "autotune.compat.run_kernel",
     "Sweep": "autotune.sweep.outcome",
     "list_devices": "autotune.sweep.worker",
     "AutotuneError": "autotune.errors",

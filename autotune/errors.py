@@ -16,6 +16,10 @@ class AutotuneError(Exception):
         return f"{self.cause}\n{self.remedy}" if self.remedy else self.cause
 
 
+class KernelFailed(AutotuneError, RuntimeError):
+    """No configuration of a Kernel Tuner script works. Scripts expect a RuntimeError for that."""
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> AutotuneError:
     """The error for a name that is not among the known ones, with the nearest as a hint."""
     names = list(known)

@@ -87,10 +87,10 @@ class Source:
         identity = digest(self.digest, head, names, flags)
         if chosen := {name: value for name, value in vars(options).items() if value}:
             identity = digest(identity, chosen)
-        if variables := tuple(variables):
-            identity = digest(identity, variables)
+        if filled := tuple(variables):
+            identity = digest(identity, filled)
         text = head + self.text
-        return Unit(text, self.headers, names, tuple(flags), identity, options, variables)
+        return Unit(text, self.headers, names, tuple(flags), identity, options, filled)
 
 
 def read_source(file: Path, include_dirs: Sequence[Path] = ()) -> Source:

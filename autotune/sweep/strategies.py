@@ -1,4 +1,4 @@
-"""Kernel Tuner's search space and strategies. All contact with its internals is in this file.
+"""Kernel Tuner's search space and strategies. Only compat shares this contact with its internals.
 
 It has no hook for an engine of one's own. A strategy is therefore called with a Runner of ours,
 under a contract that tests/sweep/test_strategies.py pins down.
@@ -83,7 +83,7 @@ def search(
         )
         return
     runner = _Runner(space, count, evaluate, shuffled=strategy == "brute_force")
-    with _seeded(seed), warnings.catch_warnings():
+    with seeded(seed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="kernel_tuner|scipy|sklearn|numpy|pymoo|skopt")
         searchspace = runner.searchspace()
         # With nothing to choose, some strategies cannot even start.
@@ -105,7 +105,7 @@ def search(
                 runner.visit([random.choice([p for p in space.points if p not in runner.times])])
 
 
-class _Searchspace(Searchspace):  # type: ignore[misc]
+class OrderedSpace(Searchspace):  # type: ignore[misc]
     def sorted_list(self) -> Any:
         """It is built in order, and sorting it again would take a search of each value list."""
         return self.list
@@ -150,7 +150,7 @@ class _Runner(Runner):  # type: ignore[misc]
     def searchspace(self) -> Any:
         """Restrictions are already applied: Kernel Tuner would run them as Python."""
         rows = {i: dict(zip(self._codes, c, strict=True)) for i, c in enumerate(self._points)}
-        return _Searchspace(
+        return OrderedSpace(
             None, None, None, from_cache={"tune_params": self._codes, "cache": rows}
         )
 
@@ -228,7 +228,7 @@ class _Runner(Runner):  # type: ignore[misc]
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Most strategies draw from the global generators. The caller gets them back as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     random.seed(seed)
