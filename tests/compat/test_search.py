@@ -67,6 +67,8 @@ def test_a_simulation_gives_what_kernel_tuners_does(simulate, options):
 @pytest.mark.parametrize("strategy", sorted(set(STRATEGIES) - {"brute_force", "nsga3"}))
 def test_a_strategy_keeps_to_its_budget_and_its_seed(simulate, strategy):
     options = {"strategy": strategy, "strategy_options": {"max_fevals": 25}, "seed": 3}
+    if strategy == "bayes_opt":  # Its default method decides by the clock.
+        options["strategy_options"]["method"] = "ei"
     first, second = (gist(simulate(**options)[0]) for _ in range(2))
     assert first == second
     assert 0 < len({(r["x"], r["y"], r["way"]) for r in first}) <= 25
