@@ -12,6 +12,7 @@ from autotune.search.grid import Floats, Grid, Rows
 
 _OPENING = 8
 _LEAST_BATCH, _MOST_BATCH = 4, 64
+_NEAR_EVERY = 4
 _MOST_WINNERS = 4
 _PROMISING, _PROMISING_TRIED = 200, 2
 # These bound the cost of a proposal, whatever the sizes of the space and of the budget.
@@ -99,7 +100,7 @@ class _Proposer:
         return rows
 
     def propose(self, size: int) -> list[int]:
-        """Half of a batch changes one parameter of the best so far; the rest may go anywhere."""
+        """A share of the batch changes one parameter of the best so far; the rest go anywhere."""
         if self._kernel is None:
             rows, scores = self._examples(self._fitted_at, _MOST_FITTED)
             self._kernel = model.fit_kernel(self._features[rows], scores)
@@ -107,7 +108,7 @@ class _Proposer:
         changes = self._grid.changes_from(rows[scores.argmax()])
         candidates = self._candidates(changes, size)
         near = changes[candidates] == 1 if scores.any() else None
-        preferred = [near if turn % 2 == 0 else None for turn in range(size)]
+        preferred = [near if turn % _NEAR_EVERY == 0 else None for turn in range(size)]
         known, unknown = self._features[rows], self._features[candidates]
         chosen = model.choose(self._kernel, known, scores, unknown, preferred)
         return [int(row) for row in candidates[chosen]]

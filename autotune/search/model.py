@@ -27,20 +27,12 @@ _JITTER = 1e-4
 def scores_of(costs: Floats) -> Floats:
     """What the model learns: more is better, with a mean of 0 and a deviation of 1.
 
-    Performance tells how far the best lead; rank still tells the slow apart where a few fast ones
-    dwarf them. A failure (NaN) performs like the slowest, and ranks below it.
+    Only ranks count, as quantiles of a normal distribution, so that neither the unit nor a few
+    very slow configurations matter. A failure (NaN) ranks below the slowest.
     """
-    valid = np.isfinite(costs)
-    if not valid.any():
-        return np.zeros(len(costs))
-    filled = np.where(valid, costs, costs[valid].max())
-    performance = filled.min() / filled if filled.min() > 0 else -filled
-    ranks = rankdata(np.where(valid, -costs, -np.inf))
-    return _standard(_standard(performance) + ndtri((ranks - 0.5) / len(costs)))
-
-
-def _standard(values: Floats) -> Floats:
-    return np.asarray((values - values.mean()) / (values.std() or 1))
+    ranks = rankdata(np.where(np.isfinite(costs), -costs, -np.inf))
+    quantiles = ndtri((ranks - 0.5) / len(costs))
+    return np.asarray((quantiles - quantiles.mean()) / (quantiles.std() or 1))
 
 
 def fit_kernel(features: Floats, scores: Floats) -> Kernel:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -71,20 +72,23 @@ def _efficiency(results: Results, grid: Grid) -> Floats:
     measured = np.nan_to_num(np.nanmin(results.fitness) / results.fitness)
     both, ours = _joined(grid, results), len(grid)
     theirs = np.arange(len(results))
-    for column, name in enumerate(both.parameters):
+    tuned = [len(grid.parameters[name]) > 1 for name in both.parameters]
+    for column in np.flatnonzero(np.logical_not(tuned)):
         # Where the search fixes a parameter, the results with that very value say the most.
-        if len(grid.parameters[name]) == 1:
-            same = theirs[both.places[ours + theirs, column] == both.places[0, column]]
-            theirs = same if np.count_nonzero(measured[same]) > 1 else theirs
-    _, alike = np.unique(both.places, axis=0, return_inverse=True)
-    alike = alike.ravel()
+        same = theirs[both.places[ours + theirs, column] == both.places[0, column]]
+        theirs = same if np.count_nonzero(measured[same]) > 1 else theirs
+    both = Grid(dict(compress(both.parameters.items(), tuned)), both.places[:, tuned])
+
+    alike = np.unique(both.places, axis=0, return_inverse=True)[1].ravel()
     best = np.full(len(both), np.nan)
     np.fmax.at(best, alike[ours + theirs], measured[theirs])
+    if np.nanmin(best) == np.nanmax(best):
+        return np.ones(ours)
     efficiency: Floats = best[alike[:ours]]
     if (missing := np.flatnonzero(np.isnan(efficiency))).size:
         rows = ours + theirs[np.unique(alike[ours + theirs], return_index=True)[1]]
         predicted = _predicted(both.features[rows], best[alike[rows]], both.features[missing])
-        efficiency[missing] = predicted * (_PREDICTED if len(rows) > 1 else 1)
+        efficiency[missing] = _PREDICTED * predicted
     return efficiency
 
 

@@ -39,10 +39,10 @@ class Target:
 
 
 def read_priors(sources: Source | Iterable[Source] | None) -> Given:
-    if isinstance(sources, str | os.PathLike | Results):
-        sources = [sources]
+    if isinstance(sources, str) or not isinstance(sources, Iterable):
+        sources = [] if sources is None else [sources]
     files, folders = [], {}
-    for source in sources or ():
+    for source in sources:
         if isinstance(source, Results):
             files.append(source)
         elif not isinstance(source, str | os.PathLike):
@@ -109,7 +109,8 @@ def priors_for(target: Target, given: Given, cached: Sequence[Results] = ()) -> 
 
 
 def is_same_file(one: Results, other: Results) -> bool:
-    return one is other or bool(one.path and _identity(one.path) == _identity(other.path))
+    identity = _identity(one.path)
+    return one is other or (identity is not None and identity == _identity(other.path))
 
 
 def _identity(path: Path | None) -> str | None:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import os
 import subprocess
 import sys
@@ -12,24 +11,10 @@ import networkx as nx
 import pytest
 
 import autotune
-from autotune.cli.main import main
 from tests.report.studies import HOSTILE
 from tests.results.files import document, write, write_sweep
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["autotune", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        assert (stop.value.code or 0) == code, err
-        return json.loads(out) if "--json" in arguments else out, err
-
-    return run
 
 
 @pytest.fixture
