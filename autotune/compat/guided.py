@@ -9,8 +9,7 @@ from typing import Any
 from kernel_tuner import util
 
 from autotune.compat.goals import Goals, Result
-from autotune.errors import AutotuneError
-from autotune.results.kernel_tuner import LEAST_VALUE, as_value
+from autotune.results.kernel_tuner import as_value
 from autotune.search.grid import grid_of
 from autotune.search.guided import guided_search
 
@@ -35,14 +34,5 @@ class Guided:
         return self.results
 
     def _cost(self, result: Result | None) -> float | None:
-        """The model compares costs by their ratio."""
-        if not result or not self.goals.leaders([result], 1):
-            return None
-        (name,), (higher_is_better,) = self.goals.names, self.goals.higher_is_better
-        if result[name] < 0:
-            raise AutotuneError(
-                f"The strategy guided needs an objective from 0 up, and {name} is {result[name]}.",
-                "Shift the objective, or choose another strategy.",
-            )
-        value = max(float(result[name]), LEAST_VALUE)
-        return 1 / value if higher_is_better else value
+        valid = result and self.goals.leaders([result], 1)
+        return self.goals.costs(valid[0])[0] if valid else None
