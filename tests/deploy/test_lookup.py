@@ -9,9 +9,11 @@ import pytest
 import autotune
 from autotune import AutotuneError, Dimension, Launch
 from autotune.deploy.export.text import identifiers
+from autotune.deploy.export.thresholds import is_threshold
 from autotune.deploy.gathering import open_libraries
 from autotune.deploy.selection import choose
 from autotune.deploy.targets import identify
+from autotune.paths import bundled
 from tests.deploy.programs import export, run, tool
 from tests.deploy.sweeps import A100, ARCHITECTURES, EMULATOR, H100, H200, MI250X, scaling, store
 from tests.results.files import document, write
@@ -236,3 +238,52 @@ def test_a_file_with_no_size_precision_or_name(tmp_path):
         end program
     """
     run(built(tmp_path, "fortran", program), cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("restriction", "expected"),
+    [
+        ("mapping != 'flat' or (n + 32) * (levels + 1) < 2**31 - 2**16", True),
+        ("not ceil(n / block) > 65535", True),
+        ("n % block == 0", False),
+        ("n % block < 5", False),
+        ("n != 7", False),
+        ("n - 7 or block > 1", False),
+        ("n < 5 or n > 9", False),
+        ("not 5 < n < 9", False),
+        ("block / (n - 7) < 1", False),
+        ("abs(n - 7) > 1", False),
+    ],
+)
+def test_which_restrictions_only_bound_a_size(restriction, expected):
+    assert is_threshold(restriction, "n") == expected
+
+
+def test_a_size_that_is_only_bounded_may_differ_from_the_measured_one(tmp_path):
+    winners = bundled("cache") / "winners.json"
+    export(winners, "c", tmp_path, "exner", ["H100"], precision="float64")
+    choice = autotune.best(winners, problem="exner", device="H100", size="MeteoSwiss")
+    program = f"""#include "exner_tuned.h"
+        int main(void) {{ exner_size size = {{44528, 80, 0, 44528, 0, 80, 0}};
+          const exner_entry* entry = exner_lookup(0, "sm_90", "float64", 0, size);
+          return !entry || entry->config.block_size_x != {choice.config["block_size_x"]}; }}
+    """
+    run(built(tmp_path, "c99", program), cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"restrictions": ["columns % 8 == 0"]},
+        {
+            "restrictions": ["columns < 5000"],
+            "defines": lambda case, config: {"REAL": case.ctype, "N": case.size["columns"]},
+        },
+    ],
+)
+def test_a_size_that_is_restricted_otherwise_or_compiled_in_may_not(tmp_path, changes):
+    problem = scaling(**changes)
+    store(tmp_path / "results", H100, [1, 2, 2, 2], problem=problem)
+    text = export(tmp_path / "results", "json", tmp_path, problem, ["H100"])["tuned.json"]
+    reach = json.loads(text)["problems"][0]["entries"][0]["reach"]
+    assert reach["least"]["columns"] == reach["most"]["columns"] == 1000

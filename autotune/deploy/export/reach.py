@@ -1,22 +1,25 @@
 """For which other sizes a row may answer.
 
 An exported lookup cannot run a problem's restrictions or launches. So a dimension that restrictions
-or value lists look at is pinned, and the others may vary as far as the choice has been tried to
-hold: at both ends of a range, since launches grow with the size.
+or value lists look at is pinned, unless they only bound it. The others may vary as far as the
+choice has been tried to hold: at both ends of a range, since launches grow with the size.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from autotune.deploy.choice import Choice
-from autotune.deploy.legality import rules_for
+from autotune.deploy.export.thresholds import is_threshold
+from autotune.deploy.legality import planner_for, rules_for
 from autotune.deploy.library import Library, Question
 from autotune.deploy.selection import choose
 from autotune.deploy.sizes import EXACT, Size
 from autotune.deploy.targets import Target
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
+from autotune.problem.config import Config
 from autotune.problem.expression import parse
+from autotune.problem.space import declared_space
 
 _FACTORS = (2**16, 2**8, 2**4, 4, 2)
 _LARGEST = 2**62
@@ -38,7 +41,8 @@ class Reaches:
         evidence = tuple(e for e in self._library.evidence if (e.file, e.size) in behind)
         library = replace(self._library, evidence=evidence)
         if repr(question) not in self._pinned:
-            self._pinned[repr(question)] = self._find_pinned(question, target.limits[0])
+            limits = target.limits[0]
+            self._pinned[repr(question)] = self._find_pinned(question, limits, choice.config)
         pinned = self._pinned[repr(question)]
 
         free = [name for name in question.size if name not in pinned]
@@ -63,9 +67,9 @@ class Reaches:
 
         return Reach(farthest(upward=False), farthest(upward=True))
 
-    def _find_pinned(self, question: Question, limits: Limits) -> frozenset[str]:
+    def _find_pinned(self, question: Question, limits: Limits, config: Config) -> frozenset[str]:
         rules = rules_for(self._library, question, limits)
-        pinned = {EXACT, *rules.pinned()}
+        pinned = {EXACT} | (rules.pinned() - self._only_bounded(question, limits, config))
         for name, value in question.size.items():
             for other in (value - 1, value + 1, value // 2, 2 * value + 1):
                 moved = replace(question, size={**question.size, name: other})
@@ -75,6 +79,34 @@ class Reaches:
                 except AutotuneError:
                     continue
         return frozenset(pinned)
+
+    def _only_bounded(self, question: Question, limits: Limits, config: Config) -> set[str]:
+        """The dimensions that are not compiled in, and that restrictions only set thresholds on."""
+        if not (problem := self._library.problem):
+            return set()
+        planner = planner_for(self._library, question, limits)
+        rules = list(zip(problem.restrictions, declared_space(planner)[1], strict=True))
+        varying = set(question.size) - {EXACT}
+
+        def bounded(name: str) -> bool:
+            return all(
+                isinstance(text, str)
+                and rule.names & varying == {name}
+                and is_threshold(text, name)
+                for text, rule in rules
+                if name in rule.names
+            )
+
+        def compiled_in(name: str) -> bool:
+            moved = replace(question, size={**question.size, name: 2 * question.size[name] + 1})
+            try:
+                there = planner_for(self._library, moved, limits).plan(config)
+            except AutotuneError:
+                return True
+            return there.unit.digest != planner.plan(config).unit.digest
+
+        looked_at = varying & {name for _, rule in rules for name in rule.names}
+        return {name for name in looked_at if bounded(name) and not compiled_in(name)}
 
     def _scaled(self, size: Size, factors: Mapping[str, int], upward: bool) -> Size:
         problem = self._library.problem
