@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from autotune.deploy.choice import Choice
@@ -14,7 +14,7 @@ from autotune.deploy.targets import Target, check_architecture, identify
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
-from autotune.problem.definition import PathLike, Problem
+from autotune.problem.definition import Files, PathLike, Problem
 from autotune.results.load import Source
 from autotune.results.objective import Direction
 
@@ -32,7 +32,7 @@ def best(
     precision: str | None = None,
     layout: str | None = None,
     timing: str | None = None,
-    files: Mapping[str, PathLike] | None = None,
+    files: Files | None = None,
     objective: str | None = None,
     direction: Direction | None = None,
 ) -> Choice:

@@ -10,7 +10,8 @@ from autotune.deploy.library import Library
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.catalog import built_in_files, load_problem
 from autotune.problem.config import Value
-from autotune.problem.definition import PathLike, Problem
+from autotune.problem.definition import Files, PathLike, Problem
+from autotune.problem.inline import file_of_lines
 from autotune.problem.plan import Planner
 from autotune.problem.size import complete_size
 from autotune.problem.space import choose_config
@@ -29,7 +30,7 @@ def open_libraries(
     only_one: bool = False,
     precision: str | None = None,
     timing: str | None = None,
-    files: Mapping[str, PathLike] | None = None,
+    files: Files | None = None,
     objective: str | None = None,
     direction: Direction | None = None,
 ) -> list[Library]:
@@ -53,13 +54,17 @@ def open_libraries(
             )
         notes += [f"Passed over: {e.file} names no kernel." for e in found if not e.problem]
         found = [e for e in found if e.problem]
+    paths = {
+        name: file if isinstance(file, str | os.PathLike) else file_of_lines(name, file)
+        for name, file in (files or {}).items()
+    }
     libraries = []
     for subject in (names or [UNNAMED]) if problem is None else [problem]:
         name, definition = _definition(subject, found)
         own = [e for e in found if e.problem in (name, "")]
         if not listed:
             own = stored_evidence(name, precision, notes)
-        library = _library(name, definition, own, timing, files or {}, [*notes])
+        library = _library(name, definition, own, timing, paths, [*notes])
         libraries.append(replace(library, named=bool(listed)))
     return libraries
 

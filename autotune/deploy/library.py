@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 
 from autotune.deploy.evidence import AXES, Evidence
 from autotune.deploy.sizes import Size, distance
@@ -40,6 +41,17 @@ class Library:
     notes: tuple[str, ...]
     named: bool
 
+    def other_files(self, evidence: Evidence) -> bool:
+        """Whether it was measured on another grid, or the like, than the one that is asked about.
+
+        A file that is left out is the problem's own; where that has none, any will do.
+        """
+        declared = self.problem.files if self.problem else {}
+        usual = {name: Path(path).name for name, path in declared.items() if path is not None}
+        wanted = usual | {name: Path(path).name for name, path in self.files.items()}
+        measured = {**usual, **evidence.files}
+        return any(measured.get(name) != file for name, file in wanted.items())
+
     def question(
         self,
         size: Size | str | None,
@@ -67,7 +79,8 @@ class Library:
             "layout", [e.layout for e in pool], usual.layout if usual else None
         )
         pool = [e for e in pool if e.layout in (None, layout)] or pool
-        return Question(self._filled(given, pool, usual.size if usual else {}), precision, layout)
+        filled = self._filled(given, pool, usual.size if usual else {}, emulated)
+        return Question(filled, precision, layout)
 
     def _checked(self, size: Size | str) -> Size:
         if isinstance(size, str):
@@ -88,7 +101,7 @@ class Library:
             return dict(zip(AXES, map(int, re.split("[x,]", text)), strict=False))
         return read_size(text, self.problem.named_sizes if self.problem else {})
 
-    def _filled(self, given: Size, pool: Sequence[Evidence], usual: Size) -> Size:
+    def _filled(self, given: Size, pool: Sequence[Evidence], usual: Size, small: bool) -> Size:
         """A dimension left out keeps its default if that was measured, or follows from others.
 
         Otherwise it is that of the measured size that fits the rest best.
@@ -103,7 +116,7 @@ class Library:
             if isinstance(dimension.default, int) and all(s[name] != usual[name] for s in sizes)
         }
         try:
-            return self.problem.case(size={**borrowed, **given}, files=self.files).size
+            return self.problem.case(size={**borrowed, **given}, files=self.files, small=small).size
         except AutotuneError:
             return usual
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from pathlib import Path
 from typing import get_args
 
 from autotune.deploy.choice import Choice, Match, NothingFits, Support
@@ -24,6 +23,8 @@ MATCHES: tuple[Match, ...] = get_args(Match)
 ALIKE = 2.0
 # What is assumed of an untried configuration where a device has only its winner to go by.
 UNTRIED = 0.5
+
+_OTHER_FILES = "The results were measured with other input files than those in use."
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,10 @@ def measured_on(target: Target, fitting: Sequence[Evidence]) -> list[Evidence]:
 def _panels(
     target: Target, fitting: Sequence[Evidence], size: Size, library: Library
 ) -> Iterator[_Panel]:
-    """Where to look, in order. Stale results come after all others."""
+    """Where to look, in order. Stale results come after all others.
+
+    Sizes that were measured on the given input files come before nearer ones that were not.
+    """
     pools: dict[Match, list[Evidence]] = {
         "device": measured_on(target, fitting),
         "architecture": [e for e in fitting if e.device.architecture == target.architecture != ""],
@@ -117,24 +121,20 @@ def _panels(
     }
 
     def preference(e: Evidence) -> tuple[object, ...]:
-        other = _other_files(e, library)
+        other = library.other_files(e)
         return (other, e.timing == "warm", e.fitness, -len(e.efficiency), e.file)
 
     for stale, (match, pool) in product((False, True), pools.items()):
         usable = [e for e in pool if e.stale == stale and e.efficiency]
         anchors = {tuple(e.size.values()): e.size for e in usable}.values()
-        for anchor in sorted(anchors, key=lambda anchor: nearness(anchor, size)):
+        own = [e.size for e in usable if not library.other_files(e)]
+        for anchor in sorted(anchors, key=lambda at: (at not in own, nearness(at, size))):
             sweeps: dict[frozenset[str], Evidence] = {}
             for e in sorted(usable, key=lambda e: (nearness(e.size, anchor), preference(e))):
                 if distance(anchor, e.size) <= ALIKE:
                     sweeps.setdefault(model_of(e.device.name), e)
             order = sorted(sweeps.values(), key=lambda e: (e.size != anchor, e.device.name))
             yield _Panel(match, tuple(order))
-
-
-def _other_files(evidence: Evidence, library: Library) -> bool:
-    """Whether it was measured on another grid, or the like, than the one that was given."""
-    return any(evidence.files.get(name) != Path(path).name for name, path in library.files.items())
 
 
 def _ranked(sweeps: tuple[Evidence, ...]) -> Iterator[Config]:
@@ -202,11 +202,19 @@ def _choice(
     explanation: str,
 ) -> Choice:
     notes = list(library.notes)
-    if stale := sorted({e.file for e in fitting if e.stale}):
+    if stale := sorted({e.file for e in fitting if e.stale and not library.other_files(e)}):
         notes.append(f"Stale, since the kernel has been edited: {', '.join(stale)}.")
     used = [(each.file, each.size) for each in support]
-    if any((e.file, e.size) in used and _other_files(e, library) for e in fitting):
-        notes.append("The results were measured with other input files than those given.")
+    others = [e for e in fitting if library.other_files(e)]
+    for e in others:
+        if e.stale and e.files:
+            options = " ".join(f"--file {name}={file}" for name, file in e.files.items())
+            notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
+        elif e.stale:
+            notes.append(f"Stale, since the kernel has been edited: {e.file}.")
+    if any((e.file, e.size) in used for e in others):
+        notes.append(_OTHER_FILES)
+        explanation += f" {_OTHER_FILES}"
     if not library.problem:
         notes.append("Without the problem, neither staleness nor every restriction can be checked.")
     shares = [each.efficiency for each in support if each.efficiency]

@@ -287,3 +287,32 @@ def test_results_on_the_given_grid_come_first_and_others_are_noted(tmp_path):
     store(tmp_path, H100, [9, 9, 8, 9], problem=problem, files=grid)
     choice = autotune.best(tmp_path, problem=problem, device=H100, **request)
     assert (choice.config, choice.notes) == ({"block": 96}, ())
+
+
+def test_results_on_the_given_file_come_before_a_nearer_size(tmp_path):
+    problem, request = scaling(files={"grid": None}), {"files": {"grid": tmp_path / "alps.nc"}}
+    (tmp_path / "alps.nc").touch()
+    store(tmp_path, H100, winning(32), problem=problem, columns=1000)
+    grid = {"grid": {"name": "alps.nc", "sha256": ""}}
+    store(tmp_path, H100, winning(96), problem=problem, columns=9000, files=grid)
+    assert chosen(tmp_path, H100, problem, size="columns=1000", **request) == ("device", 96)
+    assert chosen(tmp_path, H100, problem, size="columns=1000") == ("device", 32)
+
+
+def test_a_shipped_winner_says_whether_it_is_of_these_assignments():
+    def asked(assignments):
+        files = {"assignments": assignments}
+        return autotune.best(problem="fused_map", device="H100", files=files)
+
+    assert "other input files" in asked(["c = a * b"]).explanation
+    assert asked(bundled("tuning_spaces") / "fused_map.txt").notes == ()
+
+
+def test_a_sweep_of_ones_own_assignments_asks_for_its_file(tmp_path):
+    (file := tmp_path / "moist.txt").write_text("c = a * b")
+    files = {"assignments": file}
+    sweep = autotune.tune("fused_map", files=files, size={"levels": 2}, budget=1, cache=tmp_path)
+    (note, _) = autotune.best(sweep.cache, device="cpu").notes
+    assert "tuned with --file assignments=moist.txt" in note
+    choice = autotune.best(sweep.cache, device="cpu", files=files)
+    assert (choice.notes, choice.stale, choice.size["columns"]) == ((), False, 300)
