@@ -25,6 +25,7 @@ VARIABLES: dict[str, tuple[str, int, str | None]] = {
     "edge_length": ("edges", 0, None),
     "dual_edge_length": ("edges", 0, None),
 }
+_MOST_NEIGHBOURS = 6
 _MEASURES = {"cells": "cell_area", "edges": "edge_length"}
 _NOT_A_GRID = "Give an ICON grid file, not a model's output or its external parameters."
 
@@ -57,6 +58,13 @@ def read(file: Path, name: str) -> Array:
             f"'{name}' in {file} must count {target} from 1 to {most:,}, "
             f"but holds {values.flat[np.argmax((values > most) | (values % 1 != 0))]}."
         )
+    if values.max() < 1:
+        raise AutotuneError(f"'{name}' in {file} has only missing entries.")
+    # Counted from 0, the last entity never occurs, and the first looks like a few missing entries.
+    if values.max() == most - 1 and 0 < np.count_nonzero(values == 0) <= _MOST_NEIGHBOURS:
+        raise AutotuneError(
+            f"'{name}' in {file} seems to count {target} from 0.", "Add 1: ICON's count from 1."
+        )
     table: Array = np.maximum(values, 0).astype(np.int64) - 1
     return table
 
@@ -74,6 +82,9 @@ def _opened(file: Path) -> Iterator[Any]:
     try:
         # An absolute path is never taken for a URL.
         with netCDF4.Dataset(file.resolve()) as data:
+            # The classic format reads what is cut off as zeros, which are missing neighbours.
+            if data.disk_format == "NETCDF3" and _stored_bytes(data) > file.stat().st_size:
+                raise RuntimeError("it is cut short")
             yield data
     except (OSError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
@@ -81,6 +92,10 @@ def _opened(file: Path) -> Iterator[Any]:
             f"{file} cannot be read as NetCDF: {reason}.",
             "Unpack it if it is compressed, and check that it is whole.",
         ) from None
+
+
+def _stored_bytes(data: Any) -> int:
+    return sum(int(each.size) * each.dtype.itemsize for each in data.variables.values())
 
 
 def _variable(data: Any, file: Path, name: str) -> Any:
@@ -97,8 +112,10 @@ def _count(data: Any, file: Path, entity: str) -> int:
         count = _variable(data, file, _MEASURES[entity]).shape[-1]
     elif "vertex" in data.dimensions:
         count = len(data.dimensions["vertex"])
-    else:
+    elif "dual_area" in data.variables:
         count = _variable(data, file, "dual_area").shape[-1]
+    else:
+        raise AutotuneError(f"{file} has no dimension 'vertex'.", _NOT_A_GRID)
     if not 0 < count <= MOST_ENTITIES:
         raise AutotuneError(f"{file} has {count:,} {entity}; the limit is 1 to {MOST_ENTITIES:,}.")
     return int(count)

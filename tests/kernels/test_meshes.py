@@ -166,6 +166,25 @@ def test_a_wrong_file_is_refused_by_name(variables, tmp_path, monkeypatch):
     refused("extra 'grid'", file)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda table: table - 1, "count edges from 0"), (lambda table: 0 * table, "only missing")],
+)
+def test_a_table_that_is_not_icons_is_refused(variables, tmp_path, change, message):
+    dimensions, table = variables[1]["edge_of_cell"]
+    file = write(tmp_path / "g.nc", {**variables[1], "edge_of_cell": (dimensions, change(table))})
+    with pytest.raises(autotune.AutotuneError, match=f"'edge_of_cell'.*{message}"):
+        inputs("divergence", files={"grid": file})
+
+
+def test_a_classic_file_that_is_cut_short_is_refused(variables, tmp_path):
+    names = ("cell_area", "edge_length", "orientation_of_normal", "edge_of_cell")
+    file = write(tmp_path / "g.nc", {n: variables[1][n] for n in names}, "NETCDF3_CLASSIC")
+    file.write_bytes(file.read_bytes()[:-2000])
+    with pytest.raises(autotune.AutotuneError, match="cut short"):
+        inputs("divergence", files={"grid": file})
+
+
 def test_the_command_line_takes_a_grid(variables, tmp_path):
     options = ["--grid", variables[0], "--budget", 2, "--cache", tmp_path, "--json"]
     answer = command("tune", "nabla4", *options)
