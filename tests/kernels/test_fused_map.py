@@ -177,3 +177,21 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, save):
     sources = (planner(given) for given in (lines, tmp_path / "lines.txt"))
     first, second = (made.source(choose_config(made, None)).text for made in sources)
     assert first == second
+
+
+@pytest.mark.filterwarnings("ignore:The assignment on")
+def test_a_temporary_of_numbers_and_scalars_suits_any_space():
+    lines = ["s: surface", "w: half", "dt: scalar", "_g = 4", "_h = dt / _g", "_h *= 3"]
+    lines += ["z = s / _g", "w += _h", "_g += a", "c = _g * _h"]
+    got = autotune.kernel(PROBLEM, files={"assignments": lines})(
+        s=np.full(5, 2.0), w=np.ones((4, 5)), a=np.ones((3, 5)), dt=8
+    )
+    expected = {"z": np.full(5, 0.5), "w": np.full((4, 5), 7.0), "c": np.full((3, 5), 30.0)}
+    assert got.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_array_equal(got[name], values, strict=True)
+
+
+def test_constants_that_build_on_each_other_keep_the_source_small():
+    made = planner(["_k = 1", *["_k = _k * _k"] * 200, "c = a * _k"])
+    assert len(made.plan(choose_config(made, None)).unit.text) < 20_000

@@ -118,6 +118,16 @@ def names_in(formula: Formula) -> list[str]:
     return [formula] if isinstance(formula, str) else []
 
 
+def size_of(formula: Formula) -> int:
+    return 1 + sum(map(size_of, formula.operands)) if isinstance(formula, Operation) else 1
+
+
+def substituted(formula: Formula, known: Mapping[str, Formula]) -> Formula:
+    if isinstance(formula, Operation):
+        return Operation(formula.name, tuple(substituted(x, known) for x in formula.operands))
+    return known.get(formula, formula) if isinstance(formula, str) else formula
+
+
 def as_code(formula: Formula, prefix: str) -> str:
     if isinstance(formula, Operation):
         return OPERATIONS[formula.name][0].format(*(as_code(x, prefix) for x in formula.operands))

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from _fusion.formula import Formula, names_in, number
+from _fusion.formula import Formula, names_in, number, size_of, substituted
 from autotune import AutotuneError
 
 MOST_BYTES = 256 * 1024
 MOST_CHARACTERS = 4000
 MOST_ASSIGNMENTS = 256
 MOST_FIELDS = 500  # of one kernel: the pointers that fit its 4 KiB of parameters
+MOST_INLINED = 64  # terms; without a limit, each line could double a constant's formula
 
 # The spaces that can be written, each with those that it may read.
 READABLE = {
@@ -58,8 +59,14 @@ class Assignment:
 
 @dataclass(eq=False)
 class Program:
+    """``constants`` are the temporaries of numbers and scalars alone.
+
+    They suit any space, so their formulas are written out wherever they are read.
+    """
+
     assignments: list[Assignment] = field(default_factory=list)
     fields: dict[str, Field] = field(default_factory=dict)
+    constants: dict[str, Formula] = field(default_factory=dict)
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -135,7 +142,7 @@ def _declare(program: Program, names: str, space: str, values: str | None) -> No
             f"({values}) is not a range.", f"Write {space}(250, 300), or one value."
         )
     for name in names.replace(",", " ").split():
-        if name in program.fields:
+        if name in program.fields or name in program.constants:
             raise AutotuneError(f"{name} is declared after its first mention.")
         program.fields[_checked(name)] = Field(space, ends[0], ends[-1])
 
@@ -144,6 +151,8 @@ def _assign(program: Program, count: int, line: str) -> None:
     if len(program.assignments) == MOST_ASSIGNMENTS:
         raise AutotuneError(f"There are more than {MOST_ASSIGNMENTS} assignments.")
     target, formula = _sides(line)
+    formula = substituted(formula, program.constants)
+    program.constants.pop(target, None)
     reads, fields = dict.fromkeys(names_in(formula)), program.fields
     for name in reads:
         if temporary(name) and all(earlier.target != name for earlier in program.assignments):
@@ -152,8 +161,12 @@ def _assign(program: Program, count: int, line: str) -> None:
     if len({target, *reads}) > MOST_FIELDS:
         raise AutotuneError(f"It has more than {MOST_FIELDS} fields.", "Split it up.")
     spaces = {fields[name].space for name in reads} - {"scalar"}
+    undeclared = temporary(_checked(target)) and target not in fields
+    if undeclared and not spaces and size_of(formula) <= MOST_INLINED:
+        program.constants[target] = formula
+        return
     implied = "half" if "half" in spaces else "surface" if spaces == {"surface"} else "full"
-    space = fields.setdefault(_checked(target), Field(implied)).space
+    space = fields.setdefault(target, Field(implied)).space
     if space not in READABLE:
         raise AutotuneError(f"{target} is a {space}, which can only be read.")
     for name in reads:
