@@ -7,7 +7,7 @@ import _unstructured as mesh
 import numpy as np
 from _icon import Arrays
 
-from autotune import Call, Case, Input, Output, Problem, Signature
+from autotune import AutotuneError, Call, Case, Input, Output, Problem, Signature
 
 VARIABLES = ("edge_of_cell", "orientation_of_normal", "edge_length", "cell_area")
 
@@ -47,7 +47,9 @@ def reference(case: Case, fields: Arrays) -> Arrays:
 
 def signature(call: Call) -> Signature:
     levels, edges = call.shape("flux", "levels", "edges")
-    _, cells = call.shape("c2e", "3", "cells")
+    slots, cells = call.shape("c2e", "3", "cells")
+    if slots != 3:
+        raise AutotuneError(f"'c2e' has the shape {(slots, cells)}, not (3, cells).")
     size = {"cells": cells, "edges": edges, "levels": levels}
     return Signature(
         icon.called_size(call, size, horizontal=cells, vertical=levels),

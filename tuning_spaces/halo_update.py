@@ -13,6 +13,8 @@ FIELDS = {"rho": (0.1, 1.3), "theta_v": (270, 750), "w": (-2, 2)}
 CONSTANTS = {"rd_over_p0": RD / P0, "rd_over_cvd": RD / CVD}
 DT = 10.0
 NULL = np.uintp(0)
+PACK_ARRAYS = ("send_index", "send_buffer")
+UNPACK_ARRAYS = ("receive_index", "receive_buffer", "halo_mask")
 
 # The cells of each step that is not the boundary's, and the steps of each launch.
 CELLS = {"kPack": "sent", "kUnpack": "received", "kHaloExner": "received"}
@@ -130,22 +132,26 @@ def signature(call: Call) -> Signature:
     """A step whose arrays are left out is not taken, so packing and unpacking can be apart."""
     levels, columns = call.shape("rho", "levels", "columns")
     sent, received = (
-        call.shape(name, "cells")[0] if name in call.shapes else 0
-        for name in ("send_index", "receive_index")
+        call.shape(names[0], "cells")[0] if call.shapes.keys() & names else 0
+        for names in (PACK_ARRAYS, UNPACK_ARRAYS)
     )
+    advances = any(name.endswith(("_now", "_tendency")) for name in call.shapes)
     start = call.option("horizontal_start", 0, 0, columns)
-    end = call.option("horizontal_end", None if "rho_now" in call.shapes else start, start, columns)
+    end = call.option("horizontal_end", None if advances else start, start, columns)
     forms = {name: icon.rows(levels + (name == "w"), columns) for name in (*FIELDS, "exner")}
     forms |= {f"{name}_{kind}": forms[name] for name in FIELDS for kind in ("now", "tendency")}
     for kind, count in (("send", sent), ("receive", received)):
         forms[f"{kind}_index"] = Form((count,), at_least=0, below=columns)
         forms[f"{kind}_buffer"] = Form((3 * levels + 1, count))
     size = {"columns": columns, "levels": levels, "sent": sent, "received": received}
-    size |= {"horizontal_start": start, "horizontal_end": end}
+    # A sweep has its halo last, and its range before that. A caller's may lie the other way round.
+    shift = min(start, max(0, end + received - columns))
+    size |= {"horizontal_start": start - shift, "horizontal_end": end - shift}
     return Signature(
         size if sent or received or end > start else None,
         {**forms, "halo_mask": Form((received,))},
         {"dt": None if end > start else 0, **CONSTANTS},
+        derived={"horizontal_start": start, "horizontal_end": end},
     )
 
 

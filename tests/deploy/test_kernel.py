@@ -138,6 +138,13 @@ def test_a_table_that_counts_from_1_is_refused():
         autotune.kernel("nabla2")(field=np.ones((2, 4)), c2e2c=table, weights=np.ones((4, 4)))
 
 
+def test_a_transposed_table_is_blamed_itself():
+    with pytest.raises(autotune.AutotuneError, match=r"'c2e' has the shape \(5, 3\), not \(3, c"):
+        autotune.kernel("divergence")(
+            flux=np.ones((2, 8)), c2e=np.ones((5, 3), int), weights=np.ones((5, 3))
+        )
+
+
 def test_what_cannot_be_called_says_so(monkeypatch):
     with pytest.raises(autotune.AutotuneError, match="signature"):
         autotune.kernel(toy())

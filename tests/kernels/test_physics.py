@@ -91,3 +91,38 @@ def test_two_subdomains_exchange_their_advanced_cells(spec, merge):
         np.testing.assert_array_equal(theirs[name][:, received], ours[name][:, sent])
     base = 287.04 * theirs["rho"] * theirs["theta_v"] / 1e5
     np.testing.assert_allclose(exner, base**0.4 * (np.arange(50) >= 48), rtol=1e-14)
+
+
+def halo_state():
+    return {n: np.ones((3 + (n == "w"), 20)) for n in ("rho", "theta_v", "w", "exner")}
+
+
+def test_the_halo_may_come_before_the_boundary():
+    state = halo_state()
+    old = {
+        f"{n}_{k}": state[n].copy() for n in ("rho", "theta_v", "w") for k in ("now", "tendency")
+    }
+    autotune.kernel("halo_update")(
+        **state,
+        **old,
+        dt=2,
+        horizontal_start=15,
+        horizontal_end=20,
+        receive_index=np.arange(2),
+        receive_buffer=np.full((10, 2), 7.0),
+        halo_mask=np.ones(2, bool),
+    )
+    np.testing.assert_array_equal(state["w"], [[7] * 2 + [1] * 13 + [3] * 5] * 4)
+
+
+@pytest.mark.parametrize(
+    ("given", "missing"),
+    [
+        ({"receive_buffer": np.ones((10, 2))}, "'receive_index' is missing"),
+        ({"w_tendency": np.ones((4, 20)), "dt": 1}, "horizontal_end is missing"),
+        ({"w_now": np.ones((4, 20)), "dt": 1, "horizontal_end": 3}, "'rho_now' is missing"),
+    ],
+)
+def test_a_halo_step_with_only_some_of_its_arrays_is_not_skipped_in_silence(given, missing):
+    with pytest.raises(autotune.AutotuneError, match=missing):
+        autotune.kernel("halo_update")(**halo_state(), **given, send_index=np.arange(3))
