@@ -107,6 +107,32 @@ def test_every_built_in_problem_gives_its_reference(tmp_path, device, name):
             np.testing.assert_allclose(got[written], wanted, buffer.rtol, max(buffer.atol, 0))
 
 
+def test_the_caller_chooses_the_last_damped_level(tmp_path, device):
+    planner = small_export("w_solver", tmp_path, "sm_75")
+    launcher, case = Launcher(tmp_path, "w_solver"), planner.case
+    assert launcher.prepare(case.precision, case.layout, case.size) == 0
+    arrays = {
+        each.name: aligned(each.model if each.initial is None else each.initial)
+        for each in make_buffers(planner)
+    }
+    for name, array in arrays.items():
+        setattr(launcher.call.arrays, name, array.ctypes.data)
+    winds = []
+    for level in (3, 5):
+        launcher.call.integers.last_damped_level = level
+        assert launcher.launch() == 0
+        winds.append(arrays["out_w"][:, 0].copy())
+    assert np.flatnonzero(winds[0] != winds[1]).tolist() == [4, 5]
+    launcher.call.integers.pitch += 1
+    assert "cannot be changed" in launcher.explain(launcher.launch())
+
+
+def test_every_cu_file_of_an_export_is_one_to_compile(tmp_path):
+    small_export("fused_map", tmp_path, "sm_90")
+    kinds = {file.name.split("_")[2] for file in tmp_path.glob("*.cu")}
+    assert kinds == {"launch.cu", "kernel"}
+
+
 @pytest.mark.parametrize(
     ("name", "architecture", "block"),
     [(H100, "sm_90", 96), ("AMD Instinct MI210", "gfx90a", 128)],

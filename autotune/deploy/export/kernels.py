@@ -43,7 +43,11 @@ def variant_of(unit: Unit, target: Target, prefix: str) -> Variant:
         raise AutotuneError(f"The flags {flags!r} have a line break, which make cannot pass on.")
 
     mark = digest(unit.headers)[:6]
-    files = {name: f"{prefix}_{mark}_{name.replace('-', '_')}" for name, _ in unit.headers}
+    # An included .cu file becomes a .cuh, so that every .cu of an export can be compiled.
+    files = {
+        name: f"{prefix}_{mark}_{name.replace('-', '_')}{'h' * name.endswith('.cu')}"
+        for name, _ in unit.headers
+    }
 
     def standalone(text: str) -> str:
         text = _INCLUDE.sub(

@@ -16,18 +16,20 @@ from autotune.deploy.export.lookup import Lookup, render
 from autotune.deploy.export.table import Row, Scope
 from autotune.deploy.export.text import identifiers
 from autotune.deploy.legality import planner_for
+from autotune.errors import AutotuneError
 from autotune.problem.arguments import Input, Output
 from autotune.problem.callbacks import call
 from autotune.problem.config import Config, describe
 from autotune.problem.launch import Dim3
 from autotune.problem.plan import Planner, shape_of
+from autotune.problem.signature import Call
 
 _REALS = {"<f4": "float", "<f8": "double"}
 
 
 @dataclass(frozen=True)
 class Enqueue:
-    """An argument is an array's name and "", a real's name and type, or None and C++ text."""
+    """An argument is an array's name and "", a scalar's name and type, or None and C++ text."""
 
     kernel: int
     grid: Dim3
@@ -38,13 +40,17 @@ class Enqueue:
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that one configuration needs at one size. The caller may change ``reals`` alone."""
+    """All that one configuration needs at one size.
+
+    The caller may change ``reals``, and those of the ``integers`` that are ``free``.
+    """
 
     title: str
     variant: Variant
     array_bytes: tuple[tuple[str, int], ...]
     reals: tuple[tuple[str, str], ...]
     integers: tuple[tuple[str, int], ...]
+    free: tuple[str, ...]
     steps: tuple[Enqueue, ...]
 
 
@@ -96,6 +102,7 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
         "arrays": identifiers(name for r in recipes for name, _ in r.array_bytes),
         "reals": identifiers(name for r in recipes for name, _ in r.reals),
         "integers": identifiers(name for r in recipes for name, _ in r.integers),
+        "free": [n for n in next(iter(recipes)).free if all(n in r.free for r in recipes)],
         "recipes": recipes,
         "variants": variants,
         "cases": cases,
@@ -125,9 +132,13 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> Recipe:
         elif _is_integer(argument) and not (argument.dtype == np.uintp and argument == 0):
             integers[name] = int(argument)
 
+    free = tuple(name for name in _callers_scalars(planner) if name in integers)
+
     def passed(name: str | None, value: str | np.generic) -> tuple[str | None, str]:
         if isinstance(value, str):
             return value, ""
+        if name in free:
+            return name, f"{value.dtype.name}_t"
         return (name, _REALS[value.dtype.str]) if name in reals else (None, _literal(value))
 
     steps = tuple(
@@ -147,8 +158,24 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> Recipe:
         array_bytes=tuple((n, array_bytes[n]) for n in planner.arguments if n in array_bytes),
         reals=tuple(reals.items()),
         integers=tuple(integers.items()),
+        free=free,
         steps=steps,
     )
+
+
+def _callers_scalars(planner: Planner) -> list[str]:
+    """Those that the problem's signature leaves to a caller, where it takes a sweep's arrays."""
+    signature, case = planner.problem.signature, planner.case
+    shapes = {
+        name: shape_of(name, argument.shape)
+        for name, argument in planner.arguments.items()
+        if isinstance(argument, Input | Output)
+    }
+    told = Call(shapes, {}, case.layout, case.files)
+    try:
+        return list(call("signature()", signature, told).scalars) if signature else []
+    except AutotuneError:
+        return []
 
 
 def _argument_names(planner: Planner, config: Config) -> list[list[str | None]]:
