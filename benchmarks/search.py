@@ -2,10 +2,10 @@
 
     python -m benchmarks.search DATA/convolution DATA/dedispersion
 
-Each folder holds whole sweeps of one kernel, a file for each device. Every strategy gets the same
-budget of different configurations, and the same seeds. A prior is the folder's other files. The
-misleading prior is those files turned upside down: their slowest configuration is their best.
-With no folder, only the cost of proposing is measured.
+The folders hold whole sweeps. Every strategy gets the same budget of different configurations, and
+the same seeds. A prior is the problem's sweeps on the other devices. To mislead, their timings are
+inverted, so that the slowest is the best, or shuffled, so that they say nothing.
+With no folder, it measures the cost of proposing instead.
 """
 
 import argparse
@@ -13,13 +13,13 @@ import itertools
 import json
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import autotune
 from autotune.problem.space import Space
-from autotune.results.load import load_all
 from autotune.search.grid import grid_of
 from autotune.search.priors import prior_of
 from autotune.sweep.guidance import Guidance
@@ -31,38 +31,58 @@ RIVALS += ["random_sample"]
 LARGE = {name: tuple(range(1, 11)) for name in "abcde"}
 
 
-def upside_down(results: autotune.Results) -> autotune.Results:
+def inverted(results: autotune.Results) -> autotune.Results:
     score = None if results.score is None else 1 / results.score
     return replace(results, time_ms=1 / results.time_ms, score=score, path=None)
 
 
-def compare(folders: list[Path], rivals: list[str], budget: int, repeats: int) -> dict:
+def shuffled(results: autotune.Results) -> autotune.Results:
+    random = np.random.default_rng(list(results.device.encode()))
+    return replace(results, indices=random.permutation(results.indices), path=None)
+
+
+PRIORS = {"with prior": lambda results: results, "inverted": inverted, "shuffled": shuffled}
+
+
+def fractions(
+    results: autotune.Results, others: list[autotune.Results], options: argparse.Namespace
+) -> dict[str, list[float]]:
+    requests = {name: {"strategy": name} for name in ["guided", *options.rivals]}
+    if others:
+        requests |= {name: {"prior": [*map(change, others)]} for name, change in PRIORS.items()}
+    run = partial(autotune.replay, results, budget=options.budget, repeats=options.repeats)
+    return {name: run(**request).curves[:, -1].tolist() for name, request in requests.items()}
+
+
+def compare(options: argparse.Namespace) -> dict:
     figures: dict[str, dict[str, list[float]]] = {}
-    names = ["guided", "guided, prior", "guided, misleading prior", *rivals]
-    print("| space |", " | ".join(names), "|\n" + "| --- " + "| ---: " * len(names) + "|")
+    names = ["guided", *PRIORS, *options.rivals]
+    print("| space |", " | ".join(names), "|\n| --- " + "| ---: " * len(names) + "|")
 
-    def print_mean(title: str, spaces: list[str]) -> None:
-        cells = []
-        for name in names:
-            # Runs with one seed start alike on every device, so the seeds are the sample.
-            by_seed = np.mean([figures[space][name] for space in spaces], axis=0)
-            error = by_seed.std(ddof=1) / repeats**0.5 if repeats > 1 else np.nan
-            cells.append(f"{by_seed.mean():.3f} ± {error:.3f}")
-        print(f"| **{title}** |", " | ".join(cells), "|", flush=True)
+    def print_row(title: str, spaces: list[str]) -> None:
+        cells = ["–"] * len(names)
+        for place, name in enumerate(names):
+            if all(name in figures[space] for space in spaces):
+                # Runs with one seed start alike on every device, so the seeds are the sample.
+                by_seed = np.mean([figures[space][name] for space in spaces], axis=0)
+                cells[place] = f"{by_seed.mean():.3f}"
+                if len(spaces) > 1 and len(by_seed) > 1:
+                    cells[place] += f" ± {by_seed.std(ddof=1) / len(by_seed) ** 0.5:.3f}"
+        print(f"| {title} |", " | ".join(cells), "|", flush=True)
 
-    for folder in folders:
-        sweeps = load_all([folder]).results
-        for results in sweeps:
-            others = [other for other in sweeps if other is not results]
-            requests = [{}, {"prior": others}, {"prior": list(map(upside_down, others))}]
-            requests += [{"strategy": rival} for rival in rivals]
-            runs = (autotune.replay(results, budget=budget, repeats=repeats, **r) for r in requests)
-            row = {name: run.curves[:, -1].tolist() for name, run in zip(names, runs, strict=True)}
-            figures[title := f"{folder.name}, {results.label}"] = row
-            cells = (f"{np.mean(fractions):.3f}" for fractions in row.values())
-            print(f"| {title} |", " | ".join(cells), "|", flush=True)
-        print_mean(folder.name, list(figures)[-len(sweeps) :])
-    print_mean("all", list(figures))
+    for folder in options.folders:
+        before = len(figures)
+        for group in autotune.analyze(folder).groups:
+            for space in group.spaces:
+                if len(space.results) > options.budget:
+                    others = [other.results for other in group.spaces if other is not space]
+                    title = f"{group.title}: {space.label} ({len(space.results):,})"
+                    figures[title] = fractions(space.results, others, options)
+                    print_row(title, [title])
+        if len(figures) > before:
+            print_row(f"**{folder.name}**", list(figures)[before:])
+    if len(options.folders) > 1 and figures:
+        print_row("**all**", list(figures))
     return figures
 
 
@@ -122,10 +142,7 @@ def main() -> None:
     parser.add_argument("--rivals", nargs="*", default=RIVALS, choices=STRATEGIES[1:])
     parser.add_argument("--json", type=Path, help="also write every run's figure to this file")
     options = parser.parse_args()
-    figures = {}
-    if options.folders:
-        figures = compare(options.folders, options.rivals, options.budget, options.repeats)
-    document = {"fractions_of_optimum": figures, "proposing": proposal_cost()}
+    document = compare(options) if options.folders else proposal_cost()
     if options.json:
         options.json.write_text(json.dumps(document, indent=1))
 

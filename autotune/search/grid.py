@@ -32,10 +32,20 @@ class Grid:
         """Columns from 0 to 1, in which any one parameter parts two rows by about 1 at most."""
         blocks = [np.empty((len(self), 0))]
         for values, places in zip(self.parameters.values(), self.places.T, strict=True):
-            used, compact = np.unique(places, return_inverse=True)
+            used = np.flatnonzero(np.bincount(places))
             if len(used) > 1:
-                blocks.append(_encoded([values[place] for place in used])[compact])
+                encoded = _encoded([values[place] for place in used.tolist()])
+                blocks.append(encoded[np.searchsorted(used, places)])
         return np.hstack(blocks)
+
+    def identities(self) -> Rows:
+        """A number below ``len(self)`` for each row, which equal rows share."""
+        codes = np.zeros(len(self), np.intp)
+        for values, places in zip(self.parameters.values(), self.places.T, strict=True):
+            if codes.max() > np.iinfo(np.intp).max // (2 * len(values)):
+                codes = np.unique(codes, return_inverse=True)[1]
+            codes = codes * len(values) + places
+        return np.unique(codes, return_inverse=True)[1]
 
     def changes_from(self, row: int) -> Rows:
         """In how many parameters each configuration differs from this one."""

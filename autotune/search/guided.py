@@ -69,7 +69,7 @@ class _Proposer:
         self._promising = np.empty(0, np.intp)
         if priors:
             most = min(_PROMISING, 1 + len(grid) // 10)
-            self._promising = self._ranked(np.mean(priors, axis=0))[:most]
+            self._promising = self._leading(np.mean(priors, axis=0), most)
         self._costs = np.full(len(grid), np.nan)
         self._fitted_at = self._fit_due = 0
         self._kernel: Any = None
@@ -87,7 +87,7 @@ class _Proposer:
         """What did best elsewhere, then configurations that share few values with one another."""
         random = self._random(0)
         rows = [first, *self._promising[:1]]
-        rows += [self._ranked(prior)[0] for prior in self._priors[:_MOST_WINNERS]]
+        rows += [self._leading(prior, 1)[0] for prior in self._priors[:_MOST_WINNERS]]
         rows += list(random.permutation(self._promising)[:_PROMISING_TRIED])
         rows = list(dict.fromkeys(map(int, rows)))
         pool = random.choice(len(self._grid), min(len(self._grid), 10 * size), replace=False)
@@ -139,8 +139,11 @@ class _Proposer:
         ]
         return random.permutation(np.unique(np.concatenate(parts)))
 
-    def _ranked(self, efficiency: Floats) -> Rows:
-        return np.lexsort((self._random(0).random(len(efficiency)), -efficiency))
+    def _leading(self, efficiency: Floats, count: int) -> Rows:
+        """The best rows, in order. The seed breaks ties."""
+        rows = np.flatnonzero(efficiency >= np.partition(efficiency, -count)[-count])
+        lots = self._random(0).random(len(efficiency))
+        return rows[np.lexsort((lots[rows], -efficiency[rows]))[:count]]
 
     def _random(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, step])

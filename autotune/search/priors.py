@@ -79,7 +79,7 @@ def _efficiency(results: Results, grid: Grid) -> Floats:
         theirs = same if np.count_nonzero(measured[same]) > 1 else theirs
     both = Grid(dict(compress(both.parameters.items(), tuned)), both.places[:, tuned])
 
-    alike = np.unique(both.places, axis=0, return_inverse=True)[1].ravel()
+    alike = both.identities()
     best = np.full(len(both), np.nan)
     np.fmax.at(best, alike[ours + theirs], measured[theirs])
     if np.nanmin(best) == np.nanmax(best):

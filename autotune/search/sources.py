@@ -54,12 +54,12 @@ def read_priors(sources: Source | Iterable[Source] | None) -> Given:
     return Given(files, folders)
 
 
-def beside(path: Path, facts: Provenance) -> list[Results]:
-    """The cache's other sweeps of this problem, precision and layout. Damaged ones are ignored."""
+def in_cache(folder: Path, path: Path, facts: Provenance) -> list[Results]:
+    """Other sweeps of the problem, precision and layout of ``path``. Damaged ones are ignored."""
     # A file's name starts with just those, which spares reading the others.
     start = "-".join(path.name.split("-")[: 3 if facts.layout else 2])
     dated = []
-    for file in path.parent.iterdir():
+    for file in folder.iterdir():
         if file != path and file.match(f"{start}-*") and file.name.endswith((".json", ".json.gz")):
             try:
                 dated.append((-file.stat().st_mtime, file))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from autotune.errors import AutotuneError
 from autotune.problem.config import config_key
@@ -10,7 +11,7 @@ from autotune.problem.space import Space
 from autotune.results.store import Store
 from autotune.search.grid import Grid, grid_of
 from autotune.search.priors import Prior
-from autotune.search.sources import Given, Target, beside, priors_for
+from autotune.search.sources import Given, Target, in_cache, priors_for
 
 GUIDED = "guided"
 
@@ -42,10 +43,14 @@ def default_strategy(space: Space, budget: int | None, timed: bool, given: Given
     return "brute_force"
 
 
-def guidance_for(space: Space, store: Store, given: Given, width: int) -> Guidance:
+def guidance_for(
+    space: Space, store: Store, cache: Path | None, given: Given, width: int
+) -> Guidance:
+    """``cache`` is where priors are looked for, if not beside the store: a shard lies below it."""
     facts, grid = store.provenance, grid_of(space.parameters, space.points)
     assert facts is not None
     target = Target(grid, facts.problem, store.path, facts)
     rows = {config_key(point): row for row, point in enumerate(space.points)}
     stored = [rows[key] for key in store.measurements if key in rows]
-    return Guidance(grid, priors_for(target, given, beside(store.path, facts)), stored, width)
+    cached = in_cache(cache or store.path.parent, store.path, facts)
+    return Guidance(grid, priors_for(target, given, cached), stored, width)

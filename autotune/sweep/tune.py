@@ -57,6 +57,7 @@ class Search:
     retry_failed: bool
     progress: Callable[[Progress], None] | None
     prior: Given = field(default_factory=Given)
+    cache: Path | None = None
     cards: int = 1
 
 
@@ -95,6 +96,7 @@ def tune(
     request()  # fail at once
     spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
     strategy, budget, time_limit = search_options(problem, spec, strategy, budget, time_limit)
+    folder = Path(cache).expanduser() if cache else results_folder()
     search = Search(
         strategy=strategy or None,
         budget=budget,
@@ -103,9 +105,9 @@ def tune(
         retry_failed=retry_failed,
         progress=progress,
         prior=read_priors(prior),
+        cache=folder,
     )
     check_prior(search.strategy, search.prior)
-    folder = Path(cache).expanduser() if cache else results_folder()
     if ray is not None or shard is not None or "," in spec or spec.endswith(":all"):
         from autotune.sweep.many.models import Campaign, sweep_models
 
@@ -150,7 +152,7 @@ def run_search(
     total = strategies.planned_count(space, strategy, search.budget, timed)
     guidance = None
     if strategy == GUIDED:
-        guidance = guidance_for(space, rig.store, search.prior, search.cards)
+        guidance = guidance_for(space, rig.store, search.cache, search.prior, search.cards)
 
     searching = time.monotonic()
     compiled_before = rig.pool.compiled

@@ -10,7 +10,7 @@ from autotune import AutotuneError, load
 from autotune.search.grid import grid_of
 from autotune.search.priors import MOST_PRIORS, prior_of
 from autotune.search.recording import Recording
-from autotune.search.sources import Target, beside, priors_for, read_priors
+from autotune.search.sources import Target, in_cache, priors_for, read_priors
 from tests.results.files import document, results_of, write, write_sweep
 from tests.search.landscapes import OPTIMUM, PARAMETERS, bowl, swept
 
@@ -85,7 +85,7 @@ def sweep_in(folder, name, **facts):
 def chosen(file, given=None):
     own = load(file)
     target = Target(Recording(own).grid, own.problem, file, own.provenance)
-    priors = priors_for(target, read_priors(given), beside(file, own.provenance))
+    priors = priors_for(target, read_priors(given), in_cache(file.parent, file, own.provenance))
     return [prior.results.path.stem.rpartition("-")[2] for prior in priors]
 
 
@@ -120,3 +120,9 @@ def test_too_many_named_priors_are_cut_with_a_note():
         priors = priors_for(Target(BOWL.grid, "", None, None), read_priors(many))
     assert [prior.results for prior in priors] == many[:-1]
     assert np.allclose(priors[0].efficiency, BOWL.efficiency)
+
+
+def test_equal_rows_are_found_where_the_product_of_the_lists_overflows():
+    parameters = {f"p{column}": range(256) for column in range(20)}
+    points = [(first, *[255] * 19) for first in (0, 1, 0, 255)]
+    assert grid_of(parameters, points).identities().tolist() == [0, 1, 0, 2]
