@@ -8,7 +8,7 @@ from dataclasses import replace
 from autotune.deploy.evidence import Evidence, Point, read_evidence, stored_evidence
 from autotune.deploy.library import Library
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.catalog import built_in_files, load_problem
+from autotune.problem.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
 from autotune.problem.config import Value
 from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.inline import file_of_lines
@@ -79,8 +79,8 @@ def _definition(
     if name in names:
         ours = any(e.problem == name and not e.foreign for e in found)
         return name, load_problem(name) if ours and name in built_in_files() else None
-    if names and name not in built_in_files() and not name.endswith(".py"):
-        raise unknown("problem", name, [*names, "FILE.py"])
+    if names and name not in built_in_files() and not is_problem_file(name):
+        raise unknown("problem", name, [*names, *FILE_KINDS])
     definition = load_problem(name)
     return definition.name, definition
 

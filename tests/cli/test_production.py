@@ -9,11 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.test_analysis_commands import run  # noqa: F401
+import autotune
 from tests.deploy.sweeps import A100, EMULATOR, H100, H200, scaling, store, winning
 from tests.results.files import document, write
-
-# ruff: noqa: F811
 
 ROOT = Path(__file__).parents[2]
 FORMATS = ["c", "fortran", "json", "wisdom", "gt4py"]
@@ -178,3 +176,13 @@ def test_the_study_scores_a_choice_on_the_device_that_was_left_out(tmp_path):
     assert "| stencil | H100 | all others | vendor | 100% | 25% |" in table
     assert "| stencil | MI250X | all others | portable | 50% | 50% |" in table
     assert (tmp_path / "left-out.png").is_file()
+
+
+def test_a_t1_file_can_be_the_problem_but_gets_no_launcher_for_constant_memory(run, tmp_path):
+    problem, results = Path(__file__).parents[2] / "examples/blur.json", tmp_path / "results"
+    sweep = autotune.tune(problem, budget=2, cache=results)
+    assert autotune.best(results, problem=problem, device="cpu").config == sweep.best.config
+    request = ["export", results, "--device", "cpu", "--format", "c", "-o", tmp_path / "tuned"]
+    assert "constant memory 'weights'" in run(*request, "--problem", problem, code=2)[1]
+    run(*request)
+    assert [file.suffix for file in (tmp_path / "tuned").iterdir()] == [".h"]

@@ -121,6 +121,11 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> Recipe:
     question, config = row.question, row.choice.config
     planner = planner_for(lookup.table.library, question, scope.target.limits[0])
     plan = planner.plan(config)
+    if plan.unit.variables:
+        raise AutotuneError(
+            f"A launcher cannot fill the constant memory '{plan.unit.variables[0]}'.",
+            "Leave out --problem to export the header alone.",
+        )
     array_bytes = dict(plan.scratch_bytes)
     reals, integers = {}, {}
     for name, argument in planner.arguments.items():
