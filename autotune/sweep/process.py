@@ -75,8 +75,11 @@ class Child:
             self.close()
             raise
         except (EOFError, OSError):
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(5)
+            if self._process.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(5)
+                with suppress(ProcessLookupError):  # What it started must not outlive it.
+                    os.killpg(self._process.pid, signal.SIGKILL)
             log = self._log_tail()
             self.close()
             raise ChildDied(self._process.returncode, log) from None

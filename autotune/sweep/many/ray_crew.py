@@ -46,10 +46,14 @@ class RayCrew:
         try:
             return self._child.call(method, *arguments, timeout_s=timeout_s)
         except ChildDied as death:
-            raise AutotuneError(
-                f"The connection to Ray has ended: {death}",
-                "What was measured is stored, and the same command resumes.",
-            ) from None
+            raise disconnected(str(death)) from None
+
+
+def disconnected(how: str) -> AutotuneError:
+    return AutotuneError(
+        f"The connection to Ray has ended: {how}",
+        "What was measured is stored, and the same command resumes.",
+    )
 
 
 def _check(address: str) -> None:

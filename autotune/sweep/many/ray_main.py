@@ -19,6 +19,7 @@ from typing import Any
 from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
 from autotune.sweep.many.crew import Order, Reply, Starting
+from autotune.sweep.many.ray_crew import disconnected
 from autotune.sweep.many.release import release
 from autotune.sweep.many.station import CardLost, Station
 from autotune.sweep.process import serve
@@ -63,7 +64,10 @@ class Service:
             action = "start Ray" if address == "local" else f"join Ray at {address}"
             raise AutotuneError(
                 f"Cannot {action}: {error}",
-                "Every node needs the same releases of Python, Ray and portable-autotune.",
+                "Run this on a node of the cluster, with its releases of Python and Ray and its "
+                "RAY_AUTH_MODE and token."
+                if address != "local"
+                else "Check that TMPDIR and /dev/shm have room.",
             ) from None
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # As serve() had it: the driver decides.
         self._emulators = [spec for spec in specs if spec.startswith("cpu")]
@@ -89,6 +93,12 @@ class Service:
             ) from None
 
     def exchange(self, orders: Sequence[Order], timeout_s: float) -> list[Reply]:
+        try:
+            return self._exchange(orders, timeout_s)
+        except (self._ray.exceptions.RayError, OSError) as error:
+            raise disconnected(_gist(error)) from None
+
+    def _exchange(self, orders: Sequence[Order], timeout_s: float) -> list[Reply]:
         for order in orders:
             self._send(order)
         replies = self._survey() if time.monotonic() > self._surveyed + _SURVEY_INTERVAL_S else []

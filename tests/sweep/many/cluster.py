@@ -1,7 +1,6 @@
 """A Ray cluster of two nodes with a core each, to which one folder is invisible.
 
-It prints its address. A line on standard input then kills the second node, and the end of input
-ends it all.
+It prints its address, and runs until its standard input ends.
 """
 
 import os
@@ -24,9 +23,8 @@ if __name__ == "__main__":
     cluster = Cluster()
     try:
         cluster.add_node(**size)
-        second = cluster.add_node(**size)
+        cluster.add_node(**size)
         print(cluster.address, flush=True)
-        for _ in sys.stdin:
-            cluster.remove_node(second, allow_graceful=False)
+        sys.stdin.read()
     finally:
         cluster.shutdown()

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from autotune import load
+from autotune.sweep.many.station import SLICE_S
 from tests import loopback
 from tests.sweep.test_interruptions import ROOT, session, wait_until
 
@@ -160,6 +162,7 @@ def test_a_sweep_outlives_a_worker_and_then_its_driver(scene, request):
     assert (victim, repeated) in scene.log()
     assert "is lost" in scene.errors()
 
+    time.sleep(SLICE_S)  # The successor then reports as soon as it is let go.
     scene.allow(140)
     scene.wait_for_lines(142, driver)
     wait_until(lambda: repeated in scene.stored())
