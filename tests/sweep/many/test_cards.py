@@ -4,6 +4,7 @@ import json
 import socket
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -12,7 +13,7 @@ from autotune.sweep.many import ray_crew
 from tests.sweep.many import cards
 from tests.sweep.many.cards import BEST, TOTAL, numbered, true_ms
 from tests.sweep.test_interruptions import Sweeps, session, wait_until
-from tests.toys import toy
+from tests.toys import kinds, toy, with_variants
 
 
 def entries(sweep):
@@ -133,6 +134,13 @@ def test_each_model_gets_the_file_that_it_would_alone(tmp_path):
     assert (both.measured, other.measured) == (3, 3)
     assert both.cache != other.cache == alone.cache
     assert alone.reused == 3
+
+
+def test_with_no_reference_every_card_checks_against_the_defaults_output(tmp_path):
+    problem = with_variants({"default": "", "same": "y[i] += 0;", "other": "y[i] += 1;"})
+    sweep = tune(replace(problem, reference=None), device="cpu,cpu,cpu", cache=tmp_path)
+    assert kinds(sweep) == {"default": None, "same": None, "other": "wrong_answer"}
+    assert sum(card.scale is not None for card in sweep.cards) == 3
 
 
 @pytest.mark.filterwarnings("ignore:.*kept but not reused")  # Its two models share a name.
