@@ -182,7 +182,7 @@ def test_a_t1_file_can_be_the_problem_but_gets_no_launcher_for_constant_memory(r
     problem, results = Path(__file__).parents[2] / "examples/blur.json", tmp_path / "results"
     sweep = autotune.tune(problem, budget=2, cache=results)
     assert autotune.best(results, problem=problem, device="cpu").config == sweep.best.config
-    request = ["export", results, "--device", "cpu", "--format", "c", "-o", tmp_path / "tuned"]
+    request = ["export", results, "--device", "H100", "--format", "c", "-o", tmp_path / "tuned"]
     assert "constant memory 'weights'" in run(*request, "--problem", problem, code=2)[1]
     run(*request)
     assert [file.suffix for file in (tmp_path / "tuned").iterdir()] == [".h"]
