@@ -82,7 +82,13 @@ def draw(
     for axes, title, colour, some in zip(grid.flat, titles, colours, curves, strict=False):
         _plot(axes, some, colour)
         axes.set_title(title)
+    # From the lowest start, or the curves of an easy space would all lie on the top edge.
+    starts = [
+        runs[:, 0].min() for some in curves for runs in (some.random[None], *some.runs.values())
+    ]
+    span = max(1 - min(starts), 0.02)
     for axes in grid[:, 0]:
+        axes.set_ylim(max(0, 1 - 1.05 * span), 1 + 0.03 * span)
         axes.set_ylabel("Best so far, as a\nshare of the optimum")
 
     fullest = max((some.runs for some in curves), key=len)
@@ -110,7 +116,7 @@ def _plot(axes: Axes, curves: Curves, colour: str) -> None:
         )
         low, high = np.quantile(runs, [0.25, 0.75], axis=0)
         axes.fill_between(evaluations, low, high, color=colour, alpha=0.16, lw=0)
-    axes.set(xlim=(0, 1.02 * len(evaluations)), ylim=(0, 1.03), xlabel="Evaluations")
+    axes.set(xlim=(0, 1.02 * len(evaluations)), xlabel="Evaluations")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(percent_tick)
 

@@ -1,6 +1,7 @@
 """Stored results in the place of a device, and how near to their optimum a search comes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,10 @@ from autotune.results.table import Results
 from autotune.search.grid import Floats, Grid
 from autotune.search.guided import guided_search
 from autotune.search.priors import Prior
+
+
+class _Found(Exception):
+    """The optimum is in hand, so the rest of the curve is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +54,14 @@ class Recording:
 
         def look_up(rows: list[int]) -> Floats:
             visited.extend(rows)
+            if self.efficiency[rows].max() == 1:
+                raise _Found
             return costs[rows]
 
         known = [prior.efficiency for prior in priors]
-        guided_search(self.grid, count, seed, look_up, first=self.first(seed), priors=known)
-        return self.curve(visited)
+        with suppress(_Found):
+            guided_search(self.grid, count, seed, look_up, first=self.first(seed), priors=known)
+        return np.pad(self.curve(visited), (0, count - len(visited)), constant_values=1)
 
     def random_curve(self, count: int) -> Floats:
         """The exact mean of the curves of all random orders that start as a search does."""
