@@ -84,6 +84,7 @@ class Timer:
                 marks.append((start, device.mark()))
             finally:
                 mailbox[0] = ticket
-        device.synchronize()
+            # Queueing the next sample meanwhile would add up to a microsecond to this one.
+            device.synchronize()
         samples = [max(device.elapsed_ms(*pair), _RESOLUTION_MS) for pair in marks]
         return None if mailbox[1] else samples
