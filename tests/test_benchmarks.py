@@ -1,6 +1,6 @@
 """The benchmarks that can take the CPU device still run. No time is judged here."""
 
-from benchmarks import kernels
+from benchmarks import kernels, placement
 
 
 def test_the_kernel_benchmark_sweeps_once_and_prints_a_row(tmp_path, capsys):
@@ -12,3 +12,9 @@ def test_the_kernel_benchmark_sweeps_once_and_prints_a_row(tmp_path, capsys):
     assert file.stat().st_mtime_ns == written
     printed = capsys.readouterr().out
     assert printed.count("CPU emulator") == printed.count("| surface_extrapolation | 5,000 |") == 2
+
+
+def test_the_placement_benchmark_prints_a_row_for_each_gap(capsys):
+    placement.main(["--device", "cpu"])
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
+    assert [row.split()[1] for row in rows[2:]] == [f"{gap:,}" for gap in placement.GAPS_KIB]
