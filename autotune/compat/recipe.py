@@ -12,6 +12,7 @@ import numpy as np
 
 from autotune.compat.flags import Flags
 from autotune.compat.formulas import evaluate, plain
+from autotune.compat.headers import without_host_headers
 from autotune.compat.shape import Shape
 from autotune.errors import AutotuneError
 from autotune.problem.compiler_options import CompilerOptions
@@ -23,7 +24,6 @@ from autotune.problem.source import Source, read_source, snapshot
 _WORD = re.compile(r"\w+", re.ASCII)
 _UNROLL = re.compile(r"^([ \t]*#[ \t]*pragma[ \t]+unroll\b)(.*loop_unroll_factor.*)$", re.MULTILINE)
 _INCLUDED = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]?([^">\s]+)', re.MULTILINE)
-_RUNTIME_HEADER = r'(?m)^[ \t]*#[ \t]*include[ \t]*["<](?:{})\.h[">]'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,9 +80,7 @@ class Recipe:
         self._flags = flags
         self._arguments = tuple(arguments)
         self._variables = variables
-        # Run-time compilers declare what these would, and cannot all find them.
-        headers = "hip/hip_runtime" if target.startswith("sm_") else "hip/hip_runtime|cuda_runtime"
-        self._needless = re.compile(_RUNTIME_HEADER.format(headers))
+        self._target = target
         self._read = lru_cache(maxsize=256)(self._read_once)
         self._unrolled = lru_cache(maxsize=256)(_unrolled)
 
@@ -126,7 +124,7 @@ class Recipe:
     def _read_once(self, text: str | None) -> tuple[Source, bool]:
         """The source, and whether it holds every header that it includes."""
         source = self._kernel.read(self._flags.include_dirs, text)
-        source = _edited(source, self._needless, "")
+        source = without_host_headers(source, self._target)
         headers = dict(source.headers)
         included = _INCLUDED.findall("\n".join([source.text, *headers.values()]))
         return source, all(name in headers for name in included)
@@ -158,9 +156,5 @@ def _unrolled(source: Source, factors: tuple[tuple[str, str], ...]) -> Source:
         count = _filled(line[2], dict(factors))
         return "" if re.match(r"[\s(]*0[\s)]*($|/[/*])", count) else line[1] + count
 
-    return _edited(source, _UNROLL, pragma)
-
-
-def _edited(source: Source, pattern: re.Pattern[str], replacement: Any) -> Source:
-    headers = tuple((name, pattern.sub(replacement, text)) for name, text in source.headers)
-    return Source(pattern.sub(replacement, source.text), headers)
+    headers = tuple((name, _UNROLL.sub(pragma, text)) for name, text in source.headers)
+    return Source(_UNROLL.sub(pragma, source.text), headers)

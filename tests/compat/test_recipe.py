@@ -90,6 +90,38 @@ def test_unroll_factors_reach_the_compiler(target):
     assert rolled < unrolled
 
 
+@pytest.mark.parametrize("target", ["sm_90", "gfx942", "cpu32"])
+def test_cudas_host_headers_do_not_stop_a_compiler(target):
+    names = ["cuda", "cuda_runtime", "cuda_runtime_api", "device_launch_parameters"]
+    text = "".join(f"#include <{name}.h>\n" for name in names) + "__global__ void k() {}"
+    assert compiler_or_skip(target).compile(plan(text, {}, target=target).unit).image
+
+
+@pytest.mark.parametrize("target", ["sm_90", "cpu32"])
+def test_the_usual_c_headers_mean_to_nvrtc_what_they_do_to_gxx(target):
+    names = ["stdio", "stdlib", "stddef", "string", "assert", "stdint", "inttypes", "math", "float"]
+    lines = [f"#include <{name}.h>" for name in names * 2]
+    for prefix, kind in (("FLT", np.finfo(np.float32)), ("DBL", np.finfo(np.float64))):
+        for name, value in (("MAX", kind.max), ("MIN", kind.tiny), ("EPSILON", kind.eps)):
+            lines.append(f"static_assert({prefix}_{name} == {float(value)!r});")
+    for bits in (8, 16, 32, 64):
+        lines.append(f"static_assert(sizeof(int{bits}_t) * 8 == {bits} && int{bits}_t(-1) < 0);")
+        lines.append(f"static_assert(uint{bits}_t(-1) == {2**bits - 1}ull);")
+    text = "\n".join([*lines, f"static_assert(M_PI == {np.pi!r});"])
+    text += """__global__ void k(float* x, size_t n) {
+      assert(x != NULL);
+      memcpy(x, x + n, 4);
+      printf("%f", n ? sqrtf(*x) + INFINITY : NAN);
+    }"""
+    assert compiler_or_skip(target).compile(plan(text, {}, target=target).unit).image
+
+
+def test_a_scripts_own_header_is_kept_whatever_its_name(tmp_path):
+    (tmp_path / "math.h").write_text("int own;")
+    unit = plan("#include <math.h>\n", {}, flags=[f"-I{tmp_path}"]).unit
+    assert ["int own;" in text for _, text in unit.headers] == [True]
+
+
 def test_lists_of_files_search_paths_and_generators(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in {
