@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain, zip_longest
+from statistics import fmean
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from autotune.compat.answers import WRONG
 from autotune.compat.cache import Cache, as_result
 from autotune.compat.goals import Goals, Result
 from autotune.compat.session import Session, Trial
+from autotune.errors import AutotuneError
 from autotune.problem.config import Config, config_key, describe
 from autotune.results.records import Failure, Notes
 from autotune.sweep.worker import OutOfTime
@@ -140,7 +142,18 @@ class DeviceRunner(Runner):  # type: ignore[misc]
                 return None
             self.failures[key] = failure
         result = util.copy_without_benchmark_timings({**entry, **self.configs[key]})
-        return {"timestamp": str(datetime.now(UTC)), **self.with_metrics(result)}
+        if "time" in self._metrics and result.get(
+            "times"
+        ):  # It was stored with the metric applied.
+            result["time"] = fmean(result["times"])
+        try:
+            return {"timestamp": str(datetime.now(UTC)), **self.with_metrics(result)}
+        except AutotuneError as error:
+            hint = (
+                f"The result for {describe(self.configs[key])} is from the cache. If it lacks "
+                "what an observer finds, name another file in cache=."
+            )
+            raise AutotuneError(error.cause, f"{error.remedy}\n{hint}".strip()) from error
 
     def _neighbours(self, configs: Sequence[Config]) -> Iterator[Config]:
         """Those not yet seen that differ in one parameter, the nearest values first."""

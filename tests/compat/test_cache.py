@@ -91,3 +91,22 @@ def test_another_runs_cache_is_refused_and_left_alone(header, tmp_path):
     with pytest.raises(AutotuneError, match=f"has the {next(iter(header))}"):
         doubling(cache=file, simulation_mode="device_name" not in header)
     assert file.read_bytes() == before
+
+
+def test_a_resumed_file_keeps_its_permissions(tmp_path):
+    foreign(file := tmp_path / "cache.json", {32: 1.0})
+    file.chmod(0o660)
+    doubling(cache=file)
+    assert (len(entries(file)), file.stat().st_mode & 0o777) == (3, 0o660)
+
+
+def test_a_metric_that_replaces_the_time_is_applied_once(tmp_path):
+    options = {"metrics": {"time": "1000 * time"}, "cache": tmp_path / "cache.json"}
+    first, resumed = ([r["time"] for r in doubling(**options)[0]] for _ in range(2))
+    assert resumed == first
+
+
+def test_a_stored_result_that_lacks_the_objective_points_to_the_cache(tmp_path):
+    foreign(file := tmp_path / "cache.json", {32: 1.0})
+    with pytest.raises(AutotuneError, match="block_size_x=32 is from the cache"):
+        doubling(cache=file, objective="energy")
