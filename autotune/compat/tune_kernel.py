@@ -184,6 +184,9 @@ def _announce(
             winner["optimal"] = True
     if winners:
         env["best_config"] = winners if len(goals.names) > 1 else winners[0]
+    else:
+        message = "There is no best_config: the search ended before it had a valid result."
+        warnings.warn(message, stacklevel=3)
     if not quiet:
         print(f"\nBest for {' and '.join(goals.names)}:" if winners else "No result is valid.")
         for winner in winners:

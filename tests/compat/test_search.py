@@ -117,3 +117,18 @@ def test_on_a_device_the_objective_steers_within_the_budget():
     )
     assert len({r["size"] for r in results}) == len(results) == 12
     assert env["best_config"]["size"] == max(r["size"] for r in results)
+
+
+def test_guided_takes_an_objective_of_either_sign(simulate):
+    options = {"strategy_options": {"max_fevals": 20}, "seed": 1, "objective": "cost"}
+    visits = [
+        [(r["x"], r["y"], r["way"]) for r in simulate(metrics={"cost": cost}, **options)[0]]
+        for cost in ("time", "time - 5", "time - 10")
+    ]
+    assert visits[0] == visits[1] == visits[2]
+
+
+def test_a_search_with_no_winner_says_so_even_when_quiet():
+    with pytest.warns(UserWarning, match="no best_config"):
+        _, env = doubling(metrics={"cost": lambda _: float("nan")}, objective="cost")
+    assert "best_config" not in env
