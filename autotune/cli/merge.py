@@ -6,6 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from autotune.cli.output import JsonFlag, print_json, say
+from autotune.errors import AutotuneError
+
+_ENDINGS = (".json", ".json.gz")
 
 
 def merge(
@@ -21,6 +24,11 @@ def merge(
     """Join the shards of a sweep. Results that do not belong together are refused."""
     from autotune.results.merge import merge as join
 
+    if output.exists() and not (output.is_dir() or output.name.lower().endswith(_ENDINGS)):
+        raise AutotuneError(
+            f"{output} is neither a folder nor a file of results.",
+            "Give -o a .json or .json.gz file, or a folder.",
+        )
     merged = join(files, output)
     for note in merged.notes:
         say(f"note: {note}")

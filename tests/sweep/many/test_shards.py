@@ -91,6 +91,9 @@ def test_the_command_names_a_missing_shard_and_adds_it_later(shards, tmp_path):
     assert refused.returncode == 2
     assert "differ in" in json.loads(refused.stdout)["error"]
     assert len(load(output)) == TOTAL
+    (output := tmp_path / "notes.txt").write_text("mine")
+    assert "neither a folder nor" in json.loads(run(*shards).stdout)["error"]
+    assert output.read_text() == "mine"
 
 
 def test_the_journal_of_a_killed_shard_is_merged(shards, tmp_path):
