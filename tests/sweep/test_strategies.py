@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -59,7 +60,10 @@ def test_the_budget_counts_different_valid_configurations(strategy, count, capsy
     assert capsys.readouterr().out == ""
 
 
-def test_the_seed_decides_the_search(strategy):
+def test_the_seed_decides_the_search(strategy, monkeypatch):
+    # bayes_opt refits its model by the clock, so it gets one that stands still.
+    clock = SimpleNamespace(perf_counter=float, perf_counter_ns=int)
+    monkeypatch.setattr("kernel_tuner.strategies.bayes_opt.time", clock)
     assert (
         visits(strategy, 30, seed=5) == visits(strategy, 30, seed=5) != visits(strategy, 30, seed=6)
     )
