@@ -44,9 +44,9 @@ Field random_field(size_t count, double middle) {
 // those of exactly 200 MiB do on an H100, slow the solver down by a seventh.
 void* allocate(size_t bytes) {
   constexpr size_t kMargin = 64 << 10;
-  char* memory = nullptr;
+  void* memory = nullptr;
   if (bytes) check(cudaMalloc(&memory, bytes + 2 * kMargin));
-  return bytes ? memory + kMargin : nullptr;
+  return bytes ? static_cast<char*>(memory) + kMargin : nullptr;
 }
 
 void* upload(const Field& field) {
