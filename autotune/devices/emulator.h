@@ -15,6 +15,7 @@
 #undef _GLIBCXX_INCLUDE_NEXT_C_HEADERS
 
 #include "fibers.h"
+#include "intrinsics.h"
 
 #define __global__
 #define __device__
@@ -254,7 +255,16 @@ AUTOTUNE_ATOMIC(atomicSub, old - value)
 AUTOTUNE_ATOMIC(atomicMin, min(old, value))
 AUTOTUNE_ATOMIC(atomicMax, max(old, value))
 AUTOTUNE_ATOMIC(atomicOr, old | value)
+AUTOTUNE_ATOMIC(atomicAnd, (old & value))
+AUTOTUNE_ATOMIC(atomicXor, old ^ value)
 AUTOTUNE_ATOMIC(atomicExch, value)
+
+template <typename T, typename U, typename V>
+T atomicCAS(T* address, U expected, V value) {
+  const T old = *address;
+  if (old == T(expected)) *address = value;
+  return old;
+}
 
 #define AUTOTUNE_VECTORS(name, T)                            \
   struct alignas(2 * sizeof(T)) name##2 { T x, y; };         \

@@ -12,7 +12,7 @@ from autotune.devices.compiler import Binary, CompileError, CompilerCrash, Compi
 from autotune.errors import AutotuneError
 from autotune.problem.source import Unit, digest
 
-_HEADERS = ("fibers.h", "emulator.h")
+_HEADERS = ("fibers.h", "intrinsics.h", "emulator.h")
 _FLAGS = (
     *("-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-fno-strict-aliasing", "-fno-exceptions"),
     # Without these two a library's symbols would outlive it, and be found by the next one.

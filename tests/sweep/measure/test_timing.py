@@ -33,6 +33,13 @@ def test_restoring_is_outside_the_measurement(scripted):
     assert timer.cold(taking(2), 3, restore=taking(50)) == pytest.approx([2] * 3)
 
 
+def test_a_sample_ends_before_the_next_is_queued(monkeypatch):
+    (instruments, timer), events = timer_on("cpu"), []
+    monkeypatch.setattr(instruments.device, "synchronize", lambda: events.append("wait"))
+    timer.cold(lambda: events.append("run"), 3)
+    assert events == ["wait", *["run", "wait"] * 3]
+
+
 @pytest.mark.parametrize("run_ms", [0.001, 0.03, 40])
 def test_warm_gives_the_time_of_one_run(scripted, run_ms):
     timer, taking = scripted
