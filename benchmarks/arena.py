@@ -7,7 +7,6 @@ from statistics import median
 from autotune.devices.compiler import compiler_for
 from autotune.devices.device import Work
 from autotune.devices.discovery import open_device
-from autotune.problem.arguments import Scratch
 from autotune.problem.config import Config
 from autotune.problem.plan import Planner
 from autotune.problem.workload import make_buffers
@@ -42,8 +41,7 @@ class Arena:
         return bytes_moved / max(self.copy_gb_per_s.values()) / 1e6
 
     def bench(self, planner: Planner) -> Bench:
-        arguments = planner.arguments.items()
-        scratch = {name: planner.dtype(a) for name, a in arguments if isinstance(a, Scratch)}
+        scratch = planner.scratch_dtypes()
         return Bench(self.instruments, self.timer, make_buffers(planner), scratch)
 
     def configuration(

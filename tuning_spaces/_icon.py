@@ -47,6 +47,10 @@ def length(case: Case, axis: str) -> int:
     return case.size[f"{axis}_end"] - case.size[f"{axis}_start"]
 
 
+def points(case: Case) -> int:
+    return length(case, "horizontal") * length(case, "vertical")
+
+
 def range_arguments(case: Case, *axes: str) -> dict[str, np.int32]:
     names = [f"{axis}_{end}" for axis in axes for end in ("start", "end")]
     return {name: np.int32(case.size[name]) for name in names}

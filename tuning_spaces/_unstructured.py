@@ -98,7 +98,3 @@ def least_bytes(case: Case, of: str, each_level: int, once: int, slots: int) -> 
     count, levels = icon.length(case, "horizontal"), icon.length(case, "vertical")
     values = each_level * levels * count // case.size[of] + once * count
     return values * case.dtype.itemsize + 4 * slots * count
-
-
-def points(case: Case) -> int:
-    return icon.length(case, "horizontal") * icon.length(case, "vertical")

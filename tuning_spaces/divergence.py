@@ -83,5 +83,5 @@ problem = Problem(
     bytes_moved=lambda case: mesh.least_bytes(
         case, "cells", case.size["cells"] + case.size["edges"], once=3, slots=3
     ),
-    flops=lambda case: 5 * mesh.points(case),
+    flops=lambda case: 5 * icon.points(case),
 )

@@ -44,10 +44,6 @@ def signature(call: Call) -> Signature:
     )
 
 
-def points(case: Case) -> int:
-    return icon.length(case, "horizontal") * icon.length(case, "vertical")
-
-
 problem = Problem(
     name="exner",
     description="The Exner pressure from density and virtual potential temperature.",
@@ -75,6 +71,6 @@ problem = Problem(
         "exner", case, config, icon.length(case, "vertical")
     ),
     signature=signature,
-    bytes_moved=lambda case: 3 * points(case) * case.dtype.itemsize,
-    flops=lambda case: 3 * points(case),  # The power counts as one.
+    bytes_moved=lambda case: 3 * icon.points(case) * case.dtype.itemsize,
+    flops=lambda case: 3 * icon.points(case),  # The power counts as one.
 )

@@ -81,5 +81,5 @@ problem = Problem(
     bytes_moved=lambda case: mesh.least_bytes(
         case, "cells", 2 * case.size["cells"], once=4, slots=3
     ),
-    flops=lambda case: 7 * mesh.points(case),
+    flops=lambda case: 7 * icon.points(case),
 )

@@ -105,5 +105,5 @@ problem = Problem(
     bytes_moved=lambda case: mesh.least_bytes(
         case, "edges", 2 * (case.size["edges"] + case.size["vertices"]), once=10, slots=4
     ),
-    flops=lambda case: 17 * mesh.points(case),
+    flops=lambda case: 17 * icon.points(case),
 )

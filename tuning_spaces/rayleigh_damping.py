@@ -43,10 +43,6 @@ def signature(call: Call) -> Signature:
     )
 
 
-def points(case: Case) -> int:
-    return icon.length(case, "horizontal") * icon.length(case, "vertical")
-
-
 problem = Problem(
     name="rayleigh_damping",
     description="The vertical wind times a factor for each of the upper levels, in place.",
@@ -71,6 +67,6 @@ problem = Problem(
         "rayleigh_damping", case, config, icon.length(case, "vertical")
     ),
     signature=signature,
-    bytes_moved=lambda case: 2 * points(case) * case.dtype.itemsize,
-    flops=points,
+    bytes_moved=lambda case: 2 * icon.points(case) * case.dtype.itemsize,
+    flops=icon.points,
 )

@@ -1,6 +1,5 @@
 """The options of Kernel Tuner that have no counterpart here, and the choice of a device."""
 
-import os
 import warnings
 from collections.abc import Iterable
 from numbers import Integral
@@ -10,7 +9,7 @@ from kernel_tuner import util
 
 from autotune.compat.arrays import Arguments
 from autotune.compat.recipe import Kernel
-from autotune.devices import discovery
+from autotune.devices import discovery, host
 from autotune.errors import AutotuneError
 
 _LANGUAGES = ("CUDA", "CUPY", "NVCUDA", "PYCUDA", "HIP")
@@ -61,7 +60,7 @@ def device_spec(language: str, device: Any) -> str:
             f"device must be the number of a GPU, not {device!r}.",
             "Set AUTOTUNE_DEVICE to choose cuda, hip or cpu.",
         )
-    spec = os.environ.get("AUTOTUNE_DEVICE") or "auto"
+    spec = host.default_device()
     discovery.check_spec(spec)
     if spec == "auto" and language == "HIP" and discovery.AMD_DRIVER.exists():
         spec = "hip"

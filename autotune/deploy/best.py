@@ -1,6 +1,5 @@
 """``autotune.best``: from files and names to a choice."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -11,6 +10,7 @@ from autotune.deploy.library import Library
 from autotune.deploy.selection import choose
 from autotune.deploy.sizes import Size
 from autotune.deploy.targets import Target, check_architecture, identify
+from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
@@ -66,7 +66,7 @@ def targets_of(
     limits: Limits | None = None,
 ) -> list[Target]:
     if device is None:
-        device = "" if architecture else os.environ.get("AUTOTUNE_DEVICE") or "auto"
+        device = "" if architecture else host.default_device()
     listed = list(device) if isinstance(device, list | tuple) else [device]
     if not listed or ((architecture or limits) and len(listed) > 1):
         raise AutotuneError(

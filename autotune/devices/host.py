@@ -28,3 +28,8 @@ def _group_limits() -> list[int]:
                 with suppress(OSError, ValueError):
                     limits.append(int((root / controllers / group / file).read_text()))
     return limits
+
+
+def default_device() -> str:
+    """What --device means when it is left out."""
+    return os.environ.get("AUTOTUNE_DEVICE") or "auto"

@@ -1,6 +1,5 @@
 """From a plan to its cells, checking each name in it against the problems and git."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -153,7 +152,7 @@ def _problem_file(plan: Plan, name: str) -> Path:
 
 def _devices(block: Block) -> tuple[str, ...]:
     given = block.matrix.devices
-    return (os.environ.get("AUTOTUNE_DEVICE") or "auto",) if given is None else given
+    return (host.default_device(),) if given is None else given
 
 
 def _cells(block: Block, retune: bool) -> Iterator[Cell]:

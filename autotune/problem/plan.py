@@ -70,12 +70,22 @@ class Planner:
             raise AutotuneError(f"source() returned {type(text).__name__}, not the kernel's text.")
         return self._from_text(text)
 
-    def steps(self, config: Config) -> tuple[Step, ...]:
+    def _launches(self, config: Config) -> Sequence[Launch]:
         launches = call("launches()", self.problem.launches, self.case, config)
         launches = launches if isinstance(launches, Sequence) else [launches]
         if not launches or not all(isinstance(launch, Launch) for launch in launches):
             raise AutotuneError("launches() must return a Launch, or a list of them.")
-        return tuple(checked(launch, self._resolved(launch)) for launch in launches)
+        return launches
+
+    def steps(self, config: Config) -> tuple[Step, ...]:
+        return tuple(checked(launch, self._resolved(launch)) for launch in self._launches(config))
+
+    def argument_names(self, config: Config) -> list[Sequence[str | np.generic]]:
+        """Each launch's arguments. A step has its scalars' values; here they keep their names."""
+        return [
+            [*self.arguments] if launch.arguments is None else launch.arguments
+            for launch in self._launches(config)
+        ]
 
     def plan(self, config: Config) -> Plan:
         steps, source = self.steps(config), self.source(config)
@@ -103,6 +113,9 @@ class Planner:
             raise AutotuneError(f"Compiler flags must be a list of strings, not {chosen!r}.")
         check_flags(chosen)
         return tuple(chosen)
+
+    def scratch_dtypes(self) -> dict[str, np.dtype[Any]]:
+        return {n: self.dtype(a) for n, a in self.arguments.items() if isinstance(a, Scratch)}
 
     def scratch_bytes(self, config: Config) -> dict[str, int]:
         sizes = {}

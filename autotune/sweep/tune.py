@@ -1,7 +1,6 @@
 """One sweep, from the request to the winner."""
 
 import math
-import os
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +13,6 @@ from pathlib import Path
 from autotune.devices import host
 from autotune.errors import AutotuneError, unknown
 from autotune.paths import results_folder
-from autotune.problem.arguments import Scratch
 from autotune.problem.callbacks import call
 from autotune.problem.case import Case
 from autotune.problem.catalog import load_problem
@@ -94,7 +92,7 @@ def tune(
     problem = problem if isinstance(problem, Problem) else load_problem(problem)
     request = partial(problem.case, size=size, precision=precision, layout=layout, files=files)
     request()  # fail at once
-    spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
+    spec = device or host.default_device()
     strategy, budget, time_limit = search_options(problem, spec, strategy, budget, time_limit)
     folder = Path(cache).expanduser() if cache else results_folder()
     search = Search(
@@ -239,7 +237,7 @@ def assemble(
         raise AutotuneError(
             f"{pool.info.name} cannot compile the tuner's own kernels: {binary.message}"
         )
-    scratch = {n: planner.dtype(a) for n, a in planner.arguments.items() if isinstance(a, Scratch)}
+    scratch = planner.scratch_dtypes()
     if planner.problem.reference:
         check = reference_digest(buffers)
     else:

@@ -5,7 +5,6 @@ for each exported size, and written out as numbers; the launcher refuses every o
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -184,14 +183,10 @@ def _callers_scalars(planner: Planner) -> list[str]:
 
 
 def _argument_names(planner: Planner, config: Config) -> list[list[str | None]]:
-    """A plan has the values of its scalars; only the launches still have their names."""
-    launches = call("launches()", planner.problem.launches, planner.case, config)
+    """None stands for a scalar that a launch gives by value."""
     return [
-        [
-            item if isinstance(item, str) else None
-            for item in (planner.arguments if launch.arguments is None else launch.arguments)
-        ]
-        for launch in (launches if isinstance(launches, Sequence) else [launches])
+        [item if isinstance(item, str) else None for item in names]
+        for names in planner.argument_names(config)
     ]
 
 

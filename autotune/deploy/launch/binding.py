@@ -17,7 +17,6 @@ from autotune.problem.case import Limits
 from autotune.problem.config import Config
 from autotune.problem.definition import Problem
 from autotune.problem.expression import parse
-from autotune.problem.launch import Launch
 from autotune.problem.plan import Plan, Planner
 from autotune.problem.signature import Call, Form, Signature
 
@@ -97,7 +96,7 @@ def bind(
         free=signature.scalars,
         scalars=_scalars(planner, signature, strides),
         plan=None if config is None else planner.plan(config),
-        names=[] if config is None else _argument_names(planner, config),
+        names=[] if config is None else planner.argument_names(config),
         choice=choice,
     )
 
@@ -133,11 +132,3 @@ def _scalars(
             raise unknown("scalar argument in signature():", name, scalars)
     settled = {**strides, **derived}
     return scalars | {n: checks.scalar(n, value, scalars[n]) for n, value in settled.items()}
-
-
-def _argument_names(planner: Planner, config: Config) -> list[Sequence[str | np.generic]]:
-    launches = planner.problem.launches(planner.case, config)
-    return [
-        [*planner.arguments] if launch.arguments is None else launch.arguments
-        for launch in ([launches] if isinstance(launches, Launch) else launches)
-    ]

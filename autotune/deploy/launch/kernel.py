@@ -1,6 +1,5 @@
 """``autotune.kernel``: a problem as a function of arrays."""
 
-import os
 import warnings
 from collections.abc import Callable, Mapping
 from threading import get_ident
@@ -15,6 +14,7 @@ from autotune.deploy.launch.arrays import View
 from autotune.deploy.launch.binding import Binding, bind
 from autotune.deploy.launch.repeats import Placed, Repeats, put
 from autotune.deploy.launch.station import Block, Station, station_on
+from autotune.devices import host
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
@@ -48,7 +48,7 @@ def kernel(
         raise AutotuneError(
             f"{loaded.name} does not say how it is called.", "Give the problem a signature."
         )
-    spec = device or os.environ.get("AUTOTUNE_DEVICE") or "auto"
+    spec = device or host.default_device()
     if kind_of(spec) == "cpu" and spec == "auto":
         warnings.warn(_NO_GPU, stacklevel=2)
     made = Kernel(loaded, spec, layout, files, cache, config)

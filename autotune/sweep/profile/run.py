@@ -1,6 +1,5 @@
 """One profile: verify and time a configuration as a sweep would, then hand it to the profiler."""
 
-import os
 import pickle
 import re
 import sys
@@ -10,10 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
+from autotune.devices import host
 from autotune.devices.compiler import Binary
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
-from autotune.problem.arguments import Scratch
 from autotune.problem.case import Case
 from autotune.problem.config import Config
 from autotune.problem.definition import PathLike, Problem
@@ -86,7 +85,7 @@ def profile(
     """``config`` is the text of --config. Raises Unfit for a configuration that fails."""
     case = problem.case(size=size, precision=precision, layout=layout, files=files)
     timeout_s = kernel_timeout_s or LEAST_TIMEOUT_S
-    with Worker(device or os.environ.get("AUTOTUNE_DEVICE") or "auto") as worker:
+    with Worker(device or host.default_device()) as worker:
         info = worker.info
         if info.kind not in PROFILERS:
             raise AutotuneError(
@@ -103,8 +102,7 @@ def profile(
             raise Unfit(chosen, binary)
 
         job, buffers = Job(binary, plan.steps, plan.scratch_bytes), make_buffers(planner)
-        arguments = planner.arguments.items()
-        scratch = {name: planner.dtype(a) for name, a in arguments if isinstance(a, Scratch)}
+        scratch = planner.scratch_dtypes()
         if problem.reference is None:
             workload, space = (instruments, buffers, scratch), build_space(planner)
             with CompilePool(info.target, 1) as pool:
