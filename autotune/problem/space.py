@@ -1,10 +1,9 @@
 """The configurations that pass a problem's restrictions and fit the device."""
 
-import inspect
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.callbacks import call, explain
+from autotune.problem.callbacks import call
 from autotune.problem.config import Config, Value, config_key, describe
 from autotune.problem.definition import Parameters, Restriction
-from autotune.problem.expression import parse
 from autotune.problem.plan import Planner
+from autotune.problem.restrictions import Rule, culprit, passing, rule_for
 
 MAX_PRODUCT = 100_000_000
 MAX_CONFIGURATIONS = 1_000_000
@@ -44,29 +43,13 @@ class Space:
         return dict(zip(self.parameters, point, strict=True))
 
 
-@dataclass(frozen=True)
-class _Rule:
-    label: str
-    names: frozenset[str]
-    evaluate: Callable[[Mapping[str, Any]], object]
-
-    def holds(self, scope: Mapping[str, Any]) -> bool:
-        try:
-            return bool(self.evaluate(scope))
-        except Exception as error:
-            used = describe({name: value for name, value in scope.items() if name in self.names})
-            raise AutotuneError(
-                f"The restriction {self.label!r} raised {explain(error)} at {used}."
-            ) from error
-
-
 def build_space(planner: Planner) -> Space:
     problem, facts = planner.problem, planner.case.facts()
     parameters, rules = declared_space(planner)
 
     points = []
     exceeded: Counter[str] = Counter()
-    for config in _passing(parameters, facts, rules):
+    for config in passing(parameters, facts, rules):
         if limit := exceeded_limit(planner, config):
             exceeded[limit] += 1
         else:
@@ -77,7 +60,7 @@ def build_space(planner: Planner) -> Space:
                 "Shorten the value lists, or add restrictions.",
             )
     if not points:
-        cause = " or ".join(exceeded) or f"the restriction {_culprit(parameters, facts, rules)!r}"
+        cause = " or ".join(exceeded) or f"the restriction {culprit(parameters, facts, rules)!r}"
         raise AutotuneError(
             f"No configuration of {problem.name} is left: the last ones break {cause}.",
             "Loosen it, or widen the value lists.",
@@ -92,9 +75,9 @@ def restricted(
     parameters: Mapping[str, Sequence[Any]], restrictions: Sequence[Restriction]
 ) -> list[tuple[Any, ...]]:
     """The combinations that pass, for value lists that come with no problem."""
-    rules = [_rule(item, list(parameters)) for item in restrictions]
-    passing = islice(_passing(parameters, {}, rules), MAX_CONFIGURATIONS + 1)
-    points = [tuple(config.values()) for config in passing]
+    rules = [rule_for(item, list(parameters)) for item in restrictions]
+    kept = islice(passing(parameters, {}, rules), MAX_CONFIGURATIONS + 1)
+    points = [tuple(config.values()) for config in kept]
     if len(points) > MAX_CONFIGURATIONS:
         raise AutotuneError(
             f"More than {MAX_CONFIGURATIONS:,} configurations are valid.",
@@ -103,7 +86,7 @@ def restricted(
     if not points:
         raise AutotuneError(
             "No configuration is left: the last ones break the restriction "
-            f"{_culprit(parameters, {}, rules)!r}.",
+            f"{culprit(parameters, {}, rules)!r}.",
             "Loosen it, or widen the value lists.",
         )
     return points
@@ -145,58 +128,20 @@ def idle_parameters(planner: Planner, space: Space) -> list[str]:
     return idle
 
 
-def declared_space(planner: Planner) -> tuple[dict[str, tuple[Value, ...]], list[_Rule]]:
+def declared_space(planner: Planner) -> tuple[dict[str, tuple[Value, ...]], list[Rule]]:
     case, declared = planner.case, planner.problem.parameters
     parameters = _checked_parameters(
         call("parameters()", declared, case) if callable(declared) else declared, case.size
     )
     known = [*parameters, *case.facts()]
-    return parameters, [_rule(item, known) for item in planner.problem.restrictions]
+    return parameters, [rule_for(item, known) for item in planner.problem.restrictions]
 
 
-def broken_rule(planner: Planner, rules: Sequence[_Rule], config: Config) -> str | None:
+def broken_rule(planner: Planner, rules: Sequence[Rule], config: Config) -> str | None:
     scope = {**planner.case.facts(), **config}
     return next(
         (f"the restriction {rule.label!r}" for rule in rules if not rule.holds(scope)), None
     )
-
-
-def _passing(
-    parameters: Mapping[str, Sequence[Value]], facts: Mapping[str, Any], rules: Sequence[_Rule]
-) -> Iterator[dict[str, Value]]:
-    """Walk the product depth first, applying each rule as soon as its names have values."""
-    names = list(parameters)
-    due: list[list[_Rule]] = [[] for _ in range(len(names) + 1)]
-    for rule in rules:
-        due[max((i + 1 for i, name in enumerate(names) if name in rule.names), default=0)].append(
-            rule
-        )
-    scope = dict(facts)
-
-    def walk(depth: int) -> Iterator[dict[str, Value]]:
-        if not all(rule.holds(scope) for rule in due[depth]):
-            return
-        if depth == len(names):
-            yield {name: scope[name] for name in names}
-            return
-        for value in parameters[names[depth]]:
-            scope[names[depth]] = value
-            yield from walk(depth + 1)
-
-    return walk(0)
-
-
-def _culprit(
-    parameters: Mapping[str, Sequence[Value]], facts: Mapping[str, Any], rules: Sequence[_Rule]
-) -> str:
-    """The first restriction that, together with those before it, leaves nothing."""
-    for count, rule in enumerate(rules[:-1], start=1):
-        try:
-            if next(_passing(parameters, facts, rules[:count]), None) is None:
-                return rule.label
-        except AutotuneError:
-            continue  # It relies on a later restriction to keep some values away.
-    return rules[-1].label
 
 
 def exceeded_limit(planner: Planner, config: Config) -> str | None:
@@ -205,7 +150,7 @@ def exceeded_limit(planner: Planner, config: Config) -> str | None:
 
 
 def _default(
-    planner: Planner, parameters: Mapping[str, Sequence[Value]], rules: Sequence[_Rule]
+    planner: Planner, parameters: Mapping[str, Sequence[Value]], rules: Sequence[Rule]
 ) -> Config | None:
     """The declared default. A parameter that it leaves out takes its first value."""
     declared = planner.problem.default
@@ -227,25 +172,6 @@ def _default(
     if broken := broken_rule(planner, rules, config) or exceeded_limit(planner, config):
         raise AutotuneError(f"The default configuration ({describe(config)}) breaks {broken}.")
     return config
-
-
-def _rule(restriction: Restriction, known: Sequence[str]) -> _Rule:
-    if isinstance(restriction, str):
-        expression = parse(restriction, known)
-        return _Rule(restriction, expression.names, expression.evaluate)
-    if not callable(restriction):
-        raise AutotuneError(f"A restriction must be text or a function, not {restriction!r}.")
-    signature = inspect.signature(restriction).parameters.values()
-    names = [p.name for p in signature if p.default is p.empty or p.name in known]
-    label = f"{getattr(restriction, '__name__', 'function')}({', '.join(names)})"
-    if code := getattr(restriction, "__code__", None):
-        label += f", line {code.co_firstlineno}"
-    if len(names) == 1 and names[0] not in known:
-        return _Rule(label, frozenset(known), lambda scope: restriction(dict(scope)))
-    for name in names:
-        if name not in known:
-            raise unknown(f"argument of the restriction {label}:", name, known)
-    return _Rule(label, frozenset(names), lambda scope: restriction(**{n: scope[n] for n in names}))
 
 
 def _checked_parameters(

@@ -30,6 +30,20 @@ def test_the_space_is_the_filtered_product(rules):
     assert space_of(restrictions=rules).points == expected
 
 
+@pytest.mark.parametrize("guard", ["y != 0 and z > 0", lambda p: p["y"] != 0])
+def test_a_restriction_guards_those_after_it(guard):
+    expected = [point for point in itertools.product(*XYZ.values()) if point[1] == 1]
+    assert space_of(restrictions=[guard, "4 % y == 0"]).points == expected
+    with pytest.raises(AutotuneError, match=r"ZeroDivisionError.* at y=0"):
+        space_of(restrictions=["z > 2", "4 % y == 0"])
+
+
+@pytest.mark.parametrize("rule", [lambda xx: xx != 4, lambda xx: xx in (1, 2)])
+def test_a_lone_misspelt_argument_is_not_taken_for_the_whole_configuration(rule):
+    with pytest.raises(AutotuneError, match=r"\(xx\).* no parameter's name"):
+        space_of(restrictions=[rule])
+
+
 def test_it_agrees_with_kernel_tuner():
     rules = ["x * y <= 8", "x != z"]
     assert set(space_of(restrictions=rules).points) == set(Searchspace(XYZ, rules, 1024).list)
