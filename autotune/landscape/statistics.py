@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.landscape.coverage import why_partial
 from autotune.problem.config import Value
 from autotune.results.table import Results
 
@@ -86,6 +87,7 @@ def effects_of(results: Results) -> tuple[Effect, ...]:
     efficiency = efficiency_of(results)[valid]
     deviation = np.log(efficiency) - np.log(efficiency).mean()
     total, rows = float((deviation**2).sum()), len(deviation)
+    whole = why_partial(results) is None  # In a sample, values meet by chance.
     effects = []
     for (name, values), places in zip(
         results.parameters.items(), results.indices[valid].T, strict=True
@@ -99,7 +101,7 @@ def effects_of(results: Results) -> tuple[Effect, ...]:
             share = float(np.clip(1 - within / (rows - len(seen)) / (total / (rows - 1)), 0, 1))
         best = np.zeros(len(seen))
         np.maximum.at(best, groups, efficiency)
-        tie = _tie(results, efficiency, groups == best.argmin())
+        tie = _tie(results, efficiency, groups == best.argmin()) if whole else None
         effects.append(
             Effect(name, share, tuple(values[i] for i in seen), tuple(best.tolist()), tie)
         )

@@ -1,16 +1,21 @@
 """The measures beyond the paper's, against closed forms and plain reimplementations."""
 
+import dataclasses
 import itertools
 import random
 from pathlib import Path
 
+import msgspec
 import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
 
+from autotune import load
 from autotune.landscape.basins import basins_of, passes_between
+from autotune.landscape.statistics import effects_of
 from autotune.landscape.study import analyze
+from autotune.paths import bundled
 from autotune.results.columns import to_results
 from autotune.results.kernel_tuner import Cache
 from tests.results.files import document, results_of, rugged, write_sweep
@@ -74,6 +79,15 @@ def test_a_value_that_forces_a_slow_algorithm_is_not_blamed_for_it():
     assert ties([2.0, 2.1, 1.0, None]) == {"algorithm": None, "unroll": "algorithm=slow"}
     assert ties([1.1, 9.0, 1.0, None]) == {"algorithm": None, "unroll": None}
     assert ties([2.0, 2.1, 1.0, 1.5]) == {"algorithm": None, "unroll": None}
+
+
+def test_values_that_meet_by_chance_in_a_partial_sweep_are_not_tied():
+    whole = results_of({"algorithm": ["slow", "fast"], "unroll": [1, 4]}, [2.0, 2.1, 1.0, None])
+    facts = load(next(bundled("cache").glob("*.json.gz"))).provenance
+    for size, tied in ((len(whole), "algorithm=slow"), (40, None)):
+        provenance = msgspec.structs.replace(facts, space_size=size, finals=())
+        effects = effects_of(dataclasses.replace(whole, provenance=provenance))
+        assert {effect.parameter: effect.tied_to for effect in effects}["unroll"] == tied
 
 
 def test_noise_is_the_coefficient_of_variation_without_dropped_rows(tmp_path):
