@@ -1,7 +1,10 @@
 """The ``autotune`` command. Each command imports its heavy modules only when it runs."""
 
+import errno
 import io
+import os
 import sys
+from contextlib import suppress
 
 import typer
 
@@ -47,6 +50,20 @@ app.command()(nightly)
 
 
 def main() -> None:
+    try:
+        try:
+            _run()
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        with suppress(OSError):
+            say(f"error: Cannot write the output: {error.strerror}.\nMake room, and run it again.")
+        os._exit(2)  # The interpreter would flush again, fail, and change the exit code.
+
+
+def _run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Batch jobs often run in an ASCII locale, which has no µs.
         sys.stdout.reconfigure(errors="backslashreplace")

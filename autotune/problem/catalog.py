@@ -1,5 +1,6 @@
 """Finding problems: the built-in ones are loaded by path, exactly as a user's own."""
 
+import os
 import sys
 import types
 from dataclasses import replace
@@ -29,6 +30,8 @@ def problems() -> list[Problem]:
 
 def load_problem(name: PathLike) -> Problem:
     """A built-in problem by its name, or the one in a file. Python is run; a T1 file is not."""
+    if not isinstance(name, str | os.PathLike):
+        raise AutotuneError(f"A problem is given by its name or its file, not as {name!r}.")
     built_in = built_in_files()
     file = built_in.get(str(name), Path(name).expanduser())
     if not is_problem_file(file):

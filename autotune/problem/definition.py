@@ -112,7 +112,7 @@ class Problem:
         found = self._files(files or {})
         return Case(
             size=self._size(size or {}, found, small),
-            precision=precision or self.precisions[0],
+            precision=str(precision or self.precisions[0]),  # A NumPy dtype equals its name.
             layout=layout or next(iter(self.layouts), None),
             files=found,
             limits=limits or Limits(),

@@ -58,6 +58,7 @@ class Planner:
         for folder in self._include_dirs:
             if not folder.is_dir():
                 raise AutotuneError(f"The include folder {folder} does not exist.")
+        self._headers: dict[Path, str] = {}
         self._from_text = lru_cache(maxsize=256)(self._snapshot)
         self.fixed_source = None if callable(problem.source) else self._read(str(problem.source))
 
@@ -148,9 +149,8 @@ class Planner:
         return tuple(resolved)
 
     def _snapshot(self, text: str) -> Source:
-        return snapshot(
-            text, f"{self.problem.name}.cu", self.problem.locate(""), self._include_dirs
-        )
+        name, folder = f"{self.problem.name}.cu", self.problem.locate("")
+        return snapshot(text, name, folder, self._include_dirs, self._headers)
 
     def _read(self, source: str) -> Source:
         if isinstance(self.problem.source, str) and ("{" in source or "\n" in source):

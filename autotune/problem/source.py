@@ -97,11 +97,19 @@ def read_source(file: Path, include_dirs: Sequence[Path] = ()) -> Source:
     return snapshot(read_text(file), file.name, file.parent, include_dirs)
 
 
-def snapshot(text: str, name: str, folder: Path, include_dirs: Sequence[Path] = ()) -> Source:
+def snapshot(
+    text: str,
+    name: str,
+    folder: Path,
+    include_dirs: Sequence[Path] = (),
+    already_read: dict[Path, str] | None = None,
+) -> Source:
     """Follow includes through ``folder``, ``include_dirs`` and the shipped kernels, in that order.
 
-    One that is not found is left to the compiler, which knows its own headers.
+    One that is not found is left to the compiler, which knows its own headers. Snapshots that
+    share ``already_read`` see the same text of each header.
     """
+    texts = {} if already_read is None else already_read
     names: dict[Path, str] = {}
     headers: list[tuple[str, str]] = []
 
@@ -114,7 +122,9 @@ def snapshot(text: str, name: str, folder: Path, include_dirs: Sequence[Path] = 
                 return include[0]
             if file not in names:
                 names[file] = f"{len(names)}-{_plain(file.name)}"
-                headers.append((names[file], gathered(read_text(file), file.name, file.parent)))
+                if file not in texts:
+                    texts[file] = read_text(file)
+                headers.append((names[file], gathered(texts[file], file.name, file.parent)))
             return f'{include[1]}"{names[file]}"'
 
         return f'#line 1 "{_plain(name)}"\n{_INCLUDE.sub(renamed, text)}\n'

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
@@ -108,6 +108,14 @@ class Store:
         key = config_key(measurement.config.values())
         self.put(key, _encode(measurement))
         self.measurements[key] = measurement
+
+    def mark_checked(self, key: str, check: str) -> None:
+        """Note that an entry has passed under this reference. All else in it stays."""
+        measurement, entry = self.measurements[key], self._document["cache"][key]
+        if measurement.notes.check != check:
+            self.put(key, {**entry, "autotune": {**entry["autotune"], "check": check}})
+            notes = msgspec.structs.replace(measurement.notes, check=check)
+            self.measurements[key] = replace(measurement, notes=notes)
 
     @property
     def document(self) -> dict[str, Any]:

@@ -2,18 +2,19 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from itertools import islice, product
 
-from autotune.problem.config import Config, Value, config_key
+from autotune.problem.config import Config, Value, config_key, describe
 from autotune.problem.plan import Planner
 from autotune.problem.space import Space
 from autotune.results.store import Measurement, Store
 from autotune.sweep.compile_pool import Compiled, CompilePool
 from autotune.sweep.task import Task, measure
-from autotune.sweep.worker import OutOfTime, Worker
+from autotune.sweep.worker import CutShort, OutOfTime, Worker
 
 Point = tuple[Value, ...]
 
@@ -22,6 +23,10 @@ TIMEOUT_FACTOR = 100
 _AHEAD_A_JOB = 8
 _GUESS_REACH = 16
 _TICK_S = 1.0
+_CUT_SHORT = (
+    "The time limit cut off ({}), and resuming will try it again. If it never ends, it is recorded "
+    "only once a run has {:g} s left for it: raise --time-limit, or lower --kernel-timeout."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +63,7 @@ class Evaluator:
         self.reused: set[str] = set()
         self.failed = 0
         self.changed = False
-        self.best_ms = min((m.time_ms or math.inf for m in rig.candidates()), default=math.inf)
+        self.best_ms = min(map(self._time_to_beat, rig.candidates()), default=math.inf)
 
     def evaluate(self, points: Sequence[Point]) -> list[float | None]:
         """Each point is asked for once. Raises OutOfTime when the worker's deadline has passed."""
@@ -81,9 +86,14 @@ class Evaluator:
 
     def _needs_measuring(self, point: Point) -> bool:
         stored = self._rig.store.measurements.get(config_key(point))
-        if stored is None or (stored.notes.check != self._rig.check and not stored.notes.foreign):
+        if stored is None:
             return True
-        if failure := stored.notes.failure:
+        failure = stored.notes.failure
+        # A foreign entry is taken on trust, unless another reference of ours has failed it.
+        trusted = stored.notes.foreign and not (failure and stored.notes.check)
+        if stored.notes.check != self._rig.check and not trusted:
+            return True
+        if failure:
             patience_ms = 1000 * (self._rig.kernel_timeout_s or LEAST_TIMEOUT_S)
             hurried = (
                 failure.kind == "timeout" and stored.verify_ms + stored.benchmark_ms < patience_ms
@@ -94,7 +104,12 @@ class Evaluator:
     def _count(self, group: set[str], measurement: Measurement) -> None:
         group.add(config_key(measurement.config.values()))
         self.failed += measurement.time_ms is None
-        self.best_ms = min(self.best_ms, measurement.time_ms or math.inf)
+        self.best_ms = min(self.best_ms, self._time_to_beat(measurement))
+
+    def _time_to_beat(self, measurement: Measurement) -> float:
+        """Others are dropped for being behind it, so it must have passed today's reference."""
+        verified = measurement.notes.check == self._rig.check and not measurement.notes.foreign
+        return measurement.time_ms if verified and measurement.time_ms else math.inf
 
     def _left_s(self) -> float:
         left_s = self._rig.worker.deadline - time.monotonic()
@@ -127,7 +142,11 @@ class Evaluator:
             task, future = ahead.pop(ready)
             top_up()
             timeout_s = rig.timeout_s(self.best_ms)
-            yield measure(rig.worker, task, future.result(), self.best_ms, timeout_s)
+            try:
+                yield measure(rig.worker, task, future.result(), self.best_ms, timeout_s)
+            except CutShort:
+                warnings.warn(_CUT_SHORT.format(describe(task.config), timeout_s), stacklevel=1)
+                raise
 
     def _neighbours(self, point: Point) -> Iterator[Point]:
         """Unmeasured configurations that differ in one parameter, the nearest values first."""

@@ -14,6 +14,7 @@ from autotune.results.records import Failure, Final
 from autotune.results.store import Measurement, final_of
 from autotune.sweep.evaluator import Rig
 from autotune.sweep.measure.bench import Job
+from autotune.sweep.task import verify_again
 
 FINALISTS = 8
 NEAR = 1.15
@@ -47,6 +48,8 @@ def run_final(rig: Rig) -> list[Final]:
     while entrants := finalists(rig):
         outcome = _attempt(rig, list(entrants.values()))
         if isinstance(outcome, list):
+            for key in entrants:
+                rig.store.mark_checked(key, rig.check)
             finals = [
                 final_of(key, samples) for key, samples in zip(entrants, outcome, strict=True)
             ]
@@ -54,7 +57,9 @@ def run_final(rig: Rig) -> list[Final]:
         entrant, failure = outcome
         failure = Failure(failure.kind, f"in the final: {failure.message}")
         notes = msgspec.structs.replace(entrant.notes, check=rig.check, failure=failure)
-        rig.store.add(replace(entrant, notes=notes, time_ms=None, samples_ms=()))
+        # The new reference may be the one at fault, and then the timings will be wanted again.
+        samples_ms = entrant.samples_ms if entrant.notes.check != rig.check else ()
+        rig.store.add(replace(entrant, notes=notes, time_ms=None, samples_ms=samples_ms))
     return []
 
 
@@ -75,12 +80,16 @@ def _attempt(
             return entrant, failure
 
     affordable = int(ALLOWANCE_MS / (SAMPLES_A_TURN * sum(times_ms)))
+    rounds = max(FEWEST_ROUNDS, min(MOST_ROUNDS, affordable))
     samples: list[list[float]] = [[] for _ in entrants]
-    for round_number in range(max(FEWEST_ROUNDS, min(MOST_ROUNDS, affordable))):
+    for round_number in range(rounds):
         for turn in range(len(entrants)):
             i = (turn + round_number) % len(entrants)
             more = rig.worker.time(jobs[i], rig.timing, SAMPLES_A_TURN, timeout_s)
             if isinstance(more, Failure):
                 return entrants[i], more
             samples[i] += more
+            last = round_number == rounds - 1
+            if last and (failure := verify_again(rig.worker, jobs[i], timeout_s)):
+                return entrants[i], failure
     return samples

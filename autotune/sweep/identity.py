@@ -106,7 +106,7 @@ def open_results(
     while True:
         path = folder / _file_name(provenance)
         with locked_store(path) as store:
-            change = _first_change(store, planner, current)
+            change = _respelt(store, space) or _first_change(store, planner, current)
             if change is None:
                 if store.provenance is None:
                     _mention_other_fingerprints(path, provenance)
@@ -115,6 +115,17 @@ def open_results(
                 return
         following = digest(provenance.fingerprint, change)[:_DIGITS]
         provenance = msgspec.structs.replace(provenance, fingerprint=following)
+
+
+def _respelt(store: Store, space: Space) -> tuple[str, str] | None:
+    """A 1 that is now 1.0 or True is another macro, yet one file cannot tell the two apart."""
+    for name, values in space.parameters.items():
+        spellings = {value: str(value) for value in values}
+        for measurement in store.measurements.values():
+            stored = measurement.config[name]
+            if spellings.get(stored, str(stored)) != str(stored):
+                return name, spellings[stored]
+    return None
 
 
 def _first_change(store: Store, planner: Planner, current: set[str]) -> tuple[str, str] | None:
@@ -148,7 +159,7 @@ def _mention_other_fingerprints(path: Path, provenance: Provenance) -> None:
         elif theirs.compiler != provenance.compiler:
             changed = "the compiler or its flags"
         else:
-            changed = "the parameters' names, macros, launches, arguments or input data"
+            changed = "the parameters' names or types, macros, launches, arguments or input data"
         message = f"{newest.name} is kept but not reused, after a change of {changed}."
         warnings.warn(message, stacklevel=2)
 

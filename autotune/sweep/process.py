@@ -4,9 +4,11 @@ It is a ``python -m`` subprocess: ``spawn`` would run a user's unguarded script 
 ``fork`` breaks CUDA. Only these two processes hold the socket that pickles cross.
 """
 
+import math
 import os
 import pickle
 import resource
+import select
 import shutil
 import signal
 import socket
@@ -24,6 +26,7 @@ from autotune.errors import AutotuneError
 
 _LENGTH = struct.Struct("Q")
 _LOG_TAIL_BYTES = 1000
+_LEAST_TICKS = 5
 
 
 class ChildDied(Exception):
@@ -45,6 +48,8 @@ class Child:
             ) from None
         self._log = Path(self._folder, "log")
         self._socket, theirs = socket.socketpair()
+        for end in (self._socket, theirs):
+            end.settimeout(None)  # whatever default the user's program has set
         paths = [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])]
         environment = {
             **os.environ,
@@ -67,9 +72,9 @@ class Child:
     def call(self, method: str, *arguments: object, timeout_s: float | None = None) -> Any:
         """Raises what the method raised; or ChildDied or TimeoutError, and is then closed."""
         try:
-            self._socket.settimeout(None)
             _send(self._socket, (method, arguments))
-            self._socket.settimeout(None if timeout_s is None else min(max(timeout_s, 1e-3), 1e7))
+            if timeout_s is not None:
+                _await_answer(self._socket, min(max(timeout_s, 1e-3), 1e7))
             raised, value = _receive(self._socket)
         except TimeoutError:
             self.close()
@@ -135,6 +140,15 @@ def _follow_parent(folder: str) -> None:
     os.read(0, 1)
     shutil.rmtree(folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
+
+
+def _await_answer(connection: socket.socket, timeout_s: float) -> None:
+    """Counted in ticks, so that a job that is suspended for an hour loses one of them."""
+    ticks = max(_LEAST_TICKS, math.ceil(timeout_s))
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    if not any(poller.poll(1000 * timeout_s / ticks) for _ in range(ticks)):
+        raise TimeoutError
 
 
 def _send(connection: socket.socket, message: object) -> None:

@@ -50,6 +50,10 @@ def measure(
             failure, samples = more, []
         else:
             samples += more
+    timed = time.perf_counter()
+    if not (failure or earlier) and (failure := verify_again(worker, job, timeout_s)):
+        samples = []
+    verify_s = verified - started + time.perf_counter() - timed
     dropped = 0 < len(samples) <= stopping.PROBE
     return Measurement(
         config,
@@ -59,6 +63,12 @@ def measure(
         time_ms=None if failure else rounded([median(samples)])[0],
         samples_ms=rounded(samples),
         compile_ms=earlier.compile_ms if earlier else compiled.compile_ms,
-        verify_ms=(verified - started) * 1000,
-        benchmark_ms=earlier.benchmark_ms if earlier else (time.perf_counter() - verified) * 1000,
+        verify_ms=verify_s * 1000,
+        benchmark_ms=earlier.benchmark_ms if earlier else (timed - verified) * 1000,
     )
+
+
+def verify_again(worker: Worker, job: Job, timeout_s: float) -> Failure | None:
+    """Straight after the timing: a kernel that keeps state may be right on its first run only."""
+    failure = worker.verify(job, timeout_s).failure
+    return failure and Failure(failure.kind, f"after it was timed: {failure.message}")

@@ -1,6 +1,7 @@
 """One sweep, from the request to the winner."""
 
 import math
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -89,6 +90,7 @@ def tune(
     started = time.monotonic()
     _check_options(timing, seed, budget=budget, jobs=jobs)
     _check_seconds(time_limit=time_limit, kernel_timeout=kernel_timeout)
+    _check_types(device, cache, progress)
     problem = problem if isinstance(problem, Problem) else load_problem(problem)
     request = partial(problem.case, size=size, precision=precision, layout=layout, files=files)
     request()  # fail at once
@@ -264,11 +266,13 @@ def assemble(
 
 
 def conclude(rig: Rig, anything_new: bool) -> None:
-    """Run the final, unless the stored one was among just these finalists; then the ceilings."""
+    """Run the final, unless the stored one had these finalists and reference; then the ceilings."""
     stored = rig.store.provenance
     assert stored is not None
     finals, rate, ceilings = list(stored.finals), stored.copy_gb_per_s, stored.ceilings
-    if anything_new or {final.key for final in finals} != set(finalists(rig)):
+    entrants = finalists(rig)
+    unchecked = any(entrant.notes.check != rig.check for entrant in entrants.values())
+    if anything_new or unchecked or {final.key for final in finals} != set(entrants):
         finals, rate, ceilings = run_final(rig), None, None
     if finals and not ceilings:
         ceilings = rig.worker.ceilings(stored.precision, rig.timing, stored.bytes_moved)
@@ -307,6 +311,15 @@ def _check_options(timing: str, seed: int, **counts: int | None) -> None:
     for name, count in counts.items():
         if count is not None and not (isinstance(count, Integral) and count >= 1):
             raise AutotuneError(f"The {name} must be a whole number of 1 or more, not {count!r}.")
+
+
+def _check_types(device: object, cache: object, progress: object) -> None:
+    if not isinstance(device, str | None):
+        raise AutotuneError(f"The device must be text, not {device!r}.", "Write it as 'cuda:0'.")
+    if cache and not isinstance(cache, str | os.PathLike):
+        raise AutotuneError(f"The cache must be the path of a folder, not {cache!r}.")
+    if progress and not callable(progress):
+        raise AutotuneError(f"progress must be a function, not {progress!r}.")
 
 
 def _check_seconds(**spans: float | None) -> None:

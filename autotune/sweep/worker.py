@@ -26,6 +26,10 @@ class OutOfTime(Exception):
     """The sweep's time limit has passed. The configuration in flight is not to blame."""
 
 
+class CutShort(OutOfTime):
+    """It was still running a second later, and its worker was ended."""
+
+
 def describe_devices() -> tuple[list[DeviceInfo], list[str]]:
     """The usable devices, and why any other GPU is not."""
     child = Child(_MODULE)
@@ -150,7 +154,7 @@ class Worker:
         except TimeoutError:
             self.close()
             if left_s + 1 < timeout_s:
-                raise OutOfTime from None
+                raise CutShort from None
             return Failure("timeout", f"still running after {timeout_s:g} s")
         except ChildDied as death:
             self.close()

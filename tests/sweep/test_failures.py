@@ -74,7 +74,9 @@ def test_an_endless_kernel_costs_one_configuration(spec, tmp_path):
 
 def test_the_time_limit_ends_an_endless_kernel_without_blaming_it(tmp_path):
     problem = with_variants({"endless": ENDLESS["cpu"]})
-    sweep = tune(problem, cache=tmp_path, time_limit=1.5, kernel_timeout=600)
+    tune(problem, cache=tmp_path / "compiled ahead", kernel_timeout=0.1)
+    with pytest.warns(UserWarning, match=r"cut off \(variant=endless\).* 600 s left"):
+        sweep = tune(problem, cache=tmp_path, time_limit=1.5, kernel_timeout=600)
     assert (kinds(sweep), sweep.best) == ({}, None)
 
 
@@ -152,12 +154,24 @@ def test_nothing_passes_on_its_predecessors_output_or_scratch(spec, tmp_path):
     assert "500 values of 'y' were never written" in outcomes(sweep)[2].message
 
 
-def test_a_finalist_that_fails_the_second_time_cannot_win(tmp_path):
-    source = DOUBLE.replace("y[i] = 2 * x[i];", "y[i] = 2 * x[i] + (flaky && i == 0 && runs++);")
+def test_a_kernel_that_works_on_its_first_run_only_gets_no_time(spec, tmp_path):
+    """There are more binaries than a worker keeps loaded, so the final sees a fresh counter."""
+    source = DOUBLE.replace("if (i < n)", "if (i < n && !atomicAdd(&runs[i], once))")
+    problem = toy(source="__device__ int runs[1000];" + source, parameters={"once": range(19)})
+    sweep = tune(problem, device=spec, cache=tmp_path)
+    assert kinds(sweep) == {0: None, **dict.fromkeys(range(1, 19), "wrong_answer")}
+    assert outcomes(sweep)[1].message.startswith("after it was timed")
+    assert sweep.best.config == {"once": 0}
+
+
+def test_a_finalist_that_fails_while_the_final_times_it_cannot_win(tmp_path):
+    """The search runs it 24 times at most, and the final 35 times."""
+    fault = "(flaky && i == 0 && ++runs > 30)"
+    source = DOUBLE.replace("y[i] = 2 * x[i];", f"y[i] = 2 * x[i] + {fault};")
     problem = toy(source="__device__ int runs;" + source, parameters={"flaky": [1, 0]})
     sweep = tune(problem, cache=tmp_path)
     assert kinds(sweep) == {0: None, 1: "wrong_answer"}
-    assert outcomes(sweep)[1].message.startswith("in the final")
+    assert outcomes(sweep)[1].message.startswith("in the final: after it was timed")
     assert sweep.best.config == {"flaky": 0}
 
 

@@ -8,7 +8,8 @@ import kernel_tuner
 import numpy as np
 import pytest
 
-from autotune import AutotuneError, load, tune
+from autotune import AutotuneError, Output, load, tune
+from autotune.problem.plan import Planner
 from tests.toys import DOUBLE, cover, toy, with_variants
 
 
@@ -169,3 +170,82 @@ def test_a_configuration_ruled_out_later_is_kept_but_never_leads(tmp_path):
     again = tune(with_variants(bodies), cache=tmp_path)
     assert (again.reused, again.results.excluded) == (2, frozenset())
     assert again.results.config(again.results.ranking()[0]) == {"variant": "unsafe"}
+
+
+def loosely(rtol, bodies, **changes):
+    def arguments(case):
+        return {**toy().arguments(case), "y": Output(1000, rtol=rtol)}
+
+    return with_variants(bodies, arguments=arguments, **changes)
+
+
+SLOW = "if (i == 0) for (volatile int k = 0; k < 3'000'000; ++k) {}"
+SLOPPY = {"slow": SLOW, "sloppy": "y[i] *= 1.001f;"}
+
+
+def test_a_final_held_against_another_reference_is_run_again(tmp_path):
+    def interrupt(progress):
+        if progress.done == progress.total:
+            raise KeyboardInterrupt
+
+    assert tune(loosely(0.1, SLOPPY), cache=tmp_path).best.config == {"variant": "sloppy"}
+    options = {"cache": tmp_path, "budget": 1, "strategy": "brute_force"}
+    with pytest.raises(KeyboardInterrupt):
+        tune(loosely(1e-6, SLOPPY), progress=interrupt, **options)
+    assert tune(loosely(1e-6, SLOPPY), **options).best.config == {"variant": "slow"}
+
+
+def test_a_final_that_passed_under_a_new_reference_is_kept(tmp_path):
+    options = {"cache": tmp_path, "budget": 1, "strategy": "brute_force"}
+    tune(loosely(0.1, SLOPPY), cache=tmp_path)
+    first, second = (tune(loosely(0.2, SLOPPY), **options).results for _ in range(2))
+    assert first.provenance.finals == second.provenance.finals
+
+
+def test_a_short_run_under_a_wrong_reference_loses_no_timing(tmp_path):
+    first = tune(toy(), cache=tmp_path)
+    wrong = toy(reference=lambda case, inputs: {"y": inputs["x"]})
+    assert tune(wrong, cache=tmp_path, budget=1).best is None
+    mended = tune(toy(), cache=tmp_path)
+    assert mended.measured == 0
+    assert mended.results.time_ms.tolist() == first.results.time_ms.tolist()
+
+
+def test_a_foreign_entry_that_a_wrong_reference_failed_gets_another_chance(tmp_path):
+    file = tune(toy(parameters={"block": [32]}), cache=tmp_path).cache
+    cache = kernel_tuner.util.read_cache(file)["cache"]
+    kernel_tuner.util.store_cache("64", {"block": 64, "time": 1.0}, file, cache)
+    wrong = toy(reference=lambda case, inputs: {"y": inputs["x"]})
+    assert len(tune(wrong, cache=tmp_path).results.failures) == 3
+    assert tune(toy(), cache=tmp_path).results.failures == {}
+
+
+def test_a_time_from_under_another_reference_is_not_the_one_to_beat(tmp_path):
+    tune(loosely(0.1, {"sloppy": SLOPPY["sloppy"]}), cache=tmp_path)
+    seen = []
+    sweep = tune(loosely(1e-6, SLOPPY), cache=tmp_path, progress=seen.append)
+    assert not sweep.results.dropped.any()
+    assert {progress.best_ms for progress in seen} == {None, np.nanmin(sweep.results.time_ms)}
+
+
+@pytest.mark.filterwarnings("ignore:.*kept but not reused")
+@pytest.mark.parametrize("values", [[1.0, 1.5, 2.0], [False, True]])
+def test_values_of_another_type_get_a_file_of_their_own(values, tmp_path):
+    def sweep(values):
+        return tune(toy(source=DOUBLE + "double k = a;", parameters={"a": values}), cache=tmp_path)
+
+    first, other = sweep([1, 2]), sweep(values)
+    assert (other.measured, len(other.results)) == (len(values), len(values))
+    assert sweep(values).cache == other.cache != first.cache == sweep([1, 2]).cache
+
+
+def test_generated_source_sees_a_header_as_it_was_at_the_start(tmp_path):
+    header = tmp_path / "factor.h"
+    header.write_text("#define FACTOR 2")
+    text = '#include "factor.h"' + DOUBLE.replace("2 *", "FACTOR *")
+    problem = toy(source=lambda case, config: f"{text}// {config['block']}", folder=tmp_path)
+    planner = Planner(problem, problem.case())
+    before = planner.plan({"block": 32}).unit.headers
+    header.write_text("#define FACTOR 3")
+    assert planner.plan({"block": 64}).unit.headers == before
+    assert Planner(problem, problem.case()).plan({"block": 64}).unit.headers != before

@@ -41,25 +41,23 @@ class Sweeps:
         self.temporary.mkdir()
         self.started = []
 
-    def start(self, **options):
+    def start(self, timeout_s=600, **options):
         command = [sys.executable, "-m", "autotune", "tune", self.problem, "--cache", self.cache]
         process = subprocess.Popen(
-            [*command, "--json", "--kernel-timeout", "600"],
+            [*command, "--json", "--kernel-timeout", str(timeout_s)],
             cwd=ROOT,
             env={**os.environ, "TMPDIR": str(self.temporary)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            **options,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
         )
         self.started.append(process)
         return process
 
-    def start_and_hold(self):
+    def start_and_hold(self, **options):
         """Returns a sweep that is inside a kernel, and how many results readers see of it."""
         self.hold.touch()
-        process = self.start()
+        process = self.start(**options)
         wait_until(lambda: self.stored() > 0)
         count = 0
         while count != (count := self.stored()):
@@ -86,8 +84,8 @@ def sweeps(tmp_path):
     sweeps = Sweeps(tmp_path)
     yield sweeps
     for process in sweeps.started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 def wait_until(condition):
@@ -176,3 +174,28 @@ def test_a_full_disk_stops_the_sweep_and_loses_nothing_earlier(sweeps):
     assert "Traceback" not in errors
     assert sweeps.stored() == count
     assert sweeps.finish()["reused"] == count
+
+
+def test_a_job_that_is_suspended_for_longer_than_the_timeout_blames_no_kernel(sweeps):
+    process, _ = sweeps.start_and_hold(timeout_s=8)
+    members = session(process)
+    for member in members:
+        os.kill(member, signal.SIGSTOP)
+    time.sleep(9)
+    for member in members:
+        os.kill(member, signal.SIGCONT)
+    time.sleep(0.3)
+    sweeps.hold.unlink()
+    assert json.loads(process.communicate()[0])["failed"] == 0
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_log_on_a_full_disk_is_not_taken_for_a_sweep_with_no_winner(sweeps, stream):
+    with Path("/dev/full").open("w") as full:
+        process = sweeps.start(**{stream: full})
+        _, errors = process.communicate()
+    assert process.returncode == 2
+    if stream == "stdout":
+        assert "No space left" in errors
+        assert "Traceback" not in errors
+    sweeps.finish()

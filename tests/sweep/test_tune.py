@@ -21,6 +21,9 @@ from tests.toys import toy, with_variants
         ({"time_limit": math.nan}, "time limit"),
         ({"timing": "hot"}, "timing mode"),
         ({"device": "gpu"}, "Unknown device 'gpu'"),
+        ({"device": 0}, "must be text"),
+        ({"cache": 3}, "path of a folder"),
+        ({"progress": 1}, "must be a function"),
         ({"device": "cuda:77"}, "cuda:77|driver"),
         ({"device": "hip:77"}, "AMD GPU"),
         ({"size": {"m": 1}}, "Unknown size 'm'"),
@@ -34,6 +37,12 @@ from tests.toys import toy, with_variants
 def test_bad_requests_name_their_cause(options, message):
     with pytest.raises(AutotuneError, match=message):
         tune(toy(), **options)
+
+
+def test_a_precision_may_be_an_arrays_dtype_but_a_problem_needs_a_name(tmp_path):
+    assert tune(toy(), precision=np.dtype("float32"), cache=tmp_path).case.ctype == "float"
+    with pytest.raises(AutotuneError, match="its name or its file"):
+        tune(None)
 
 
 def test_a_size_that_cannot_fit_is_refused_before_any_array_is_made(spec, tmp_path):
