@@ -12,10 +12,19 @@ from autotune.sweep.measure.bench import Bench
 THOMAS = 0  # the fastest of gtsvInterleavedBatch's algorithms, and like ours it does not pivot
 
 
-class Cusparse:
-    """It gets dense copies with zeros in the corners, as it requires, and may overwrite them."""
+def _allocated_like(array: Any, margin_bytes: int) -> Any:
+    """Straight from cudaMalloc, not from CuPy's pool."""
+    memory = cupy.cuda.Memory(array.nbytes + 2 * margin_bytes)
+    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, margin_bytes))
 
-    def __init__(self, planner: Planner, bench: Bench) -> None:
+
+class Cusparse:
+    """It gets dense copies with zeros in the corners, as it requires, and may overwrite them.
+
+    Those have ``margin_bytes`` on each side, since where arrays lie can change a solver's speed.
+    """
+
+    def __init__(self, planner: Planner, bench: Bench, margin_bytes: int) -> None:
         case = planner.case
         self._case, self._stride = case, int(planner.arguments["stride"])
         columns, levels = case.size["columns"], case.size["levels"]
@@ -23,7 +32,7 @@ class Cusparse:
             cupy.nan_to_num(self._dense(bench.memory.live[n].address)) for n in "abcd"
         ]
         self._expected = self._dense(bench.memory.expected["x"].address)
-        self._arrays = [array.copy() for array in self._pristine]
+        self._arrays = [_allocated_like(array, margin_bytes) for array in self._pristine]
         pointers = [array.data.ptr for array in self._arrays]
         self._handle = cupy.cuda.device.get_cusparse_handle()
         if case.layout == "column":

@@ -4,7 +4,8 @@
 
 Each case is tuned first, which resumes whatever DIR holds: the whole space at 327,680 x 80, and a
 budget elsewhere. Its winner and baselines are then timed in turns, all cases in this one process.
-cuSPARSE comes with a CUDA toolkit, or with pip install 'cupy-cuda13x[ctk]'.
+cuSPARSE is timed on plain arrays and on arrays with margins like ours, and the faster time counts.
+It comes with a CUDA toolkit, or with pip install 'cupy-cuda13x[ctk]'.
 """
 
 import argparse
@@ -16,11 +17,29 @@ import cupy
 
 import autotune
 from autotune.problem.plan import Planner
-from benchmarks.arena import SAMPLES_A_TURN, Arena, in_turns, micro, print_head, print_row
+from autotune.sweep.measure.bench import Bench
+from autotune.sweep.measure.memory import GUARD_BYTES
+from benchmarks.arena import (
+    SAMPLES_A_TURN,
+    Arena,
+    Contender,
+    in_turns,
+    micro,
+    print_head,
+    print_row,
+)
 from benchmarks.cusparse import Cusparse
 
 MAIN_SIZE = {"columns": 327_680, "levels": 80}
 PROBLEM = autotune.load_problem("tridiagonal")
+
+
+def cusparse(arena: Arena, bench: Bench, planner: Planner, margin_bytes: int) -> Contender:
+    library = Cusparse(planner, bench, margin_bytes)
+    # This guards against a wrong call, which errs by the size of x; its rounding is its own affair.
+    if not (error := library.error()) <= 100 * bench.memory.buffers["x"].atol:
+        raise SystemExit(f"cuSPARSE is wrong by {error}")
+    return lambda: arena.timer.cold(library.solve, SAMPLES_A_TURN, library.restore)
 
 
 def contest(sweep: autotune.Sweep, arena: Arena) -> dict[str, float]:
@@ -29,19 +48,16 @@ def contest(sweep: autotune.Sweep, arena: Arena) -> dict[str, float]:
     assert sweep.default
     planner = Planner(PROBLEM, sweep.case)
     bench = arena.bench(planner)
-    library = Cusparse(planner, bench)
-    # This guards against a wrong call, which errs by the size of x; its rounding is its own affair.
-    if not (error := library.error()) <= 100 * bench.memory.buffers["x"].atol:
-        raise SystemExit(f"cuSPARSE is wrong by {error}")
     contenders = {
         "tuned": arena.configuration(bench, planner, sweep.best.config),
         "default": arena.configuration(bench, planner, sweep.default.config),
-        "cusparse": lambda: arena.timer.cold(library.solve, SAMPLES_A_TURN, library.restore),
+        "cusparse_plain": cusparse(arena, bench, planner, 0),
+        "cusparse_with_margins": cusparse(arena, bench, planner, GUARD_BYTES),
         "back_to_back": arena.configuration(bench, planner, sweep.best.config, "warm"),
     }
     times = in_turns(contenders)
     bench.free()
-    return times
+    return {**times, "cusparse": min(times["cusparse_plain"], times["cusparse_with_margins"])}
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,12 @@ PROBLEM = autotune.load_problem("tridiagonal")
 
 
 def stock(
-    planner: Planner, space: Space, buffers: Sequence[Buffer], sample: set[Any], verify: bool
+    planner: Planner,
+    space: Space,
+    buffers: Sequence[Buffer],
+    sample: set[Any],
+    verify: bool,
+    backend: str,
 ) -> tuple[float, float]:
     """Its rate from the first result to the last, and its start-up in seconds."""
     import kernel_tuner
@@ -58,7 +64,7 @@ def stock(
         if verify
         else None,
         atol=x.atol,
-        lang="cupy",
+        lang=backend,
         quiet=True,
     )
     if len(results) != len(sample) or any("__error__" in result for result in results):
@@ -73,6 +79,7 @@ def main() -> None:
     parser.add_argument("--verified", type=int, default=20, help="stock's sample when it verifies")
     parser.add_argument("--unverified", type=int, default=80, help="and when it does not")
     parser.add_argument("--cache", type=Path, help="an empty folder in which to keep our sweep")
+    parser.add_argument("--backends", nargs="+", default=["cupy", "nvcuda"], help="stock's")
     options = parser.parse_args()
 
     started = time.perf_counter()
@@ -85,8 +92,8 @@ def main() -> None:
         os.environ["CUPY_CACHE_DIR"] = str(folder / "cupy")
         os.environ["CUDA_CACHE_PATH"] = str(folder / "driver")
         sweep = autotune.tune(PROBLEM, device="cuda", cache=options.cache or folder / "results")
-        if not sweep.compiled == sweep.measured == sweep.space_size:
-            raise SystemExit("Not every configuration was a distinct binary, measured anew.")
+        if sweep.failed or not sweep.compiled == sweep.measured == sweep.space_size:
+            raise SystemExit("Not every configuration was a sound, distinct binary, measured anew.")
         ours = sweep.compiled / sweep.search_s
         print(f"{sweep.device.name}, {host.cores()} cores; our final took {sweep.final_s:.1f} s\n")
         print("| tuner | binaries | a second | ours over it | start-up |\n" + "| --- " * 5 + "|")
@@ -100,11 +107,12 @@ def main() -> None:
             if planner.steps(space.config(point))[0].shared_bytes <= STOCK_SHARED_BYTES
         ]
         random.Random(0).shuffle(points)
-        # The two samples are disjoint, so that the second finds nothing in CuPy's cache.
-        samples = {True: points[: options.verified], False: points[-options.unverified :]}
-        for verify, sample in samples.items():
-            rate, startup_s = stock(planner, space, buffers, set(sample), verify)
-            label = f"stock, {'verifying' if verify else 'not verifying'}"
+        # The samples are disjoint, so that none finds a binary of another's in a cache.
+        unused = iter(points)
+        for verify, backend in product((True, False), options.backends):
+            sample = set(islice(unused, options.verified if verify else options.unverified))
+            rate, startup_s = stock(planner, space, buffers, sample, verify, backend)
+            label = f"stock on {backend}, {'verifying' if verify else 'not verifying'}"
             print(
                 f"| {label} | {len(sample)} | {rate:.2f} | {ours / rate:.1f}× | {startup_s:.1f} s |"
             )
