@@ -23,10 +23,6 @@ TIMEOUT_FACTOR = 100
 _AHEAD_A_JOB = 8
 _GUESS_REACH = 16
 _TICK_S = 1.0
-_CUT_SHORT = (
-    "The time limit cut off ({}), and resuming will try it again. If it never ends, it is recorded "
-    "only once a run has {:g} s left for it: raise --time-limit, or lower --kernel-timeout."
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,8 +141,17 @@ class Evaluator:
             try:
                 yield measure(rig.worker, task, future.result(), self.best_ms, timeout_s)
             except CutShort:
-                warnings.warn(_CUT_SHORT.format(describe(task.config), timeout_s), stacklevel=1)
+                self._name_the_cut(task.config)
                 raise
+
+    def _name_the_cut(self, config: Config) -> None:
+        """An endless kernel could otherwise use up every piece of a sweep, and in silence."""
+        message = (
+            f"The time limit cut off ({describe(config)}), and resuming will try it again. If it "
+            f"never ends, it is recorded only by a run with {self._rig.timeout_s(self.best_ms):g} "
+            "s left for it: raise --time-limit, or lower --kernel-timeout."
+        )
+        warnings.warn(message, stacklevel=2)
 
     def _neighbours(self, point: Point) -> Iterator[Point]:
         """Unmeasured configurations that differ in one parameter, the nearest values first."""

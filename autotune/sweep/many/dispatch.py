@@ -76,6 +76,8 @@ class Dispatcher(Evaluator):
 
     def _receive(self, card: Card, report: Report) -> None:
         card.compiled = report.compiled
+        if report.cut_short:
+            self._name_the_cut(report.cut_short)
         for measurement in report.measurements:
             task = card.held.pop(config_key(measurement.config.values()))
             card.measured += not task.earlier

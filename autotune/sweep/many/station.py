@@ -17,6 +17,7 @@ from typing import Any
 from autotune.devices.compiler import CompilerInfo
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
+from autotune.problem.config import Config
 from autotune.problem.plan import Plan
 from autotune.problem.source import Unit
 from autotune.results.records import Failure
@@ -25,7 +26,7 @@ from autotune.sweep.compile_pool import Compiled, CompilePool
 from autotune.sweep.measure import stopping
 from autotune.sweep.measure.bench import Job
 from autotune.sweep.task import Task, measure
-from autotune.sweep.worker import OutOfTime, Worker
+from autotune.sweep.worker import CutShort, OutOfTime, Worker
 
 # Results travel in batches of about this long, so that a message costs little beside them.
 SLICE_S = 0.2
@@ -52,10 +53,14 @@ class Batch:
 
 @dataclass(frozen=True)
 class Report:
-    """``compiled`` counts all the binaries that the station has made so far."""
+    """``compiled`` counts all the binaries that the station has made so far.
+
+    ``cut_short`` was still running when the time limit ended it.
+    """
 
     measurements: list[Measurement]
     compiled: int
+    cut_short: Config | None = None
 
 
 class Station:
@@ -121,7 +126,7 @@ class Station:
         now, best_ms = time.monotonic(), batch.best_ms
         self._worker.deadline = now + batch.left_s
         until = now + min(SLICE_S, batch.left_s)
-        done = []
+        done: list[Measurement] = []
         with suppress(OutOfTime):
             while self._ahead and (left_s := until - time.monotonic()) > 0:
                 ready = next((i for i, pair in enumerate(self._ahead) if pair[1].done()), None)
@@ -129,8 +134,12 @@ class Station:
                     wait([future for _, future in self._ahead], left_s, FIRST_COMPLETED)
                     continue
                 task, future = self._ahead.pop(ready)
-                done.append(measure(self._worker, task, future.result(), best_ms, batch.timeout_s))
-                best_ms = min(best_ms, done[-1].time_ms or math.inf)
+                try:
+                    result = measure(self._worker, task, future.result(), best_ms, batch.timeout_s)
+                except CutShort:
+                    return Report(done, self._pool.compiled, task.config)
+                done.append(result)
+                best_ms = min(best_ms, result.time_ms or math.inf)
         return Report(done, self._pool.compiled)
 
     def forget(self) -> None:

@@ -87,10 +87,10 @@ def test_the_work_of_a_lost_card_is_done_by_another(tmp_path, monkeypatch, when)
 
 
 def test_with_every_card_lost_the_sweep_stops_and_blames_no_configuration(tmp_path, monkeypatch):
-    seen = []
+    seen = set()
 
     def before(card, number):
-        seen.append(number)
+        seen.add(number)
         if card < 2 and len(seen) > 70:
             cards.lose()
 
@@ -125,6 +125,13 @@ def test_a_budget_and_a_time_limit_hold(tmp_path, monkeypatch):
     sweep = tune(numbered(2000), time_limit=0.5, **options)
     assert sweep.best
     assert 12 + sweep.measured == len(entries(sweep)) < 2000
+
+
+def test_a_kernel_that_the_time_limit_cuts_off_is_named(tmp_path):
+    problem = with_variants({"sound": "", "endless": "for (volatile int on = 1; on;) {}"})
+    tune(problem, cache=tmp_path / "compiled ahead", kernel_timeout=0.5)
+    with pytest.warns(UserWarning, match=r"cut off \(variant=endless\)"):
+        tune(problem, device="cpu,cpu", cache=tmp_path, time_limit=5, kernel_timeout=600)
 
 
 def test_each_model_gets_the_file_that_it_would_alone(tmp_path):
