@@ -54,13 +54,20 @@ def main() -> None:
         try:
             _run()
         finally:
-            sys.stdout.flush()
+            _flush()
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         with suppress(OSError):
             say(f"error: Cannot write the output: {error.strerror}.\nMake room, and run it again.")
         os._exit(2)  # The interpreter would flush again, fail, and change the exit code.
+
+
+def _flush() -> None:
+    """Standard output may be closed, or its reader gone: neither is ours to report."""
+    with suppress(BrokenPipeError):
+        if sys.stdout:
+            sys.stdout.flush()
 
 
 def _run() -> None:

@@ -110,9 +110,10 @@ class Problem:
         if layout is not None and layout not in self.layouts:
             raise unknown("layout", layout, self.layouts)
         found = self._files(files or {})
+        precision = precision or self.precisions[0]
         return Case(
             size=self._size(size or {}, found, small),
-            precision=str(precision or self.precisions[0]),  # A NumPy dtype equals its name.
+            precision=str(getattr(precision, "value", precision)),  # It may be an enum or a dtype.
             layout=layout or next(iter(self.layouts), None),
             files=found,
             limits=limits or Limits(),

@@ -1,6 +1,7 @@
 """Restrictions, as text or as functions, and the combinations of values that pass them."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,11 @@ from autotune.problem.callbacks import explain
 from autotune.problem.config import Value, describe
 from autotune.problem.definition import Restriction
 from autotune.problem.expression import parse
+
+_MISSPELT = (
+    "The restriction {!r} compares its argument with a value. That argument is no parameter's "
+    "name, and so holds them all as a dict."
+)
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,13 @@ class Rule:
 class _Everything(dict[str, Any]):
     """What a function gets for a lone argument that names nothing, which may be a misspelling."""
 
+    def __init__(self, scope: Mapping[str, Any], label: str) -> None:
+        super().__init__(scope)
+        self.label = label
+
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Value):
-            raise TypeError("its argument is no parameter's name, and so holds them all as a dict")
+            warnings.warn(_MISSPELT.format(self.label), stacklevel=2)
         return super().__eq__(other)
 
     def __ne__(self, other: object) -> bool:
@@ -52,7 +62,7 @@ def rule_for(restriction: Restriction, known: Sequence[str]) -> Rule:
     if code := getattr(restriction, "__code__", None):
         label += f", line {code.co_firstlineno}"
     if len(names) == 1 and names[0] not in known:
-        return Rule(label, frozenset(known), lambda scope: restriction(_Everything(scope)))
+        return Rule(label, frozenset(known), lambda scope: restriction(_Everything(scope, label)))
     for name in names:
         if name not in known:
             raise unknown(f"argument of the restriction {label}:", name, known)

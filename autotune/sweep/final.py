@@ -14,7 +14,6 @@ from autotune.results.records import Failure, Final
 from autotune.results.store import Measurement, final_of
 from autotune.sweep.evaluator import Rig
 from autotune.sweep.measure.bench import Job
-from autotune.sweep.task import verify_again
 
 FINALISTS = 8
 NEAR = 1.15
@@ -90,6 +89,6 @@ def _attempt(
                 return entrants[i], more
             samples[i] += more
             last = round_number == rounds - 1
-            if last and (failure := verify_again(rig.worker, jobs[i], timeout_s)):
+            if last and (failure := rig.worker.verify_again(jobs[i], timeout_s)):
                 return entrants[i], failure
     return samples

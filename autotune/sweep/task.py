@@ -51,7 +51,7 @@ def measure(
         else:
             samples += more
     timed = time.perf_counter()
-    if not (failure or earlier) and (failure := verify_again(worker, job, timeout_s)):
+    if not (failure or earlier) and (failure := worker.verify_again(job, timeout_s)):
         samples = []
     verify_s = verified - started + time.perf_counter() - timed
     dropped = 0 < len(samples) <= stopping.PROBE
@@ -66,9 +66,3 @@ def measure(
         verify_ms=verify_s * 1000,
         benchmark_ms=earlier.benchmark_ms if earlier else (timed - verified) * 1000,
     )
-
-
-def verify_again(worker: Worker, job: Job, timeout_s: float) -> Failure | None:
-    """Straight after the timing: a kernel that keeps state may be right on its first run only."""
-    failure = worker.verify(job, timeout_s).failure
-    return failure and Failure(failure.kind, f"after it was timed: {failure.message}")

@@ -314,7 +314,7 @@ def _check_options(timing: str, seed: int, **counts: int | None) -> None:
 
 
 def _check_types(device: object, cache: object, progress: object) -> None:
-    if not isinstance(device, str | None):
+    if device and not isinstance(device, str):
         raise AutotuneError(f"The device must be text, not {device!r}.", "Write it as 'cuda:0'.")
     if cache and not isinstance(cache, str | os.PathLike):
         raise AutotuneError(f"The cache must be the path of a folder, not {cache!r}.")

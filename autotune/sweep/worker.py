@@ -86,6 +86,18 @@ class Worker:
         answer: Verdict | Failure = self._guarded(timeout_s, "verify", job)
         return Verdict(answer) if isinstance(answer, Failure) else answer
 
+    def verify_again(self, job: Job, timeout_s: float) -> Failure | None:
+        """Straight after the timing, on the scratch that it left: a kernel may keep state.
+
+        The deadline waits for this one run, lest the timings be lost.
+        """
+        deadline, self.deadline = self.deadline, math.inf
+        try:
+            failure: Failure | None = self._guarded(timeout_s, "verify_again", job)
+        finally:
+            self.deadline = deadline
+        return failure and Failure(failure.kind, f"after it was timed: {failure.message}")
+
     def outputs(self) -> Mapping[str, np.ndarray[Any, Any]]:
         """What the job that was last verified wrote, masked where it wrote nothing."""
         arrays: Mapping[str, np.ndarray[Any, Any]] = self._set_up("outputs")

@@ -9,7 +9,7 @@ from autotune.devices.compiler import Binary
 from autotune.devices.device import Device, DeviceInfo
 from autotune.devices.discovery import describe_devices, open_device
 from autotune.problem.workload import Buffer
-from autotune.results.records import Ceilings
+from autotune.results.records import Ceilings, Failure
 from autotune.sweep.measure.bench import Bench, Job, Verdict
 from autotune.sweep.measure.ceiling import copy_rates, measure_ceilings
 from autotune.sweep.measure.instruments import Instruments
@@ -39,6 +39,9 @@ class Service:
 
     def verify(self, job: Job) -> Verdict:
         return self._bench.verify(job)
+
+    def verify_again(self, job: Job) -> Failure | None:
+        return self._bench.verify(job, keep_scratch=True).failure
 
     def outputs(self) -> Mapping[str, np.ndarray[Any, Any]]:
         return self._bench.memory.outputs()

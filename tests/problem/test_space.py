@@ -38,9 +38,9 @@ def test_a_restriction_guards_those_after_it(guard):
         space_of(restrictions=["z > 2", "4 % y == 0"])
 
 
-@pytest.mark.parametrize("rule", [lambda xx: xx != 4, lambda xx: xx in (1, 2)])
-def test_a_lone_misspelt_argument_is_not_taken_for_the_whole_configuration(rule):
-    with pytest.raises(AutotuneError, match=r"\(xx\).* no parameter's name"):
+@pytest.mark.parametrize("rule", [lambda xx: xx != 4, lambda xx: xx not in (1, 2)])
+def test_a_lone_misspelt_argument_draws_a_warning(rule):
+    with pytest.warns(UserWarning, match=r"\(xx\).* no parameter's name"):
         space_of(restrictions=[rule])
 
 

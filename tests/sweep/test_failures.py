@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from autotune import AutotuneError, InPlace, Input, Output, Scratch, tune
+from autotune.sweep.measure import stopping
+from autotune.sweep.worker import Worker
 from tests.toys import DOUBLE, cover, kinds, outcomes, toy, with_variants
 
 
@@ -70,6 +72,22 @@ def test_an_endless_kernel_costs_one_configuration(spec, tmp_path):
     sweep = tune(problem, device=spec, cache=tmp_path, kernel_timeout=2, jobs=1)
     assert kinds(sweep) == {"endless": "timeout", "sound": None}
     assert sweep.best.config == {"variant": "sound"}
+
+
+def test_the_time_limit_does_not_discard_a_configuration_that_is_already_timed(
+    tmp_path, monkeypatch
+):
+    time = Worker.time
+
+    def time_until_the_deadline(worker, *arguments):
+        samples = time(worker, *arguments)
+        worker.deadline = 0
+        return samples
+
+    monkeypatch.setattr(stopping, "samples_wanted", lambda samples, best_ms: 0 if samples else 3)
+    monkeypatch.setattr(Worker, "time", time_until_the_deadline)
+    monkeypatch.setattr("autotune.sweep.tune.conclude", lambda *_, **__: None)
+    assert tune(toy(), cache=tmp_path, time_limit=600).measured == 1
 
 
 def test_the_time_limit_ends_an_endless_kernel_without_blaming_it(tmp_path):
@@ -162,6 +180,23 @@ def test_a_kernel_that_works_on_its_first_run_only_gets_no_time(spec, tmp_path):
     assert kinds(sweep) == {0: None, **dict.fromkeys(range(1, 19), "wrong_answer")}
     assert outcomes(sweep)[1].message.startswith("after it was timed")
     assert sweep.best.config == {"once": 0}
+
+
+def test_a_kernel_that_skips_what_its_scratch_marks_as_done_gets_no_time(spec, tmp_path):
+    """The sound ones' scratch ends within a word, and overlaps each other's guard zones."""
+    source = DOUBLE.replace("int n)", "int n, unsigned char* done)").replace(
+        "if (i < n)",
+        "if (i < n + extra) { if (!extra && done[i] == 1) return; done[i] = 1; } if (i < n)",
+    )
+    scratch = Scratch(lambda config: 1000 + config["extra"], dtype=np.uint8)
+    problem = toy(
+        source=source,
+        parameters={"extra": [3, 0, 13, 22]},
+        arguments=lambda case: {**toy().arguments(case), "done": scratch},
+    )
+    sweep = tune(problem, device=spec, cache=tmp_path)
+    assert kinds(sweep) == {0: "wrong_answer", 3: None, 13: None, 22: None}
+    assert outcomes(sweep)[0].message.startswith("after it was timed")
 
 
 def test_a_finalist_that_fails_while_the_final_times_it_cannot_win(tmp_path):

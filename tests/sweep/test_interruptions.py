@@ -199,3 +199,16 @@ def test_a_log_on_a_full_disk_is_not_taken_for_a_sweep_with_no_winner(sweeps, st
         assert "No space left" in errors
         assert "Traceback" not in errors
     sweeps.finish()
+
+
+def test_a_command_needs_no_standard_output_and_no_reader():
+    command = [sys.executable, "-m", "autotune", "list"]
+    options = {"cwd": ROOT, "stderr": subprocess.PIPE, "text": True}
+    closed = subprocess.run(command, preexec_fn=lambda: os.close(1), **options)
+    assert (closed.returncode, closed.stderr) == (0, "")
+    reader, writer = os.pipe()
+    os.close(reader)
+    buffered = {**os.environ, "PYTHONUNBUFFERED": ""}
+    unread = subprocess.run(command, stdout=writer, env=buffered, **options)
+    os.close(writer)
+    assert "Traceback" not in unread.stderr

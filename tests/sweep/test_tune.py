@@ -1,5 +1,6 @@
 import math
 import time
+from enum import Enum
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from tests.toys import toy, with_variants
         ({"time_limit": math.nan}, "time limit"),
         ({"timing": "hot"}, "timing mode"),
         ({"device": "gpu"}, "Unknown device 'gpu'"),
-        ({"device": 0}, "must be text"),
+        ({"device": 1}, "must be text"),
         ({"cache": 3}, "path of a folder"),
         ({"progress": 1}, "must be a function"),
         ({"device": "cuda:77"}, "cuda:77|driver"),
@@ -39,8 +40,16 @@ def test_bad_requests_name_their_cause(options, message):
         tune(toy(), **options)
 
 
-def test_a_precision_may_be_an_arrays_dtype_but_a_problem_needs_a_name(tmp_path):
-    assert tune(toy(), precision=np.dtype("float32"), cache=tmp_path).case.ctype == "float"
+@pytest.mark.parametrize(
+    "precision", [np.dtype("float32"), Enum("P", {"F": "float32"}, type=str).F]
+)
+def test_a_precision_may_be_anything_that_equals_its_name(precision, tmp_path):
+    assert (
+        tune(toy(), precision=precision, cache=tmp_path).results.provenance.precision == "float32"
+    )
+
+
+def test_a_problem_needs_a_name():
     with pytest.raises(AutotuneError, match="its name or its file"):
         tune(None)
 

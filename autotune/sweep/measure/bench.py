@@ -58,7 +58,7 @@ class Bench:
         self._verifier = Verifier(instruments, self.memory)
         self._loaded: OrderedDict[bytes, Mapping[str, Kernel]] = OrderedDict()
 
-    def verify(self, job: Job) -> Verdict:
+    def verify(self, job: Job, keep_scratch: bool = False) -> Verdict:
         resources = tuple(self._resources(step, job.binary) for step in job.steps)
         try:
             work = self.bind(job)
@@ -66,7 +66,7 @@ class Bench:
             if fault.fatal:
                 raise
             return Verdict(Failure(fault.kind, fault.message), resources)
-        return Verdict(self._verifier.verify(work), resources)
+        return Verdict(self._verifier.verify(work, keep_scratch), resources)
 
     def time(self, job: Job, mode: str, count: int) -> list[float]:
         measure = self._timer.cold if mode == "cold" else self._timer.warm

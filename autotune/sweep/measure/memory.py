@@ -46,6 +46,12 @@ class Guarded:
     def poison_all(self) -> Work:
         return self._instruments.fill(self.block, self.nbytes + 2 * GUARD_BYTES, self.poison)
 
+    def poison_guards(self) -> None:
+        """The far one starts at a whole word, so up to seven bytes inside are poisoned too."""
+        inside, ragged = self.nbytes // 8 * 8, self.nbytes % 8
+        self._instruments.fill(self.block, GUARD_BYTES, self.poison)()
+        self._instruments.fill(self.address + inside, ragged + GUARD_BYTES, self.poison)()
+
     def write(self, array: NDArray[Any]) -> None:
         self.poison_all()()
         self._instruments.device.upload(self.address, array)

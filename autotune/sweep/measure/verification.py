@@ -25,12 +25,12 @@ class Verifier:
         self._sound = self._constant_checksums()
         self._input_checksums = dict(zip(memory.inputs, self._sound, strict=False))
 
-    def verify(self, work: Work) -> Failure | None:
+    def verify(self, work: Work, keep_scratch: bool = False) -> Failure | None:
         """Leaves the inputs and the reference sound, whatever the kernel did to them."""
-        failure = self._attempt(work)
+        failure = self._attempt(work, keep_scratch)
         if failure and self._repair():
             # The damage may be an earlier configuration's, so this one gets a clean start.
-            failure = self._attempt(work)
+            failure = self._attempt(work, keep_scratch)
             if failure:
                 self._repair()
         return failure
@@ -38,10 +38,12 @@ class Verifier:
     def free(self) -> None:
         self._instruments.device.free(self._tallies)
 
-    def _attempt(self, work: Work) -> Failure | None:
+    def _attempt(self, work: Work, keep_scratch: bool) -> Failure | None:
         memory, inputs = self._memory, self._memory.inputs
         for name, array in memory.live.items():
-            if name not in inputs:
+            if keep_scratch and name not in memory.buffers:
+                array.poison_guards()
+            elif name not in inputs:
                 array.poison_all()()
         memory.restore_in_place()
         work()
