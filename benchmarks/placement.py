@@ -1,47 +1,96 @@
-"""How the tuned solver's time depends on where its five arrays lie.
+"""Does a winner keep its speed on arrays that lie as a program's own do?
 
-    python -m benchmarks.placement [--device D]
+    python -m benchmarks.placement [--device D] [--only PROBLEM...]
 
-The arrays follow each other in one allocation, with a gap after each. They hold noise, since only
-addresses matter here.
+The tuner's arrays lie between guard zones. Each built-in problem's best known configuration is
+timed on those, and in turns on copies of them that are allocated at exactly their size.
 """
 
 import argparse
-from statistics import median
 
 import numpy as np
 
 import autotune
-from autotune.problem.plan import Planner
-from benchmarks.arena import Arena, micro, print_head, print_row
+from autotune.problem.catalog import built_in_files
+from autotune.problem.plan import Plan, Planner
+from autotune.sweep.measure.bench import Bench
+from benchmarks.arena import (
+    SAMPLES_A_TURN,
+    Arena,
+    Contender,
+    in_turns,
+    micro,
+    print_head,
+    print_row,
+)
 
-GAPS_KIB = (0, 4, 64, 512, 2048, 4096, 10_240)
-SAMPLES = 9
+
+def plain_copies(arena: Arena, bench: Bench) -> dict[str, int]:
+    addresses = {}
+    for name, array in bench.memory.live.items():
+        addresses[name] = arena.device.allocate(max(array.nbytes, 1))
+        arena.device.copy(addresses[name], array.address, array.nbytes)
+    return addresses
+
+
+def contender_on(addresses: dict[str, int], plan: Plan, arena: Arena, bench: Bench) -> Contender:
+    device = arena.device
+    kernels = device.load(arena.compiler.compile(plan.unit))
+    launches = [
+        device.bind(
+            kernels[step.kernel],
+            step,
+            [np.uint64(addresses[a]) if isinstance(a, str) else a for a in step.arguments],
+        )
+        for step in plan.steps
+    ]
+
+    def work() -> None:
+        for launch in launches:
+            launch()
+
+    def restore() -> None:
+        for name, pristine in bench.memory.pristine.items():
+            device.copy(addresses[name], pristine.address, pristine.nbytes)
+
+    work()
+    return lambda: arena.timer.cold(work, SAMPLES_A_TURN, restore)
+
+
+def compare(planner: Planner, arena: Arena) -> None:
+    problem, case = planner.problem, planner.case
+    request = {"precision": case.precision, "layout": case.layout}
+    config = autotune.best(problem=problem, device=arena.device.info, **request).config
+    bench = arena.bench(planner)
+    guarded = arena.configuration(bench, planner, config)
+    addresses = plain_copies(arena, bench)
+    plain = contender_on(addresses, planner.plan(config), arena, bench)
+    times = in_turns({"guarded": guarded, "plain": plain})
+    print_row(
+        ", ".join(filter(None, (problem.name, case.layout))),
+        *map(micro, times.values()),
+        f"{times['plain'] / times['guarded']:.3f}×",
+        f"{arena.floor_ms(problem.bytes_moved(case)) / times['plain']:.1%}",
+    )
+    for address in addresses.values():
+        arena.device.free(address)
+    bench.free()
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    arena = Arena(parser.parse_args(arguments).device)
-    device, problem = arena.device, autotune.load_problem("tridiagonal")
-    planner = Planner(problem, problem.case(limits=device.info.limits, small=device.info.emulated))
-    plan = planner.plan(autotune.best(problem=problem, device=device.info).config)
-    (step,) = plan.steps
-    kernel = device.load(arena.compiler.compile(plan.unit))[step.kernel]
-    nbytes = planner.arguments["a"].shape * planner.case.dtype.itemsize
-    start = arena.instruments.noise(5 * (nbytes + 1024 * max(GAPS_KIB)))
-    scratch = device.allocate(plan.scratch_bytes["scratch"])
+    parser.add_argument("--only", nargs="+", metavar="PROBLEM", default=[*built_in_files()])
+    options = parser.parse_args(arguments)
 
+    arena = Arena(options.device)
+    info = arena.device.info
     print(arena.describe())
-    print_head("gap, KiB", "µs")
-    for gap in GAPS_KIB:
-        at = {name: start + n * (nbytes + 1024 * gap) for n, name in enumerate("abcdx")}
-        values = [
-            np.uint64(at.get(a, scratch)) if isinstance(a, str) else a for a in step.arguments
-        ]
-        solve = device.bind(kernel, step, values)
-        solve()
-        print_row(f"{gap:,}", micro(median(arena.timer.cold(solve, SAMPLES))))
+    print_head("problem", "between guard zones", "plain", "ratio", "plain, of the floor")
+    for problem in map(autotune.load_problem, options.only):
+        for layout in problem.layouts or [None]:
+            case = problem.case(layout=layout, limits=info.limits, small=info.emulated)
+            compare(Planner(problem, case), arena)
 
 
 if __name__ == "__main__":

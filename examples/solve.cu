@@ -40,13 +40,10 @@ Field random_field(size_t count, double middle) {
   return field;
 }
 
-// With the margins that the tuner's arrays have. Arrays that lie an unlucky distance apart, as
-// those of exactly 200 MiB do on an H100, slow the solver down by a seventh.
 void* allocate(size_t bytes) {
-  constexpr size_t kMargin = 64 << 10;
   void* memory = nullptr;
-  if (bytes) check(cudaMalloc(&memory, bytes + 2 * kMargin));
-  return bytes ? static_cast<char*>(memory) + kMargin : nullptr;
+  if (bytes) check(cudaMalloc(&memory, bytes));
+  return memory;
 }
 
 void* upload(const Field& field) {

@@ -14,8 +14,8 @@
 // Tunables. Launch ceil(columns / block_size_x) blocks of (block_size_x, threads_per_column, 1).
 //   algorithm           thomas: a thread a column, with LEVELS * columns values of scratch
 //                       pcr:    parallel cyclic reduction over all levels
-//                       hybrid: Thomas in registers on each thread's run of levels, PCR between
-//                       runs
+//                       hybrid: Thomas in registers on each thread's run of levels, and PCR
+//                               between the runs
 //   block_size_x        columns a block
 //   threads_per_column  threads that share a column; 1 for thomas
 //   unroll_levels       levels an iteration in thomas
@@ -29,6 +29,7 @@
 //   staged       (3 + RIGHT_HAND_SIDES) * (R | 1)
 //   else         0 with use_shuffle; without, 2 + RIGHT_HAND_SIDES, and R times that for pcr
 
+#include "block_order.cuh"
 #include "portable.cuh"
 
 namespace solver {
@@ -377,7 +378,8 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(solver::kThreads, solver::kRes
                 int element_columns, portable::Index element_stride, portable::Index rhs_stride) {
   using namespace solver;
   const Place place = place_in_block();
-  const unsigned i = blockIdx.x * kColumns + place.column;
+  const unsigned block = kLevelFastest ? blockIdx.x : block_order::spread();
+  const unsigned i = block * kColumns + place.column;
   const bool active = i < unsigned(columns) && (mask == nullptr || mask[i]);
   const Index start =
       kLevelFastest ? i / element_columns * element_stride + i % element_columns * stride : i;

@@ -18,6 +18,7 @@
 //   resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for no cap
 //   fast_division       1: a branch-free reciprocal of the temperature
 
+#include "block_order.cuh"
 #include "portable.cuh"
 
 namespace scan {
@@ -119,7 +120,7 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(scan::kThreads, scan::kResiden
                   int horizontal_start, int horizontal_end) {
   using namespace scan;
   // A thread past the end must reach the barriers. It reads the last column and writes nothing.
-  const int wanted = horizontal_start + blockIdx.x * kColumns + threadIdx.x;
+  const int wanted = horizontal_start + block_order::spread() * kColumns + threadIdx.x;
   const bool active = wanted < horizontal_end;
   const int i = active ? wanted : horizontal_end - 1;
   const Column column{

@@ -33,6 +33,7 @@
 // Dynamic shared memory for hybrid, in values a thread: 6, and for each of a run's ceil(LEVELS /
 // threads_per_column) layers, 6 with old_state in shared memory and 2 with early_loads.
 
+#include "block_order.cuh"
 #include "w_solver_column.cuh"
 
 namespace implicit {
@@ -253,7 +254,7 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(implicit::kThreads, implicit::
   using namespace implicit;
   // In hybrid, a thread past the end repeats the last column, stores included. Around a branch the
   // compiler would put off every load that only the stores need.
-  const int wanted = horizontal_start + blockIdx.x * kColumns + threadIdx.x;
+  const int wanted = horizontal_start + block_order::spread() * kColumns + threadIdx.x;
   const bool active = wanted < horizontal_end;
   const int i = active ? wanted : horizontal_end - 1;
   const Column column{{rho, exner, theta_v, rho_explicit, exner_explicit, exner_reference, inv_dz,

@@ -14,7 +14,8 @@ def test_the_kernel_benchmark_sweeps_once_and_prints_a_row(tmp_path, capsys):
     assert printed.count("CPU emulator") == printed.count("| surface_extrapolation | 5,000 |") == 2
 
 
-def test_the_placement_benchmark_prints_a_row_for_each_gap(capsys):
-    placement.main(["--device", "cpu"])
+def test_the_placement_benchmark_prints_a_row_for_each_layout(capsys):
+    placement.main(["--device", "cpu", "--only", "tridiagonal", "rayleigh_damping"])
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
-    assert [row.split()[1] for row in rows[2:]] == [f"{gap:,}" for gap in placement.GAPS_KIB]
+    names = [row.split("|")[1].strip() for row in rows[2:]]
+    assert names == ["tridiagonal, column", "tridiagonal, level", "rayleigh_damping"]

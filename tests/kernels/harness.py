@@ -32,6 +32,14 @@ def variants(planner, rng):
     return list(chosen.values())
 
 
+def launch(spec, planner, config, addresses, **scalars):
+    device, plan = device_for(spec), planner.plan(config)
+    (step,) = plan.steps
+    kernel = device.load(compiler(device.info.target).compile(plan.unit))[step.kernel]
+    given = {name: np.uint64(address) for name, address in addresses.items()} | scalars
+    device.bind(kernel, step, [given.get(name, a) for name, a in planner.arguments.items()])()
+
+
 def run(spec, planner, config, inputs):
     """Returns x, which starts as UNTOUCHED, and the inputs as the kernel left them."""
     device, plan = device_for(spec), planner.plan(config)
@@ -41,10 +49,7 @@ def run(spec, planner, config, inputs):
     addresses = {name: device.allocate(array.nbytes) for name, array in arrays.items()}
     for name, array in arrays.items():
         device.upload(addresses[name], array)
-    (step,) = plan.steps
-    kernel = device.load(compiler(device.info.target).compile(plan.unit))[step.kernel]
-    values = [np.uint64(addresses[a]) if isinstance(a, str) else a for a in step.arguments]
-    device.bind(kernel, step, values)()
+    launch(spec, planner, config, addresses)
     for name, array in arrays.items():
         device.download(addresses[name], array)
         device.free(addresses[name])

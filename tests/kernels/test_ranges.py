@@ -31,6 +31,12 @@ def test_any_number_of_levels(spec, name, levels):
     bare.check(spec, name, most=4, size={"columns": 19, "levels": levels}, precision=precision)
 
 
+@pytest.mark.parametrize("name", ["w_solver", "vertical_scan", "tridiagonal"])
+def test_blocks_that_are_spread_over_the_row_take_every_column(spec, name):
+    """Even the widest blocks fill each part of block_order.cuh twice, with some left over."""
+    bare.check(spec, name, most=4, size={"columns": 6500, "levels": 5})
+
+
 @pytest.mark.parametrize(
     ("size", "message"),
     [

@@ -1,4 +1,5 @@
 import dataclasses
+import mmap
 
 import numpy as np
 import pytest
@@ -134,3 +135,48 @@ def test_the_number_of_columns_is_not_compiled_in():
     config = build_space(small).default
     assert small.plan(config).unit == large.plan(config).unit
     assert small.plan(config).digest != large.plan(config).digest
+
+
+@pytest.mark.parametrize("layout", ["column", "level"])
+def test_masked_columns_are_not_even_read(layout):
+    """All are masked, and the inputs are null pointers."""
+    size = {"columns": 40, "levels": 9, "masked_percent": 1}
+    planner = planner_for("cpu", size=size, layout=layout)
+    mask, x = np.zeros(40, np.uint8), np.full(planner.arguments["x"].shape, UNTOUCHED)
+    addresses = dict.fromkeys([*"abcd", "scratch"], 0)
+    addresses |= {"mask": mask.ctypes.data, "x": x.ctypes.data}
+    for config in harness.variants(planner, np.random.default_rng(0)):
+        harness.launch("cpu", planner, config, addresses)
+        assert np.all(x == UNTOUCHED)
+
+
+@pytest.mark.parametrize("layout", ["column", "level"])
+def test_offsets_beyond_32_bits(layout):
+    """The arrays are address space, of which only the pages that are touched take memory."""
+    size = {"columns": 33, "levels": 5, "rhs": 2}
+    planner = planner_for("cpu", size=size, precision="float32", layout=layout)
+    level, column = np.ogrid[:5, :33]
+    if layout == "column":
+        strides = {"stride": 2**30 + 1, "rhs_stride": 2**33}
+        at = level * strides["stride"] + column
+    else:
+        strides = {"stride": 2**27 + 1, "element_stride": 2**31 + 99, "rhs_stride": 2**33}
+        at = column // 16 * strides["element_stride"] + column % 16 * strides["stride"] + level
+    at = np.stack([at, at + strides["rhs_stride"]])
+    no_reserve = 0x4000
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve
+    try:
+        arrays = {n: np.frombuffer(mmap.mmap(-1, 2**36, flags=flags), np.float32) for n in "abcdx"}
+    except OSError:
+        pytest.skip("this system does not overcommit memory")
+    arrays["scratch"] = np.zeros(5 * 33, np.float32)
+    # The second difference of a constant column is zero but at its ends.
+    solution = np.broadcast_to(column + np.array([1, 50])[:, None, None], at.shape)
+    arrays["a"][at[0]], arrays["b"][at[0]], arrays["c"][at[0]] = -1, 2, -1
+    arrays["d"][at[:, [0, -1]]] = solution[:, [0, -1]]
+    addresses = {name: array.ctypes.data for name, array in arrays.items()}
+    for config in harness.variants(planner, np.random.default_rng(0)):
+        arrays["x"][at] = UNTOUCHED
+        scalars = {name: np.int64(value) for name, value in strides.items()}
+        harness.launch("cpu", planner, config, addresses, **scalars)
+        np.testing.assert_allclose(arrays["x"][at], solution, rtol=1e-5)

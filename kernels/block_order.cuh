@@ -1,0 +1,25 @@
+// The order in which blocks take their columns, where the column is fastest in memory.
+//
+// Blocks that run together read the same stretch of every level of every array. Where rows and
+// arrays lie a multiple of 320 KiB apart, as on ICON's global grids, an H100 serves all those
+// stretches up to 14% more slowly. So successive blocks are dealt out to distant parts of the row.
+
+#ifndef BLOCK_ORDER_CUH
+#define BLOCK_ORDER_CUH
+
+#include "portable.cuh"
+
+namespace block_order {
+
+// A prime that is rare in the sizes of grids: the parts must not lie such a distance apart in turn.
+constexpr unsigned kParts = 11;
+
+// Takes the place of blockIdx.x. Blocks that are left over keep their own, so any grid will do.
+PORTABLE_INLINE unsigned spread() {
+  const unsigned block = blockIdx.x, length = gridDim.x / kParts;
+  return block < length * kParts ? block % kParts * length + block / kParts : block;
+}
+
+}  // namespace block_order
+
+#endif  // BLOCK_ORDER_CUH
