@@ -6,7 +6,7 @@ import stat
 import numpy as np
 import pytest
 
-from autotune import AutotuneError, InPlace, Input, Output, Scratch, tune
+from autotune import AutotuneError, InPlace, Input, Launch, Output, Scratch, tune
 from autotune.sweep.measure import stopping
 from autotune.sweep.worker import Worker
 from tests.toys import DOUBLE, cover, kinds, outcomes, toy, with_variants
@@ -197,6 +197,22 @@ def test_a_kernel_that_skips_what_its_scratch_marks_as_done_gets_no_time(spec, t
     sweep = tune(problem, device=spec, cache=tmp_path)
     assert kinds(sweep) == {0: "wrong_answer", 3: None, 13: None, 22: None}
     assert outcomes(sweep)[0].message.startswith("after it was timed")
+
+
+def test_scratch_of_less_than_a_word_is_kept_too(spec, tmp_path):
+    source = """
+    extern "C" __global__ void twice(const float* x, float* y, int n, int* done) {
+      if (skips && *done == 1) return;
+      for (int i = 0; i < n; ++i) y[i] = 2 * x[i];
+      *done = 1;
+    }"""
+    problem = toy(
+        source=source,
+        parameters={"skips": [0, 1]},
+        arguments=lambda case: {**toy().arguments(case), "done": Scratch(1, dtype=np.int32)},
+        launches=lambda case, config: Launch("twice", 1, 1),
+    )
+    assert kinds(tune(problem, device=spec, cache=tmp_path)) == {0: None, 1: "wrong_answer"}
 
 
 def test_a_finalist_that_fails_while_the_final_times_it_cannot_win(tmp_path):

@@ -47,10 +47,12 @@ class Guarded:
         return self._instruments.fill(self.block, self.nbytes + 2 * GUARD_BYTES, self.poison)
 
     def poison_guards(self) -> None:
-        """The far one starts at a whole word, so up to seven bytes inside are poisoned too."""
-        inside, ragged = self.nbytes // 8 * 8, self.nbytes % 8
+        end, ragged = self.address + self.nbytes, -self.nbytes % 8
         self._instruments.fill(self.block, GUARD_BYTES, self.poison)()
-        self._instruments.fill(self.address + inside, ragged + GUARD_BYTES, self.poison)()
+        self._instruments.fill(end + ragged, GUARD_BYTES - ragged, self.poison)()
+        if ragged:  # Fills write whole words, and the content ends within one.
+            word = np.frombuffer(self.poison.to_bytes(8, "little"), np.uint8)
+            self._instruments.device.upload(end, word[-ragged:])
 
     def write(self, array: NDArray[Any]) -> None:
         self.poison_all()()
