@@ -2,8 +2,8 @@
 
     python -m benchmarks.publish [--winners-only] DIR...
 
-Whole sweeps at a problem's default size are stored gzipped. Every finished sweep, whole or not,
-gives a winner, which replaces the stored one for that problem, case and device.
+Whole cold sweeps at a problem's default size are stored gzipped. Every finished sweep, whole or
+not, gives a winner, which replaces the stored one for that problem, case and device.
 """
 
 import argparse
@@ -58,7 +58,8 @@ def main() -> None:
         winners[identity(winner)] = winner
         default_size = autotune.load_problem(facts.problem).case().size
         whole = len(results) - len(results.excluded) >= facts.space_size
-        if facts.size == default_size and whole and not options.winners_only:
+        standard = (facts.size, facts.timing.mode) == (default_size, "cold")
+        if standard and whole and not options.winners_only:
             for older in CACHE.glob(file.name.replace(facts.fingerprint, "*") + ".gz"):
                 older.unlink()
             (CACHE / f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
