@@ -1,8 +1,12 @@
 // Solves a[k] x[k-1] + b[k] x[k] + c[k] x[k+1] = d[k], k = 0 .. LEVELS - 1, in every column.
 //
-// It does not pivot: systems must be diagonally dominant, at least weakly. a[0] and c[LEVELS - 1]
-// have no effect, and no input is changed. A column whose mask is 0 is neither read nor written;
-// a null mask means all columns. Right-hand side r of d and x starts at r * rhs_stride.
+// Any nonsingular system will do. Where elimination without pivoting turns out to be unsafe, which
+// takes a system that is not diagonally dominant, nearly singular or at an end of the range, one
+// thread solves that column again with partial pivoting. A singular column gets NaN.
+//
+// a[0] and c[LEVELS - 1] have no effect, and no input is changed. A column whose mask is 0 is
+// neither read nor written; a null mask means all columns. Right-hand side r of d and x starts at
+// r * rhs_stride.
 //
 // Layout: where level k of column i lies.
 //   LEVEL_FASTEST 0   k * stride + i                                               (ICON)
@@ -13,14 +17,14 @@
 //
 // Tunables. Launch ceil(columns / block_size_x) blocks of (block_size_x, threads_per_column, 1).
 //   algorithm           thomas: a thread a column, with LEVELS * columns values of scratch
-//                       pcr:    parallel cyclic reduction over all levels
-//                       hybrid: Thomas in registers on each thread's run of levels, and PCR
-//                               between the runs
+//                       pcr:    cyclic reduction, in parallel over all levels
+//                       hybrid: Thomas in registers on each thread's run of levels, and cyclic
+//                               reduction between the runs
 //   block_size_x        columns a block
 //   threads_per_column  threads that share a column; 1 for thomas
 //   unroll_levels       levels an iteration in thomas
 //   resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for no cap
-//   fast_division       1: a branch-free reciprocal, for pivots between 1e-37 and 1e37 in float
+//   fast_division       1: a branch-free reciprocal in place of division
 //   streaming           1: tell the caches that inputs are read once; 2: and x is written once
 //   staged              1: level-fastest hybrid reorders through shared memory, to coalesce
 //   use_shuffle         1: threads of a column talk through shuffles; they must share a warp
@@ -30,23 +34,22 @@
 //   else         0 with use_shuffle; without, 2 + RIGHT_HAND_SIDES, and R times that for pcr
 
 #include "block_order.cuh"
+#include "pivoting.cuh"
 #include "portable.cuh"
+#include "tridiagonal_rows.cuh"
 
 namespace solver {
 
 using portable::Index;
-using Real = REAL;
 
 enum class Algorithm { thomas, pcr, hybrid };
 
 constexpr Algorithm kAlgorithm = Algorithm::algorithm;
 constexpr int kLevels = LEVELS;
-constexpr int kSides = RIGHT_HAND_SIDES;
 constexpr bool kLevelFastest = LEVEL_FASTEST;
 constexpr int kColumns = block_size_x;
 constexpr int kParts = threads_per_column;
 constexpr int kUnroll = unroll_levels;
-constexpr bool kFastDivision = fast_division;
 constexpr int kStreaming = streaming;
 constexpr bool kStaged = staged;
 constexpr bool kShuffle = use_shuffle;
@@ -61,16 +64,6 @@ static_assert(!kShuffle ||
                   (kLevelFastest && kAlgorithm == Algorithm::hybrid &&
                    portable::kWarpSize % kParts == 0 && kThreads % portable::kWarpSize == 0),
               "shuffles need the level-fastest hybrid, whole warps, and each column within one");
-
-// One equation. The default, x = 0, pads a column to a whole number of runs.
-struct Equation {
-  Real lower = 0, diagonal = 1, upper = 0, side[kSides] = {};
-};
-
-// An equation scaled to a diagonal of 1.
-struct Row {
-  Real lower, upper, side[kSides];
-};
 
 // One column's place in global memory.
 struct Column {
@@ -119,6 +112,23 @@ struct Column {
   }
 };
 
+// One right-hand side of a column, as pivoting::solve reads it.
+struct System {
+  using Real = solver::Real;
+  static constexpr int kLevels = solver::kLevels;
+  const Column& column;
+  int r;
+
+  PORTABLE_INLINE pivoting::Equation<Real> equation(int level) const {
+    const Index at = column.offset(level);
+    return {level > 0 ? column.a[at] : 0, column.b[at], level < kLevels - 1 ? column.c[at] : 0,
+            column.d[at + r * column.rhs_stride]};
+  }
+  PORTABLE_INLINE Real& x(int level) const {
+    return column.x[column.offset(level) + r * column.rhs_stride];
+  }
+};
+
 // A thread's place in its block. Neighbouring threads follow the index that is fastest in memory.
 struct Place {
   int column, part;
@@ -133,103 +143,126 @@ PORTABLE_INLINE Place place_in_block() {
 
 PORTABLE_INLINE void sync_column() { kShuffle ? portable::sync_warp() : __syncthreads(); }
 
-PORTABLE_INLINE Real reciprocal(Real value) {
-  return kFastDivision ? portable::fast_reciprocal(value) : Real(1) / value;
-}
-
-PORTABLE_INLINE Row scaled(const Equation& equation) {
-  const Real inverse = reciprocal(equation.diagonal);
-  Row row{equation.lower * inverse, equation.upper * inverse, {}};
-  for (int r = 0; r < kSides; ++r) row.side[r] = equation.side[r] * inverse;
-  return row;
-}
-
-// Substitutes the row above: `lower` then refers to whatever that row's did.
-PORTABLE_INLINE Equation without_above(Equation equation, const Row& above) {
-  equation.diagonal -= equation.lower * above.upper;
-  for (int r = 0; r < kSides; ++r) equation.side[r] -= equation.lower * above.side[r];
-  equation.lower *= -above.lower;
-  return equation;
-}
-
-PORTABLE_INLINE Equation without_below(Equation equation, const Row& below) {
-  equation.diagonal -= equation.upper * below.lower;
-  for (int r = 0; r < kSides; ++r) equation.side[r] -= equation.upper * below.side[r];
-  equation.upper *= -below.upper;
-  return equation;
-}
-
-PORTABLE_INLINE Equation as_equation(const Row& row) {
-  Equation equation{row.lower, 1, row.upper};
-  for (int r = 0; r < kSides; ++r) equation.side[r] = row.side[r];
-  return equation;
-}
-
 // Passes rows among the threads of a column, each of which holds `Count`: row j of part p is
-// number p + j * kParts. Past either end a thread gets some row of its own column, which does no
-// harm, since the coefficient that multiplies it is 0.
+// number p + j * kParts. Past either end a thread gets a row that does no harm, since the
+// coefficient that multiplies it is 0.
 template <int Count>
 struct Exchange {
   static constexpr int kRows = Count * kParts;
+  // Only every other row is sent at a time, so the errors fit in the room of the rest.
+  static constexpr int kPairs = portable::ceil_div(kRows, 2);
   Place place;
 
-  PORTABLE_INLINE Real& slot(int field, int row) const {
-    const int at = kLevelFastest ? place.column * kRows + row : row * kColumns + place.column;
-    return portable::dynamic_shared<Real>()[field * kRows * kColumns + at];
+  PORTABLE_INLINE int number(int j) const { return place.part + j * kParts; }
+
+  template <int Length>
+  PORTABLE_INLINE Real& slot(int field, int index) const {
+    const int at = kLevelFastest ? place.column * Length + index : index * kColumns + place.column;
+    return portable::dynamic_shared<Real>()[field * Length * kColumns + at];
   }
 
-  PORTABLE_INLINE void publish(const Row* rows) const {
-    if constexpr (!kShuffle) {
-      __syncthreads();  // the last round may still be being read
+  static PORTABLE_INLINE void sync() {
+    if constexpr (!kShuffle) __syncthreads();
+  }
+
+  static PORTABLE_INLINE Real shuffled(Real mine, int distance) {
+    return distance < 0 ? portable::shuffle_up(mine, -distance, kParts)
+                        : portable::shuffle_down(mine, distance, kParts);
+  }
+
+  // Offers rows first, first + step, and so on. The step is even, and a power of two.
+  PORTABLE_INLINE void send(const Row* rows, int first, int step) const {
+    if constexpr (kShuffle) return;
+    sync();  // the last round may still be being read
 #pragma unroll
-      for (int j = 0; j < Count; ++j) {
-        const int row = place.part + j * kParts;
-        slot(0, row) = rows[j].lower;
-        slot(1, row) = rows[j].upper;
-        for (int r = 0; r < kSides; ++r) slot(2 + r, row) = rows[j].side[r];
-      }
-      __syncthreads();
+    for (int j = 0; j < Count; ++j) {
+      if ((number(j) & (step - 1)) != first) continue;
+      const int pair = number(j) / 2;
+      slot<kPairs>(0, pair) = rows[j].lower;
+      slot<kPairs>(1, pair) = rows[j].upper;
+      slot<kPairs>(2, pair) = rows[j].error;
+      for (int r = 0; r < kSides; ++r) slot<kPairs>(3 + r, pair) = rows[j].side[r];
     }
+    sync();
   }
 
-  // The published row that lies `distance` below row j, or above it if negative.
-  PORTABLE_INLINE Row neighbour(const Row* rows, int j, int distance) const {
-    const int own = place.part + j * kParts;
-    const int other = own + distance >= 0 && own + distance < kRows ? own + distance : own;
+  // The offered row that lies `distance` below row j, or above it if negative.
+  PORTABLE_INLINE Row receive(const Row* rows, int j, int distance, bool wanted) const {
+    const unsigned other = number(j) + distance;
+    if (!kShuffle && !(wanted && other < kRows)) return {};
     const auto fetch = [&](int field, Real mine) {
-      if constexpr (!kShuffle) return slot(field, other);
-      return distance < 0 ? portable::shuffle_up(mine, -distance, kParts)
-                          : portable::shuffle_down(mine, distance, kParts);
+      return kShuffle ? shuffled(mine, distance) : slot<kPairs>(field, other / 2);
     };
-    Row row{fetch(0, rows[j].lower), fetch(1, rows[j].upper), {}};
-    for (int r = 0; r < kSides; ++r) row.side[r] = fetch(2 + r, rows[j].side[r]);
+    Row row{fetch(0, rows[j].lower), fetch(1, rows[j].upper), {}, fetch(2, rows[j].error)};
+    for (int r = 0; r < kSides; ++r) row.side[r] = fetch(3 + r, rows[j].side[r]);
+    return row;
+  }
+
+  // Solutions stay where they are put, until the end.
+  PORTABLE_INLINE void send_solution(const Row& row, int j) const {
+    for (int r = 0; r < kSides && !kShuffle; ++r) slot<kRows>(r, number(j)) = row.side[r];
+  }
+
+  PORTABLE_INLINE Row solution(const Row* rows, int j, int distance, bool wanted = true) const {
+    const unsigned other = number(j) + distance;
+    Row row{};
+    if (!kShuffle && !(wanted && other < kRows)) return row;
+    for (int r = 0; r < kSides; ++r) {
+      row.side[r] = kShuffle ? shuffled(rows[j].side[r], distance) : slot<kRows>(r, other);
+    }
     return row;
   }
 };
 
-// Each round doubles the distance to the unknowns that a row refers to, until none is left and
-// `side` is the solution. No round is skipped: weakly dominant systems need them all.
+constexpr __host__ __device__ int floor_power_of_two(int n) {
+  return n < 2 ? 1 : 2 * floor_power_of_two(n / 2);
+}
+
+// Each round drops every other row, until one is left; the rounds in reverse then leave the
+// solution in `side`. Reducing all rows in every round would save the way back, but neighbours
+// would get unrelated rounding errors, and so large residuals where the system is ill conditioned.
+//
+// Returns true in the one thread that learns that the column is unsafe.
 template <int Count>
-PORTABLE_INLINE void cyclic_reduction(Row* rows, Place place) {
+PORTABLE_INLINE bool cyclic_reduction(Row* rows, Place place) {
+  constexpr int kLast = floor_power_of_two(Count * kParts) - 1;
   const Exchange<Count> exchange{place};
 #pragma unroll
-  for (int distance = 1; distance < Count * kParts; distance *= 2) {
-    exchange.publish(rows);
+  for (int distance = 1; distance <= kLast; distance *= 2) {
+    exchange.send(rows, distance - 1, 2 * distance);
 #pragma unroll
     for (int j = 0; j < Count; ++j) {
-      const Row above = exchange.neighbour(rows, j, -distance);
-      const Row below = exchange.neighbour(rows, j, distance);
-      rows[j] = scaled(without_below(without_above(as_equation(rows[j]), above), below));
+      const bool stays = ((exchange.number(j) + 1) & (2 * distance - 1)) == 0;
+      const Row above = exchange.receive(rows, j, -distance, stays);
+      const Row below = exchange.receive(rows, j, distance, stays);
+      if (stays) rows[j] = scaled(without_below(without_above(as_equation(rows[j]), above), below));
     }
   }
+  const bool holds_last = place.part == kLast % kParts;
+  const bool unsafe = holds_last && !is_safe(rows[kLast / kParts]);
+
+  exchange.sync();
+  if (holds_last) exchange.send_solution(rows[kLast / kParts], kLast / kParts);
+#pragma unroll
+  for (int distance = (kLast + 1) / 2; distance > 0; distance /= 2) {
+    exchange.sync();
+#pragma unroll
+    for (int j = 0; j < Count; ++j) {
+      const bool dropped = ((exchange.number(j) + 1) & (2 * distance - 1)) == distance;
+      const Row above = exchange.solution(rows, j, -distance, dropped);
+      const Row below = exchange.solution(rows, j, distance, dropped);
+      if (!dropped) continue;
+      substitute(rows[j], above, below);
+      exchange.send_solution(rows[j], j);
+    }
+  }
+  return unsafe;
 }
 
 // The scratch is column fastest in both layouts, so that at least its accesses coalesce.
-PORTABLE_INLINE void solve_thomas(const Column& column, Real* __restrict__ scratch, Index columns) {
-  if (!column.active) return;
-  const auto x = [&](int level, int r) {
-    return column.x + column.offset(level) + r * column.rhs_stride;
-  };
+PORTABLE_INLINE bool solve_thomas(const Column& column, Real* __restrict__ scratch, Index columns) {
+  if (!column.active) return false;
+  const auto x = [&](int level, int r) { return &System{column, r}.x(level); };
   Row row{};
 #pragma unroll kUnroll
   for (int level = 0; level < kLevels; ++level) {
@@ -239,6 +272,7 @@ PORTABLE_INLINE void solve_thomas(const Column& column, Real* __restrict__ scrat
     scratch[level * columns] = row.upper;
     for (int r = 0; r < kSides; ++r) *x(level, r) = row.side[r];
   }
+  if (!is_safe(row)) return true;
 #pragma unroll kUnroll
   for (int level = kLevels - 2; level >= 0; --level) {
     const Real upper = scratch[level * columns];
@@ -247,17 +281,19 @@ PORTABLE_INLINE void solve_thomas(const Column& column, Real* __restrict__ scrat
       Column::write(x(level, r), row.side[r]);
     }
   }
+  return false;
 }
 
 template <int Run>
-PORTABLE_INLINE void solve_pcr(const Column& column, Place place) {
+PORTABLE_INLINE bool solve_pcr(const Column& column, Place place) {
   Equation equations[Run];
   column.load<kParts>(place.part, equations);
   Row rows[Run];
 #pragma unroll
   for (int j = 0; j < Run; ++j) rows[j] = scaled(equations[j]);
-  cyclic_reduction<Run>(rows, place);
+  const bool unsafe = cyclic_reduction<Run>(rows, place);
   column.store<kParts>(place.part, rows);
+  return unsafe;
 }
 
 // Level-fastest data coalesces when threads take levels in turn, but the hybrid wants them in runs.
@@ -321,7 +357,7 @@ PORTABLE_INLINE void store_run(const Column& column, Place place, Row (&run)[Run
 // and the one above; the joints alone form a small tridiagonal system. Every value crosses the
 // memory bus once.
 template <int Run>
-PORTABLE_INLINE void solve_hybrid(const Column& column, Place place) {
+PORTABLE_INLINE bool solve_hybrid(const Column& column, Place place) {
   Equation equations[Run];
   load_run(column, place, equations);
 
@@ -330,43 +366,48 @@ PORTABLE_INLINE void solve_hybrid(const Column& column, Place place) {
 #pragma unroll
   for (int j = 1; j < Run; ++j) rows[j] = scaled(without_above(equations[j], rows[j - 1]));
 #pragma unroll
-  for (int j = Run - 3; j >= 0; --j) {
-    rows[j].lower -= rows[j].upper * rows[j + 1].lower;
-    for (int r = 0; r < kSides; ++r) rows[j].side[r] -= rows[j].upper * rows[j + 1].side[r];
-    rows[j].upper *= -rows[j + 1].upper;
-  }
+  for (int j = Run - 3; j >= 0; --j) rows[j] = without_next(rows[j], rows[j + 1]);
 
   const Exchange<1> exchange{place};
   Row* const joint = &rows[Run - 1];
   if constexpr (Run > 1) {
-    exchange.publish(rows);
-    *joint = scaled(without_below(as_equation(*joint), exchange.neighbour(rows, 0, 1)));
+    Row below{};
+#pragma unroll
+    for (int parity = 0; parity < (kShuffle || kParts == 1 ? 1 : 2); ++parity) {
+      const bool wanted = kShuffle || place.part % 2 != parity;
+      if constexpr (kParts > 1) exchange.send(rows, parity, 2);
+      if (wanted) below = exchange.receive(rows, 0, 1, true);
+    }
+    if (!is_safe(rows[0])) joint->error = rows[0].error;  // the top run has no joint above it
+    *joint = scaled(without_below(as_equation(*joint), below));
   }
-  cyclic_reduction<1>(joint, place);
+  const bool unsafe = cyclic_reduction<1>(joint, place);
 
   if constexpr (Run > 1) {
-    exchange.publish(joint);
-    const Row above = exchange.neighbour(joint, 0, -1);
+    exchange.sync();
+    const Row above = exchange.solution(joint, 0, -1);
 #pragma unroll
-    for (int j = 0; j < Run - 1; ++j) {
-      for (int r = 0; r < kSides; ++r) {
-        rows[j].side[r] -= rows[j].lower * above.side[r] + rows[j].upper * joint->side[r];
-      }
-    }
+    for (int j = 0; j < Run - 1; ++j) substitute(rows[j], above, *joint);
   }
   store_run(column, place, rows);
+  return unsafe;
 }
 
 // A template, so that the algorithms that were not chosen are not even compiled.
 template <Algorithm Chosen>
 PORTABLE_INLINE void solve(const Column& column, Place place, Real* scratch, Index columns) {
+  bool unsafe;
   if constexpr (Chosen == Algorithm::thomas) {
-    solve_thomas(column, scratch, columns);
+    unsafe = solve_thomas(column, scratch, columns);
   } else if constexpr (Chosen == Algorithm::pcr) {
-    solve_pcr<kRun>(column, place);
+    unsafe = solve_pcr<kRun>(column, place);
   } else {
-    solve_hybrid<kRun>(column, place);
+    unsafe = solve_hybrid<kRun>(column, place);
   }
+  if constexpr (kParts > 1) sync_column();  // the other threads' stores come first
+  if (!unsafe) return;
+#pragma unroll 1
+  for (int r = 0; r < kSides; ++r) pivoting::solve(System{column, r});
 }
 
 }  // namespace solver

@@ -1,5 +1,6 @@
 """Running the solver on bare allocations, with none of the tuner's own checks in between."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.linalg import solve_banded
 from autotune import load_problem
 from autotune.devices.compiler import compiler_for
 from autotune.devices.discovery import open_device
+from autotune.paths import bundled
 from autotune.problem.plan import Planner
 from autotune.problem.space import build_space
 
@@ -20,6 +22,14 @@ compiler = functools.cache(compiler_for)
 
 def planner_for(spec, problem=PROBLEM, **request):
     return Planner(problem, problem.case(limits=device_for(spec).info.limits, **request))
+
+
+def edited_source(header, old, new):
+    """The problem with an edited header ahead of its source, whose guard hides the real one."""
+    text = (bundled("kernels") / header).read_text()
+    assert old in text
+    source = text.replace(old, new) + (bundled("kernels") / "tridiagonal.cu").read_text()
+    return dataclasses.replace(PROBLEM, source=source)
 
 
 def variants(planner, rng):
