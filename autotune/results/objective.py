@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 Direction: TypeAlias = Literal["min", "max"]
 
 _HIGHER = re.compile(r"fitness|throughput|bandwidth|[kmgtp]?flops|.+/[swj]", re.IGNORECASE)
-_LOWER = re.compile(r"(.+_)?(time|energy|cost|loss|duration|latency)", re.IGNORECASE)
+_LOWER = re.compile(r"(.+_)?(time|energy|cost|loss|(total)?duration|latency)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

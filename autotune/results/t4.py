@@ -1,6 +1,6 @@
 """T4, the results format that auto-tuners share, to and from Kernel Tuner's."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ from autotune.results.kernel_tuner import Cache, assemble, failed_entry, is_numb
 from autotune.results.table import Results
 
 _MS_PER_UNIT = {
-    **dict.fromkeys(("nanoseconds", "ns"), 1e-6),
-    **dict.fromkeys(("microseconds", "us", "µs"), 1e-3),
-    **dict.fromkeys(("milliseconds", "miliseconds", "ms"), 1.0),
-    **dict.fromkeys(("seconds", "s"), 1e3),
+    **dict.fromkeys(("nanoseconds", "nanosecond", "nsec", "ns"), 1e-6),
+    **dict.fromkeys(("microseconds", "microsecond", "usec", "us", "µs".casefold()), 1e-3),
+    **dict.fromkeys(("milliseconds", "millisecond", "miliseconds", "msec", "ms"), 1.0),
+    **dict.fromkeys(("seconds", "second", "sec", "s"), 1e3),
 }
+_TIME_NAMES = ("time", "TotalDuration", "Duration")  # The last two are KTT's.
 _COSTS = {
     "compilation": "compile_time",
     "benchmark": "benchmark_time",
@@ -62,8 +63,22 @@ class _File(msgspec.Struct):
     metadata: dict[str, Any] = {}
 
 
+@dataclass(frozen=True)
+class _Clock:
+    """The name of the time's measurement, the metadata's unit, and the first unit on a time."""
+
+    name: str
+    file_unit: object
+    first_unit: str
+    path: Path
+
+
+def _factor(unit: object) -> float | None:
+    return _MS_PER_UNIT.get(str(unit).strip().casefold())
+
+
 def ms_per(unit: object, path: Path) -> float:
-    if (factor := _MS_PER_UNIT.get(str(unit).strip().lower())) is None:
+    if (factor := _factor(unit)) is None:
         error = unknown("time unit", unit, _MS_PER_UNIT)
         raise AutotuneError(f"{path}: {error.cause}", error.remedy)
     return factor
@@ -71,23 +86,37 @@ def ms_per(unit: object, path: Path) -> float:
 
 def from_t4(content: dict[str, Any], path: Path) -> Cache:
     file = msgspec.convert(content, _File)
-    scale = ms_per(file.metadata.get("timeunit", "ms"), path)
+    objectives = next((r.objectives for r in file.results if r.objectives), ["time"])
+    measured = [measurement for result in file.results for measurement in result.measurements]
+    timed = _time_name(measured, objectives[0])
+    unit = next((m.unit for m in measured if m.name == timed and m.unit), None)
+    clock = _Clock(timed, file.metadata.get("timeunit"), unit or "ms", path)
     header = {key: file.metadata[key] for key in _HEADER_KEYS if key in file.metadata}
     header["device_name"] = file.metadata.get("device", "")
-    header["objective"] = next((r.objectives for r in file.results if r.objectives), "time")
+    header["objective"] = ["time" if name == timed else name for name in objectives]
     spelt = file.metadata.get("autotuner") == "KTT"
     rows = [
-        (_numbers_in(r.configuration) if spelt else r.configuration, _entry(r, scale, path))
+        (_numbers_in(r.configuration) if spelt else r.configuration, _entry(r, clock))
         for r in file.results
     ]
     cache = assemble(header, rows, path)
     notes = list(cache.notes)
-    if "timeunit" not in file.metadata:
+    if not (clock.file_unit or unit):
         notes.append("It names no time unit; milliseconds are assumed.")
     if odd := {r.invalidity for r in file.results} - {"correct", "runtime", *_INVALIDITIES}:
         words = ", ".join(map(repr, sorted(odd)[:3]))
         notes.append(f"T4 has no invalidity {words}; such results count as failures.")
     return replace(cache, notes=tuple(notes))
+
+
+def _time_name(measured: list[_Measurement], objective: str) -> str:
+    """Which measurement is the kernel's time: ``time``, else an objective that is a duration."""
+    names = {m.name for m in measured}
+    lasts = objective in _TIME_NAMES or any(
+        m.name == objective and _factor(m.unit) for m in measured
+    )
+    candidates = ("time", *[objective] * lasts, *_TIME_NAMES)
+    return next((name for name in candidates if name in names), "time")
 
 
 def _numbers_in(config: dict[str, Any]) -> dict[str, Any]:
@@ -102,19 +131,30 @@ def _numbers_in(config: dict[str, Any]) -> dict[str, Any]:
     return {name: parsed(value) for name, value in config.items()}
 
 
-def _entry(result: _Result, scale: float, path: Path) -> dict[str, Any]:
-    def in_ms(value: Any, factor: float = scale) -> Any:
-        return value * factor if is_number(value) else value
+def _entry(result: _Result, clock: _Clock) -> dict[str, Any]:
+    """A measurement's own unit counts for it. The file's counts for ``times``."""
 
-    entry: dict[str, Any] = {}
-    for measurement in result.measurements:
-        entry[measurement.name] = measurement.value
-        if measurement.name == "time":
-            factor = ms_per(measurement.unit, path) if measurement.unit else scale
-            entry["time"] = in_ms(measurement.value, factor)
+    def in_ms(value: Any, factor: float | None) -> Any:
+        return value * factor if factor and is_number(value) else value
+
+    time = next((m for m in result.measurements if m.name == clock.name), None)
+    own_unit = time.unit if time else None
+    scale = ms_per(clock.file_unit or own_unit or clock.first_unit, clock.path)
+    time_scale = ms_per(own_unit, clock.path) if own_unit else scale
+    entry = {m.name: in_ms(m.value, _factor(m.unit)) for m in result.measurements}
+    if time:
+        entry["time"] = entry[time.name] = in_ms(time.value, time_scale)
     if isinstance(runtimes := result.times.get("runtimes"), list) and runtimes:
-        entry["times"] = [in_ms(sample) for sample in runtimes]
-    entry |= {ours: in_ms(result.times[key]) for key, ours in _COSTS.items() if key in result.times}
+        # Where the two units differ, samples that lie around the time share its unit.
+        around = (
+            time is not None
+            and all(map(is_number, [time.value, *runtimes]))
+            and 0.9 * min(runtimes) <= time.value <= 1.1 * max(runtimes)
+        )
+        entry["times"] = [in_ms(sample, time_scale if around else scale) for sample in runtimes]
+    for key, ours in {"compilation_time": "compile_time", **_COSTS}.items():
+        if key in result.times:
+            entry[ours] = in_ms(result.times[key], scale)
     if result.timestamp:
         entry["timestamp"] = result.timestamp
     if result.invalidity != "correct" or not result.correctness:
