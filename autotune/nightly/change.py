@@ -16,6 +16,8 @@ FEWEST_SAMPLES = 3
 # Samples of one run share its clocks, temperature and addresses, so they cannot show how far the
 # next run will lie. docs/nightly.md has the measurements behind this allowance.
 LEAST_DRIFT = 0.01
+# How far from the true median a time may lie if it has too few samples to say so itself.
+UNSAMPLED_ERROR = 0.1
 
 _TAIL = 40  # One in 40 on each side leaves 95%.
 
@@ -39,10 +41,8 @@ class Change:
         return "same" if below <= self.low and self.high <= above else "ambiguous"
 
 
-def change_between(old_ms: Sequence[float], new_ms: Sequence[float]) -> Change | None:
-    """None where either run has too few samples for an interval."""
-    if min(len(old_ms), len(new_ms)) < FEWEST_SAMPLES:
-        return None
+def change_between(old_ms: Sequence[float], new_ms: Sequence[float]) -> Change:
+    """Each run needs one sample at least."""
     (old_under, old_over), (new_under, new_over) = _reach(old_ms), _reach(new_ms)
     # A machine whose samples scatter also wanders further between runs.
     drift = math.log1p(max(LEAST_DRIFT, spread(old_ms), spread(new_ms)))
@@ -85,4 +85,5 @@ def threshold_of(text: str) -> float:
 def _reach(samples: Sequence[float]) -> tuple[float, float]:
     """How far the median's interval goes down and up, as logarithms."""
     (low, high), middle = median_interval(samples), median(samples)
-    return math.log(middle / low), math.log(high / middle)
+    least = math.log1p(UNSAMPLED_ERROR) if len(samples) < FEWEST_SAMPLES else 0.0
+    return max(least, math.log(middle / low)), max(least, math.log(high / middle))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from autotune.nightly.change import FEWEST_SAMPLES, Change, Verdict, change_between
+from autotune.nightly.change import FEWEST_SAMPLES, UNSAMPLED_ERROR, Change, Verdict, change_between
 from autotune.nightly.reading import Reading
 from autotune.problem.config import describe
 
@@ -27,13 +27,16 @@ class Comparison:
 
     @property
     def estimate(self) -> float | None:
-        """The change of the time, even where there are no samples to give it an interval."""
+        """The change of the time; None where a run has no time."""
         old_ms, new_ms = self.old.time_ms, self.new.time_ms
         return new_ms / old_ms - 1 if old_ms and new_ms else None
 
 
 def compare_readings(old: Reading, new: Reading, threshold_percent: float) -> Comparison:
-    change = change_between(old.samples_ms, new.samples_ms)
+    """A time that is stored without samples counts as one sample."""
+    change = None
+    if old.time_ms and new.time_ms:
+        change = change_between(old.samples_ms or [old.time_ms], new.samples_ms or [new.time_ms])
     verdict: Outcome = change.verdict(threshold_percent) if change else "ambiguous"
     if old.time_ms and new.failure:
         verdict = "failed"
@@ -62,4 +65,7 @@ def _warnings(old: Reading, new: Reading) -> Iterator[str]:
         elif reading.unfinished:
             yield f"The {age} sweep did not finish."
         if reading.time_ms and len(reading.samples_ms) < FEWEST_SAMPLES:
-            yield f"The {age} time lacks the {FEWEST_SAMPLES} samples that a verdict needs."
+            yield (
+                f"The {age} time has under {FEWEST_SAMPLES} samples, "
+                f"so it is trusted only to {UNSAMPLED_ERROR:.0%}."
+            )

@@ -127,13 +127,17 @@ def test_a_kernel_that_no_longer_works_is_a_regression(tmp_path):
     assert verdicts(answer(broken, good)) == ["ambiguous"]
 
 
-def test_kernel_tuners_files_need_samples_for_a_verdict(tmp_path):
-    def cache(name, time):
-        return write(tmp_path / name, document({"block": [32]}, [time]))
+@pytest.mark.parametrize("old_samples", [0, 1, 2, 7])
+@pytest.mark.parametrize("new_samples", [0, 1, 2, 7])
+def test_a_clear_change_needs_no_samples(tmp_path, old_samples, new_samples):
+    def cache(name, time, samples):
+        return write(tmp_path / name, document({"block": [32]}, [[time] * samples or time]))
 
-    assert verdicts(answer(cache("a.json", [1.0] * 7), cache("b.json", [1.1] * 7))) == ["slower"]
-    (bare,) = answer(cache("c.json", 1.0), cache("d.json", 2.0))["comparisons"]
-    assert (bare["verdict"], bare["change"], bare["interval"]) == ("ambiguous", 1.0, None)
+    old = cache("old.json", 1.0, old_samples)
+    slight = "slower" if old_samples == new_samples == 7 else "ambiguous"
+    for factor, verdict in {10: "slower", 1.17: "slower", 1.1: slight, 0.5: "faster"}.items():
+        found = answer(old, cache("new.json", factor, new_samples))
+        assert (verdicts(found), found["regression"]) == ([verdict], verdict == "slower")
 
 
 def test_names_stay_text_in_markdown_and_on_a_terminal(tmp_path):

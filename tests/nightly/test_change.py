@@ -48,7 +48,8 @@ def test_swapping_inverts_and_units_do_not_matter(old, new, unit):
 
 
 def test_too_few_samples_give_no_interval():
-    assert change_between([1, 1], [9, 9, 9]) is None
+    assert change_between([1, 1], [9, 9, 9]).verdict(2) == "slower"
+    assert change_between([1, 1], [1.1, 1.1, 1.1]).verdict(2) == "ambiguous"
 
 
 def test_identical_samples_do_not_make_a_small_step_certain():
@@ -79,9 +80,8 @@ def test_the_two_measurements_of_real_finalists_never_differ():
         rows = {config_key(results.config(row).values()): row for row in range(len(results))}
         for final in results.provenance.finals:
             first = results.samples_ms[rows[final.key]].tolist()
-            if change := change_between(first, final.samples_ms):
-                assert change.verdict(2) in ("same", "ambiguous")
-                checked += 1
+            assert change_between(first, final.samples_ms).verdict(2) in ("same", "ambiguous")
+            checked += 1
     assert checked > 20
 
 
