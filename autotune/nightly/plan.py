@@ -1,6 +1,5 @@
 """Reading a plan, and finding its mistakes before anything runs."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from autotune.errors import AutotuneError, unknown
+from autotune.files.text import decode
 from autotune.nightly.change import THRESHOLD_PERCENT
 from autotune.nightly.record import WORKING_TREE
 
@@ -138,16 +138,12 @@ def _parse(file: Path) -> dict[str, Any]:
         raise AutotuneError(f"Cannot read the plan {file}: {error.strerror}.") from None
     if len(data) > _MOST_BYTES:
         raise AutotuneError(f"{file} is too large for a plan: it has over 1 MiB.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = re.sub(r"\r\n?", "\n", decode(data, file))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise AutotuneError(f"{file}, line {line}, is not UTF-8.", "Save it as UTF-8.") from None
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         found = re.search(r"at line (\d+)", str(error))
-        lines = re.split(r"\r\n?|\n", text)
+        lines = text.split("\n")
         quoted = f"That line is: {lines[int(found[1]) - 1].strip()[:200]!r}" if found else ""
         raise AutotuneError(f"{file} is not valid TOML: {error}.", quoted) from None
 

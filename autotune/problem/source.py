@@ -4,7 +4,6 @@ Compilers are given no search path of the user's, so what is compiled is exactly
 even if a file is edited during a sweep.
 """
 
-import codecs
 import hashlib
 import json
 import re
@@ -14,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from autotune.errors import AutotuneError
+from autotune.files.text import decode
 from autotune.paths import bundled
 from autotune.problem.compiler_options import CompilerOptions
 from autotune.problem.config import Value
@@ -144,11 +144,7 @@ def read_text(file: Path) -> str:
         data = file.read_bytes()
     except OSError as error:
         raise AutotuneError(f"Cannot read {file}: {error.strerror}.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")
+    text = decode(data, file)
     if "\0" in text:
         raise AutotuneError(f"{file} is not a text file.")
     return re.sub(r"\r\n?", "\n", text)

@@ -1,6 +1,5 @@
 """Opening a JSON file as people have it: gzipped or not, in any encoding, whole or cut short."""
 
-import codecs
 import gzip
 import json
 import re
@@ -11,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError
+from autotune.files.text import decode
 
 MAX_FILE_BYTES = 512 * 2**20
 
 _ENTRY_KEYS = ("cache", "results", "Results")
 _SPACE = re.compile(r"\s*")
 _HALF_A_TOKEN = re.compile(r"[\w.+\\-]*\Z")
+_NOT_ASCII = bytes(range(128, 256))
 _DECODER = json.JSONDecoder()
 
 
@@ -34,7 +35,8 @@ class JsonFile:
 
 def read_json(path: Path) -> JsonFile:
     """Parse a file. Of one that was cut short, keep the header and every whole entry."""
-    text = _decode(_read_bytes(path)).strip("\0\x1a\ufeff \t\r\n")
+    data = bytes(_read_bytes(path)).rstrip(_NOT_ASCII)  # A cut may have split a character.
+    text = decode(data, path).strip("\0\x1a\ufeff \t\r\n")
     _refuse_other_kinds(text, path)
     try:
         try:
@@ -73,23 +75,9 @@ def _read_bytes(path: Path) -> bytearray:
     return data
 
 
-def _decode(data: bytearray) -> str:
-    # An incremental decoder lets the last character be incomplete.
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(bytes(data[:4])))()
-    try:
-        return decoder.decode(data)
-    except UnicodeError:
-        return data.decode("cp1252", errors="replace")
-
-
 def _refuse_other_kinds(text: str, path: Path) -> None:
     if not text:
         raise AutotuneError(f"{path} is empty.")
-    if text.startswith("version https://git-lfs"):
-        raise AutotuneError(
-            f"{path} is a Git LFS pointer, not the data.",
-            "Install Git LFS and run 'git lfs pull' in that repository.",
-        )
     if not text.startswith("{"):
         raise NotResultsError(
             f"{path} is not a file of results: it does not hold a JSON object.",
@@ -124,7 +112,10 @@ def _salvage(text: str, path: Path) -> JsonFile:
 
 
 class _Cursor:
-    """Walks the outer two levels of a document, so that a failure loses one entry at most."""
+    """Walks the outer two levels of a document, so that a failure loses one entry at most.
+
+    ijson refuses the NaN that Kernel Tuner writes, and jiter keeps a torn entry's half number.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text

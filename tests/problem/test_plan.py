@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from autotune import AutotuneError, InPlace, Input, Launch, Output, load_problem
 from autotune.problem.plan import Planner
@@ -46,6 +48,14 @@ def test_a_kernel_reads_the_same_however_it_was_saved(encoding, line_end, tmp_pa
     clean = read_source(file)
     file.write_text(text, encoding, newline=line_end)
     assert read_source(file) == clean
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), max_size=80))
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, comment):
+    text, file = f"// {comment}\n#define N 1\n", tmp_path_factory.getbasetemp() / "any.cu"
+    file.write_bytes(text.encode())
+    assert read_source(file).text == f'#line 1 "any.cu"\n{text}\n'
 
 
 def test_headers_of_one_name_and_circular_includes_stay_apart(tmp_path):

@@ -1,7 +1,6 @@
 """A file of assignments, and the index space of each field in it."""
 
 import ast
-import codecs
 import math
 import re
 import warnings
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from _fusion.formula import Formula, names_in, number, size_of, substituted
 from autotune import AutotuneError
+from autotune.files.text import decode
 
 MOST_BYTES = 256 * 1024
 MOST_CHARACTERS = 4000
@@ -104,8 +104,7 @@ def read_program(file: Path) -> Program:
 
 @lru_cache(maxsize=32)
 def _parsed(data: bytes, source: str) -> Program:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    text = decode(data, source)
     program = Program()
     for count, whole in enumerate(re.split(r"\r\n?|\n", text), start=1):
         line = " ".join(whole.partition("#")[0].split()).rstrip("; ")

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from autotune.errors import AutotuneError
+from autotune.files.text import decode
 from autotune.problem.config import Value
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -160,12 +161,7 @@ def _parsed(file: Path) -> object:
         raise AutotuneError(f"Cannot read it: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise AutotuneError(f"It is larger than {MAX_FILE_BYTES >> 20} MiB, a T1 file's limit.")
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        text = data.decode("cp1252", errors="replace")
-    if text.startswith("version https://git-lfs"):
-        raise AutotuneError("It is a Git LFS pointer.", "Run 'git lfs pull' in that repository.")
+    text = decode(data, "It")
     try:
         return json.loads(text.rstrip("\0\x1a"), object_pairs_hook=_members)
     except json.JSONDecodeError as error:
