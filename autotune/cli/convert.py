@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autotune.cli import reading
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.output import ForceFlag, JsonFlag, print_json
 from autotune.errors import AutotuneError
+from autotune.files.output import Output
 
 if TYPE_CHECKING:
     from autotune.results.table import Results
@@ -45,6 +46,7 @@ def convert(
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Write Kernel Tuner JSON, T4, CSV, or the flow graph as GraphML."""
     from autotune.results import convert as writers
@@ -60,14 +62,14 @@ def convert(
         reading.note(f"{file}: {note}")
     match style:
         case Format.kernel_tuner:
-            text = writers.kernel_tuner_text(cache, results)
+            kind, text = Output.CACHE, writers.kernel_tuner_text(cache, results)
         case Format.t4:
-            text = writers.t4_text(cache, results)
+            kind, text = Output.T4, writers.t4_text(cache, results)
         case Format.csv:
-            text = writers.results_csv(results)
+            kind, text = Output.CSV, writers.results_csv(results)
         case Format.graphml:
-            text = _graphml(results, neighbours)
-    writers.write_file(output, text.encode())
+            kind, text = Output.GRAPHML, _graphml(results, neighbours)
+    writers.write_converted(output, text, kind, results, force=force)
     if as_json:
         print_json({"file": str(output), "format": style.value, "configurations": len(results)})
     else:

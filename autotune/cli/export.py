@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli import best, case, reading
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.output import ForceFlag, JsonFlag, print_json
 
 
 class Format(StrEnum):
@@ -41,6 +41,7 @@ def export(
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Write the best configurations for C, C++, Fortran, Kernel Launcher or GT4Py."""
     from autotune.deploy.best import targets_of
@@ -62,7 +63,7 @@ def export(
         devices = targets_of(libraries[0], device) if device and "all" not in device else []
         tables = [build_table(each, devices, size or (), precision, layout) for each in libraries]
         made = export_of(tables, kind.value, output, any(each.emulated for each in devices))
-    made.write()
+    made.write(force=force)
     notes = list(dict.fromkeys([*(note for table in tables for note in table.notes), *made.notes]))
     for text in notes:
         reading.note(text)

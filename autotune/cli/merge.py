@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from autotune.cli.output import JsonFlag, print_json, say
+from autotune.cli.output import ForceFlag, JsonFlag, print_json, say
 from autotune.errors import AutotuneError
 
 _ENDINGS = (".json", ".json.gz")
@@ -20,6 +20,7 @@ def merge(
         Option("-o", "--output", help="A .json or .json.gz file, or a folder to use as --cache."),
     ],
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Join the shards of a sweep. Results that do not belong together are refused."""
     from autotune.results.merge import merge as join
@@ -29,7 +30,7 @@ def merge(
             f"{output} is neither a folder nor a file of results.",
             "Give -o a .json or .json.gz file, or a folder.",
         )
-    merged = join(files, output)
+    merged = join(files, output, force=force)
     for note in merged.notes:
         say(f"note: {note}")
     if merged.missing:

@@ -10,8 +10,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from autotune.cli.output import JsonFlag, print_json, say
+from autotune.cli.output import ForceFlag, JsonFlag, print_json, say
 from autotune.errors import AutotuneError
+from autotune.files.output import write_outputs
 
 _NAME = re.compile(r"[A-Za-z][\w-]{0,63}", re.ASCII)
 
@@ -19,6 +20,7 @@ _NAME = re.compile(r"[A-Za-z][\w-]{0,63}", re.ASCII)
 def new(
     name: Annotated[str, Argument(metavar="NAME", help="Such as smooth, or kernels/smooth.")],
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Write NAME.cu and NAME.py: a working kernel and its problem, to edit into your own."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -32,7 +34,8 @@ def new(
     # The ending keeps the function clear of C++'s keywords and of CUDA's own functions.
     words = {"name": stem, "kernel": f"{stem.replace('-', '_').removesuffix('_kernel')}_kernel"}
     source, problem = files = [Path(folder, stem + suffix) for suffix in (".cu", ".py")]
-    _create({file: templates.get_template(f"new{file.suffix}.j2").render(words) for file in files})
+    texts = {file: templates.get_template(f"new{file.suffix}.j2").render(words) for file in files}
+    write_outputs({file: text.encode() for file, text in texts.items()}, None, force=force)
 
     (say if as_json else print)(
         f"Wrote {source} and {problem}. Next:\n  autotune tune {shlex.quote(str(problem))}"
@@ -59,20 +62,3 @@ def _check_name(name: str) -> None:
 def _is_installed(name: str) -> bool:
     origin = getattr(find_spec(name), "origin", None) or ""
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(origin).parts)
-
-
-def _create(texts: dict[Path, str]) -> None:
-    """All of the files or none, and never over another."""
-    for file in filter(os.path.lexists, texts):
-        raise AutotuneError(f"{file} exists already.", "Choose another name, or move it.")
-    made = []
-    try:
-        for file, text in texts.items():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with file.open("x", encoding="utf-8") as stream:
-                made.append(file)
-                stream.write(text)
-    except OSError as error:
-        for file in made:
-            file.unlink()
-        raise AutotuneError(f"Cannot write {error.filename or file}: {error.strerror}.") from None

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from autotune.cli.compare import print_summary, verdict_document
 from autotune.cli.interrupts import interruptible
-from autotune.cli.output import JsonFlag, print_json, say
+from autotune.cli.output import ForceFlag, JsonFlag, print_json, say
 from autotune.cli.reading import note
 from autotune.errors import AutotuneError
 from autotune.results.naming import printable
@@ -45,6 +45,7 @@ def nightly(
         str | None, Option(metavar="HH:MM", help="The schedule's local time. Default: 02:00.")
     ] = None,
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Measure a plan's matrix, compare with the run before, and write a page of trends."""
     from autotune.nightly.matrix import work_of
@@ -61,7 +62,7 @@ def nightly(
     elif check:
         _print_cells(work, as_json)
     else:
-        _run(work, as_json)
+        _run(work, as_json, force)
 
 
 def _print_schedule(work: Work, scheduler: str, at: str, retune: bool, as_json: bool) -> None:
@@ -88,7 +89,7 @@ def _print_cells(work: Work, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _run(work: Work, as_json: bool) -> None:
+def _run(work: Work, as_json: bool, force: bool) -> None:
     from autotune.nightly.run import run_plan
 
     def report(number: int, entry: Entry) -> None:
@@ -96,7 +97,7 @@ def _run(work: Work, as_json: bool) -> None:
         say(printable(f"{number}/{len(work.cells)} {state}: {entry.cell.title}"))
 
     with interruptible("The cells that had ended are stored.", as_json):
-        outcome = run_plan(work, report)
+        outcome = run_plan(work, report, force=force)
     night = outcome.night
     print_summary(outcome.summary, as_json)
     if as_json:

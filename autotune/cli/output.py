@@ -10,6 +10,9 @@ import typer
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")
 ]
+ForceFlag = Annotated[
+    bool, typer.Option("--force", help="Replace a file that this command did not write.")
+]
 
 
 def print_json(document: object) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli import reading
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.output import ForceFlag, JsonFlag, print_json
 
 
 @reading.reads_study
@@ -22,13 +22,14 @@ def plot(
     ],
     output: Annotated[Path, typer.Option("-o", "--output", help="A .png, .svg or .pdf file.")],
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Draw a figure, with a panel for each problem."""
     from autotune.report import figures
 
-    figures.check_request(kind, output)
+    figures.check_request(kind, output, force=force)
     study = read()
-    drawn = figures.plot(kind, study, output) if study.groups else []
+    drawn = figures.plot(kind, study, output, force=force) if study.groups else []
     for group in study.groups:
         if group.title not in drawn:
             reading.note(f"{group.title} has no panel: it needs {figures.KINDS[kind].needs}.")

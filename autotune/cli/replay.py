@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from autotune.cli.interrupts import interruptible
-from autotune.cli.output import JsonFlag, print_json, print_table
+from autotune.cli.output import ForceFlag, JsonFlag, print_json, print_table
 from autotune.cli.reading import DirectionOption, ObjectiveOption, note
 from autotune.results.naming import printable
 
@@ -34,6 +34,7 @@ def replay(
     objective: ObjectiveOption = None,
     direction: DirectionOption = None,
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Run a strategy against stored results, many times, with no GPU."""
     from autotune.landscape.coverage import why_partial
@@ -43,7 +44,7 @@ def replay(
     if output:
         from autotune.report import figures
 
-        figures.check_request("search", output)
+        figures.check_request("search", output, force=force)
     warnings.showwarning = lambda message, *_, **__: note(str(message))
     with interruptible("No file was changed.", as_json):
         stored = load(file, objective=objective, direction=direction.value if direction else None)
@@ -58,14 +59,14 @@ def replay(
     for text in notes:
         note(text)
     if output:
-        _draw(done, output)
+        _draw(done, output, force)
     if as_json:
         print_json(_document(done) | {"notes": notes, "figure": output and str(output)})
     else:
         _print(done)
 
 
-def _draw(done: Replay, path: Path) -> None:
+def _draw(done: Replay, path: Path, force: bool) -> None:
     from autotune.report.curves import Curves
     from autotune.report.figures import plot_curves
 
@@ -73,7 +74,7 @@ def _draw(done: Replay, path: Path) -> None:
     if done.priors:
         name += f", {len(done.priors)} prior{'s' * (len(done.priors) > 1)}"
     title = " on ".join(filter(None, [done.results.problem, done.results.label]))
-    plot_curves(title, Curves(done.random_curve, {name: done.curves}), path)
+    plot_curves(title, Curves(done.random_curve, {name: done.curves}), path, force=force)
 
 
 def _print(done: Replay) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from autotune.cli import reading
-from autotune.cli.output import JsonFlag, print_json
+from autotune.cli.output import ForceFlag, JsonFlag, print_json
 from autotune.errors import AutotuneError
+from autotune.files.output import Output, check_output, write_output
 
 
 @reading.reads_study
@@ -18,18 +19,19 @@ def report(
         Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for index.html.")
     ],
     as_json: JsonFlag = False,
+    force: ForceFlag = False,
 ) -> None:
     """Write conclusions, figures and tables to one HTML page."""
     from autotune.report.conclusions import conclusions_of
     from autotune.report.page import page_of
-    from autotune.results.convert import write_file
 
     if output.exists() and not output.is_dir():
         raise AutotuneError(f"{output} is not a folder.", "Give -o a folder for index.html.")
-    study = read()
     page = output / "index.html"
+    check_output(page, Output.REPORT, force=force)
+    study = read()
     if study.groups:
-        write_file(page, page_of(study).encode())
+        write_output(page, page_of(study).encode(), Output.REPORT, force=force)
     if as_json:
         problems = [
             {"problem": group.title, "conclusions": list(map(asdict, conclusions_of(group)))}

@@ -99,7 +99,7 @@ class Cache:
                 known = document["tune_params"][name]
                 known += [value for value in values if value not in known]
         document["cache"][key] = entry
-        _save(self._store)
+        self._store.save()
         self.changed = True
 
 
@@ -117,19 +117,10 @@ def open_cache(path: Path | None, header: Mapping[str, Any]) -> Iterator[Cache]:
         except BaseException:
             if cache.changed:
                 with suppress(AutotuneError):  # The journal holds it all; report the first trouble.
-                    _save(store)
+                    store.save()
             raise
         if cache.changed:
-            _save(store)
-
-
-def _save(store: Store) -> None:
-    """The file is replaced, and keeps its permissions: a group may share it."""
-    mode = store.path.stat().st_mode if store.path.exists() else None
-    store.save()
-    if mode is not None:
-        with suppress(OSError):  # Some file systems have none.
-            store.path.chmod(mode)
+            store.save()
 
 
 def _check_header(path: Path, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:

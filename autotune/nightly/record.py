@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from autotune.errors import AutotuneError
+from autotune.files.atomic import write_file
 from autotune.nightly.reading import Reading
 from autotune.problem.config import describe
-from autotune.results.convert import write_file
 
 FORMAT_VERSION = 1
 RECORD = "run.json"

@@ -12,6 +12,8 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from autotune.errors import AutotuneError
+from autotune.files.atomic import write_file
+from autotune.files.output import Output, check_output, write_output
 from autotune.nightly.history import Night, night_of
 from autotune.nightly.matrix import Work
 from autotune.nightly.page import page_of
@@ -25,7 +27,6 @@ from autotune.nightly.record import (
 )
 from autotune.nightly.summary import Summary, night_summary
 from autotune.nightly.task import Runner
-from autotune.results.convert import write_file
 
 PAGE = "index.html"
 SUMMARY = "summary.md"
@@ -40,9 +41,12 @@ class Outcome:
     summary: Summary
 
 
-def run_plan(work: Work, report: Callable[[int, Entry], None] = lambda *_: None) -> Outcome:
+def run_plan(
+    work: Work, report: Callable[[int, Entry], None] = lambda *_: None, *, force: bool = False
+) -> Outcome:
     """``report`` gets each cell's number and entry. An interrupted run keeps what it has."""
     output = work.plan.output
+    check_output(output / PAGE, Output.TRENDS, force=force)
     with _alone_in(output), tempfile.TemporaryDirectory(prefix="autotune-") as scratch:
         earlier, notes = read_history(output, REMEMBERED_RUNS - 1)
         record = Record(
@@ -66,7 +70,8 @@ def run_plan(work: Work, report: Callable[[int, Entry], None] = lambda *_: None)
             night = night_of([*earlier, record], notes)
             summary = night_summary(night)
             write_file(folder / SUMMARY, summary.markdown().encode())
-            write_file(output / PAGE, page_of(night, work.plan.file.stem).encode())
+            page = page_of(night, work.plan.file.stem)
+            write_output(output / PAGE, page.encode(), Output.TRENDS, force=force)
     return Outcome(folder, output / PAGE, night, summary)
 
 

@@ -9,19 +9,19 @@ from pathlib import Path
 from matplotlib.figure import Figure, SubFigure
 
 from autotune.errors import AutotuneError, unknown
+from autotune.files.output import CREATOR, Output, check_output, write_output
 from autotune.landscape.study import Group, Study
 from autotune.report import charts, curves, flow, limits
 from autotune.report.style import COLOURS, Looks, fitted, house_style, looks_of
-from autotune.results.convert import write_file
 
 MAX_PANELS = 24
 MAX_DEVICES = 32
 
-# No dates, so that the same results give the same bytes.
-_METADATA: dict[str, dict[str, None]] = {
-    "png": {"Software": None},
-    "svg": {"Date": None, "Creator": None},
-    "pdf": {"CreationDate": None},
+# No dates, so that the same results give the same bytes. The creator marks a figure as ours.
+_METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": CREATOR},
+    "svg": {"Date": None, "Creator": CREATOR},
+    "pdf": {"CreationDate": None, "Creator": CREATOR},
 }
 
 
@@ -77,7 +77,7 @@ KINDS = {
 }
 
 
-def check_request(kind: str, path: Path) -> str:
+def check_request(kind: str, path: Path, *, force: bool = False) -> str:
     """The image format that a file's name asks for."""
     if kind not in KINDS:
         raise unknown("kind of figure", kind, KINDS)
@@ -85,6 +85,7 @@ def check_request(kind: str, path: Path) -> str:
         raise AutotuneError(
             f"Cannot tell an image format from the name {path}.", "End it in .png, .svg or .pdf."
         )
+    check_output(path, Output.FIGURE, force=force)
     return image_format
 
 
@@ -98,15 +99,21 @@ def check_devices(groups: Sequence[Group]) -> None:
 
 
 def plot(
-    kind: str, study: Study, path: str | os.PathLike[str], *, problem: str | None = None
+    kind: str,
+    study: Study,
+    path: str | os.PathLike[str],
+    *,
+    problem: str | None = None,
+    force: bool = False,
 ) -> list[str]:
     """Draw a figure as PNG, SVG or PDF, with a panel for each problem; return their titles.
 
     ``kind`` is violin, centrality, portability, importance, effects, noise, flow, search, roofline
     or resources. A problem that lacks what the figure needs, such as a second device, has no panel.
     ``problem`` is the title of the one group to draw; its devices keep their colours in the study.
+    ``force`` replaces a file that is not a figure of ours.
     """
-    image_format = check_request(kind, Path(path))
+    image_format = check_request(kind, Path(path), force=force)
     titles = [group.title for group in study.groups]
     if problem is not None and problem not in titles:
         raise unknown("problem", problem, titles)
@@ -121,18 +128,19 @@ def plot(
             f"These files hold {len(groups)} problems and sizes; a figure takes {MAX_PANELS}.",
             "Give fewer files, or use 'autotune report'.",
         )
-    write_file(Path(path), image(kind, groups, looks_of(study), image_format))
+    drawn = image(kind, groups, looks_of(study), image_format)
+    write_output(Path(path), drawn, Output.FIGURE, force=force)
     return [group.title for group in groups]
 
 
-def plot_curves(title: str, replayed: curves.Curves, path: Path) -> None:
+def plot_curves(title: str, replayed: curves.Curves, path: Path, *, force: bool = False) -> None:
     """Draw one replay of any strategy."""
-    image_format = check_request("search", path)
+    image_format = check_request("search", path, force=force)
     with house_style():
         figure = Figure((6, 3.8), layout="constrained")
         panel = figure.add_subfigure(figure.add_gridspec(1, 1)[0])
         curves.draw(panel, [fitted(title, 66)], [COLOURS[0]], [replayed])
-        write_file(path, _saved(figure, image_format))
+        write_output(path, _saved(figure, image_format), Output.FIGURE, force=force)
 
 
 def image(kind: str, groups: Sequence[Group], looks: Looks, image_format: str) -> bytes:

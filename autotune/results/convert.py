@@ -1,17 +1,17 @@
 """Writing results in Kernel Tuner's format, as T4 and as CSV."""
 
 import csv
-import gzip
 import io
 import json
 import math
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError
+from autotune.files.output import OTHER_NAME, Output, check_output, write_output
 from autotune.results.kernel_tuner import ERROR_WORDS, Cache
+from autotune.results.load import load
 from autotune.results.naming import printable
 from autotune.results.store import document_lines
 from autotune.results.t4 import to_t4
@@ -46,24 +46,29 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return out.getvalue()
 
 
-def write_file(path: Path, data: bytes) -> None:
-    """Write all or nothing, making folders on the way. A name ending in .gz is gzipped."""
-    if path.suffix.lower() == ".gz":
-        data = gzip.compress(data, mtime=0)
-    try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)  # A device or a pipe is written to, never replaced.
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        target = path.resolve()
-        draft = target.with_name(f".{os.getpid()}.draft")
-        try:
-            draft.write_bytes(data)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise AutotuneError(f"Cannot write {path}: {error.strerror}.") from None
+def write_converted(
+    path: Path, text: str, kind: Output, results: Results, *, force: bool = False
+) -> None:
+    """An earlier cache or T4 file may be the last copy of a sweep, so it must lose nothing."""
+    if kind in (Output.CACHE, Output.T4) and not force:
+        check_output(path, kind)
+        if kind.made(path) and not _measurements(load(path)) <= _measurements(results):
+            raise AutotuneError(
+                f"{path} holds measurements that {results.path} lacks. Nothing was written.",
+                OTHER_NAME,
+            )
+    write_output(path, text.encode(), kind, force=force)
+
+
+def _measurements(results: Results) -> set[tuple[object, ...]]:
+    case = (results.problem, results.size, results.device)
+    columns = {"time": results.time_ms, **results.metrics}
+    found: set[tuple[object, ...]] = set()
+    for row in range(len(results)):
+        point = (case, *results.config(row).items())
+        found.add(point)
+        found.update((point, name, c[row]) for name, c in columns.items() if math.isfinite(c[row]))
+    return found
 
 
 def _completed(cache: Cache, results: Results) -> dict[str, Any]:

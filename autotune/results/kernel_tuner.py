@@ -34,11 +34,11 @@ def read_document(path: Path) -> dict[str, Any]:
 
     A file that is unclosed, or cut within an entry, gives its whole entries.
     """
-    pending, _ = read_journal(path)
+    journal = read_journal(path)
     document = read_json(path).content
     if not isinstance(document.get("cache"), dict):
         raise AutotuneError(f"{path} is not a cache file: it has no 'cache' object.")
-    document["cache"].update(pending)
+    journal.complete(document)
     return document
 
 

@@ -57,15 +57,12 @@ def read_cache(path: Path) -> Cache:
     """A file in any of the formats, told apart by content, as a Kernel Tuner document."""
     if path.is_dir():
         raise AutotuneError(f"{path} is a folder.", "Give one file.")
-    try:
-        pending, torn = read_journal(path)
-    except OSError as error:
-        raise AutotuneError(f"Cannot read {path} or its journal: {error.strerror}.") from None
+    journal = read_journal(path)
     file = read_json(path)
     content = file.content
+    journal_notes = journal.complete(content)
     try:
         if isinstance(content.get("cache"), dict):
-            content["cache"].update(pending)
             cache = Cache(content)
         elif isinstance(content.get("results"), list):
             cache = from_t4(content, path)
@@ -79,9 +76,7 @@ def read_cache(path: Path) -> Cache:
     if file.cut:
         whole = len(cache.document["cache"])
         notes.append(f"The file is unclosed or cut short; its {whole:,} whole entries are used.")
-    if torn:
-        notes.append(f"{torn} torn lines of its journal are passed over.")
-    return Cache(cache.document, tuple(notes), file.cut)
+    return Cache(cache.document, (*notes, *journal_notes), file.cut)
 
 
 def _what_else(keys: Iterable[str], path: Path) -> NotResultsError:

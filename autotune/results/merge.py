@@ -10,15 +10,16 @@ import msgspec
 from msgspec import UNSET
 
 from autotune.errors import AutotuneError
+from autotune.files.atomic import write_file, writing
+from autotune.files.output import OTHER_NAME
 from autotune.problem.config import config_key
 from autotune.results.columns import to_results
-from autotune.results.convert import write_file
-from autotune.results.journal import journal_path
+from autotune.results.journal import journal_path, set_aside_foreign_journal
 from autotune.results.json_file import NotResultsError
 from autotune.results.kernel_tuner import failure_of, notes_of, provenance_of
 from autotune.results.load import read_cache, scan
 from autotune.results.records import Provenance
-from autotune.results.store import document_lines, locked_store, rounded, widened
+from autotune.results.store import document_lines, locked, rounded, widened
 
 _APART = "Merge only what one problem, size, device model and compiler gave. Nothing was written."
 
@@ -50,21 +51,17 @@ class _Part:
         return float(entry["time"]) if entry and not failure_of(entry) else None
 
 
-def merge(sources: Sequence[Path], output: Path) -> Merged:
+def merge(sources: Sequence[Path], output: Path, *, force: bool = False) -> Merged:
     """Where ``output`` is a folder, the file gets the name under which a sweep resumes it.
 
-    What that file already holds is merged too. No other file is changed.
+    What that file already holds is merged too. If it cannot be, only ``force`` replaces it.
     """
     parts = _read_all(sources)
     _check_alike(parts)
     if output.is_dir() or not re.search(r"\.json(\.gz)?$", output.name, re.IGNORECASE):
         output /= parts[0].path.name.removesuffix(".gz")
-    if output.exists():
-        _read(output)  # to refuse a stranger's file in our own words
-    with locked_store(output):
-        if output.exists():
-            parts = [_read(output), *(part for part in parts if not part.path.samefile(output))]
-            _check_alike(parts)
+    with locked(output):
+        parts = _with_output(parts, output, force)
         notes = [f"{part.path}: {note}" for part in parts for note in part.notes]
         scales = {}
         for part in parts:
@@ -72,8 +69,10 @@ def merge(sources: Sequence[Path], output: Path) -> Merged:
                 notes.append(f"{part.path} has no timing in common with the first: it is unscaled.")
             scales[part.path] = scale or 1.0
         document = _joined(parts, scales)
-        write_file(output, "".join(document_lines(document)).encode())
-        journal_path(output).unlink(missing_ok=True)
+        with writing(output):
+            set_aside_foreign_journal(output)
+            write_file(output, "".join(document_lines(document)).encode())
+            journal_path(output).unlink(missing_ok=True)
     held = sum(not notes_of(entry).excluded for entry in document["cache"].values())
     missing = max(0, document["autotune"]["space_size"] - held)
     shards = {part.facts.shard for part in parts if part.facts.shard}
@@ -81,6 +80,20 @@ def merge(sources: Sequence[Path], output: Path) -> Merged:
     every = range(1, min(counts) + 1) if missing and len(counts) == 1 else ()
     absent = tuple(number for number in every if (number, min(counts)) not in shards)
     return Merged(output, scales, len(document["cache"]), missing, absent, tuple(notes))
+
+
+def _with_output(parts: list[_Part], output: Path, force: bool) -> list[_Part]:
+    """The parts, after what the output already holds."""
+    if not (output.exists() and output.stat().st_size):
+        return parts
+    try:
+        joined = [_read(output), *(part for part in parts if not part.path.samefile(output))]
+        _check_alike(joined)
+    except AutotuneError as error:
+        if force:
+            return parts
+        raise AutotuneError(error.cause, f"Nothing was written. {OTHER_NAME}") from None
+    return joined
 
 
 def _read_all(sources: Sequence[Path]) -> list[_Part]:

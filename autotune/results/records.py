@@ -137,7 +137,6 @@ class Provenance(Struct, frozen=True, kw_only=True):
     """What the header holds under its ``autotune`` key.
 
     ``checked_against`` is ``reference``, or ``default`` for the default configuration's output.
-    A file without it had a reference.
     """
 
     format: int
@@ -154,7 +153,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     restrictions: tuple[str, ...]
     space_size: int
     default: dict[str, Value]
-    checked_against: str | UnsetType = UNSET
+    checked_against: str = "reference"
     bytes_moved: _Count | None = None
     flops: _Count | None = None
     copy_gb_per_s: _Positive | None = None

@@ -1,7 +1,6 @@
 """Writing a sweep's cache file so that no interruption can damage it."""
 
 import json
-import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,8 +13,9 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from autotune.errors import AutotuneError
+from autotune.files.atomic import replace_file, writing
 from autotune.problem.config import Config, Value, config_key
-from autotune.results.journal import append_to_journal, journal_path
+from autotune.results.journal import append_to_journal, journal_path, set_aside_foreign_journal
 from autotune.results.kernel_tuner import failure_of, notes_of, provenance_of, read_document
 from autotune.results.records import Ceilings, Final, Notes, Provenance
 
@@ -53,6 +53,7 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._has_written = False
         self._document = read_document(path) if path.exists() else {"cache": {}}
         self.provenance = provenance_of(self._document, path)
         try:
@@ -124,7 +125,7 @@ class Store:
 
     def put(self, key: str, entry: dict[str, Any]) -> None:
         with self._writing():
-            append_to_journal(self.path, key, entry)
+            append_to_journal(self.path, self._document, key, entry)
         self._document["cache"][key] = entry
 
     def conclude(
@@ -139,32 +140,31 @@ class Store:
         """Replace the JSON file atomically, and only then let go of the journal."""
         if self.provenance:
             self._document["autotune"] = msgspec.to_builtins(self.provenance)
-        draft = self.path.with_name(self.path.name + ".draft")
         with self._writing():
-            try:
-                with draft.open("w", encoding="ascii") as file:
-                    file.writelines(document_lines(self._document))
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self.path)
-            finally:
-                draft.unlink(missing_ok=True)
+            replace_file(self.path, map(str.encode, document_lines(self._document)))
             journal_path(self.path).unlink(missing_ok=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        try:
+        with writing(
+            self.path, "Earlier results are safe. Make room, and the same command resumes."
+        ):
+            if not self._has_written:
+                set_aside_foreign_journal(self.path)
+                self._has_written = True
             yield
-        except OSError as error:
-            raise AutotuneError(
-                f"Cannot write {self.path}: {error.strerror}.",
-                "Earlier results are safe. Make room, and the same command resumes.",
-            ) from None
 
 
 @contextmanager
 def locked_store(path: Path) -> Iterator[Store]:
-    """Open a cache file for writing. The lock dies with the process, however that ends."""
+    """Open a cache file for writing."""
+    with locked(path):
+        yield Store(path)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Be the only writer of a cache file. The lock dies with the process, however that ends."""
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -180,7 +180,7 @@ def locked_store(path: Path) -> Iterator[Store]:
             "Choose another folder with --cache or AUTOTUNE_CACHE.",
         ) from None
     try:
-        yield Store(path)
+        yield
     finally:
         lock.release()
 

@@ -80,7 +80,7 @@ class Results:
     @property
     def checked_against(self) -> str | None:
         """``reference``, or ``default`` for that configuration's output. None if not stored."""
-        return (self.provenance.checked_against or "reference") if self.provenance else None
+        return self.provenance.checked_against if self.provenance else None
 
     @property
     def settled_time_ms(self) -> NDArray[np.float64]:

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from autotune.devices.compiler import Binary, CompilerInfo
+from autotune.files.atomic import replace_file
 from autotune.problem.source import Unit, digest
 
 MAX_BYTES = 2 * 2**30
@@ -34,14 +34,9 @@ class BinaryCache:
 
     def put(self, unit: Unit, binary: Binary) -> None:
         body = msgspec.msgpack.encode(binary)
-        draft = self._folder / f"{uuid.uuid4().hex}.draft.binary"
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            try:
-                draft.write_bytes(hashlib.sha256(body).digest() + body)
-                draft.replace(self._file(unit))
-            finally:
-                draft.unlink(missing_ok=True)
+            replace_file(self._file(unit), [hashlib.sha256(body).digest(), body], sync=False)
             self._grown = True
 
     def prune(self, max_bytes: int = MAX_BYTES) -> None:
@@ -49,7 +44,8 @@ class BinaryCache:
         if not self._grown:
             return
         with suppress(OSError):
-            files = [(file.stat(), file) for file in self._folder.glob("*.binary")]
+            found = [*self._folder.glob("*.binary"), *self._folder.glob(".autotune-*.draft")]
+            files = [(file.stat(), file) for file in found]
             for status, file in sorted(files, key=lambda pair: -pair[0].st_mtime):
                 max_bytes -= status.st_size
                 if max_bytes < 0:

@@ -72,7 +72,7 @@ def test_nothing_legal_is_no_and_bad_input_is_an_error(run, results, tmp_path):
 def test_an_export_never_replaces_its_input(run, tmp_path):
     file = write(tmp_path / "cache.json", document())
     for source in (file, tmp_path):
-        assert "holds results" in run("export", source, "--format=json", "-o", file, code=2)[1]
+        assert "exists already" in run("export", source, "--format=json", "-o", file, code=2)[1]
 
 
 @pytest.mark.parametrize("kind", FORMATS)

@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 
 import autotune
 from autotune import AutotuneError
-from autotune.results.convert import csv_text, kernel_tuner_text, results_csv, t4_text, write_file
+from autotune.files.atomic import write_file
+from autotune.results.convert import csv_text, kernel_tuner_text, results_csv, t4_text
 from autotune.results.load import read_cache
 from tests.results.files import document, results_of, write, write_sweep
 

@@ -146,13 +146,17 @@ def test_an_unclosed_file_is_read_with_a_note_and_left_as_it_is(tmp_path):
 
 def test_a_running_sweep_is_read_with_its_journal(tmp_path):
     file = write_sweep(tmp_path / "a.json", [4.0, *[None] * 5])
-    append_to_journal(file, "64,1", {"block": 64, "unroll": 1, "time": 2.0})
+    append_to_journal(
+        file, json.loads(file.read_text()), "64,1", {"block": 64, "unroll": 1, "time": 2.0}
+    )
     assert autotune.load(file).time_ms.tolist() == [4, 2]
 
 
 def test_a_folder_gives_its_sweeps_once_and_says_what_it_passed_over(tmp_path):
     sweep = write_sweep(tmp_path / "deep" / "a.json")
-    append_to_journal(sweep, "32,1", {"block": 32, "unroll": 1, "time": 2.0})
+    append_to_journal(
+        sweep, json.loads(sweep.read_text()), "32,1", {"block": 32, "unroll": 1, "time": 2.0}
+    )
     write(tmp_path / "a.json.draft", document())
     write(tmp_path / ".hidden" / "b.json", document())
     write(tmp_path / "winners.json", {"format": 1, "winners": []})
@@ -218,6 +222,29 @@ def test_t4_is_scaled_sorted_and_named_by_its_file(tmp_path):
     content["metadata"]["timeunit"] = "cycles"
     with pytest.raises(AutotuneError, match="Unknown time unit 'cycles'"):
         autotune.load(write(tmp_path / "a.json", content))
+
+
+@pytest.mark.parametrize("name", ["time", "TotalDuration", "Duration", "kernel"])
+@pytest.mark.parametrize("header", [{}, {"metadata": {"timeunit": "microseconds"}}])
+def test_t4_honours_the_unit_on_a_measurement(tmp_path, name, header):
+    def result(block, time, unit):
+        measurements = [
+            {"name": name, "value": time, "unit": unit},
+            {"name": "copy", "value": 2, "unit": "s"},
+            {"name": "power", "value": 70, "unit": "W"},
+        ]
+        return t4_result(block, time, objectives=[name], measurements=measurements)
+
+    items = [result(32, 500, "Microseconds"), result(64, 0.25, "ms"), result(96, 4e5, "ns")]
+    items.append(t4_result(128, 750, measurements=[]))
+    items[0]["times"]["compilation_time"] = 9000
+    file = write(tmp_path / "a.json", {**header, "results": items})
+    results = autotune.load(file)
+    assert results.time_ms.tolist() == pytest.approx([0.5, 0.25, 0.4, 0.75])
+    assert np.concatenate(results.samples_ms).tolist() == pytest.approx([0.5, 0.25, 0.4, 0.75])
+    assert (results.ranking().tolist(), results.notes) == ([1, 2, 0, 3], ())
+    assert [results.metrics[key][0] for key in ("copy", "power", "compile_time")] == [2000, 70, 9]
+    assert autotune.load(file, objective=name, direction="min").values[0] == 0.5
 
 
 def test_t4_from_ktt_has_its_numbers_as_text(tmp_path):

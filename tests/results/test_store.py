@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def test_a_file_of_every_released_format_opens_and_is_rewritten_whole(version, t
     )
     with locked_store(file) as store:
         store.begin(store.provenance, results.parameters)
+    before["autotune"].setdefault("checked_against", "reference")
     assert json.loads(file.read_text()) == before
 
 
@@ -61,13 +63,13 @@ def test_a_journal_cut_anywhere_keeps_every_whole_record(cut, tmp_path_factory):
     assert len(load(file)) == whole + 1
 
 
-def test_a_full_disk_while_saving_leaves_the_file_and_the_journal(tmp_path):
+def test_a_full_disk_while_saving_leaves_the_file_and_the_journal(tmp_path, monkeypatch):
     file = tmp_path / "r.json"
     with locked_store(file) as store:
         store.begin(PROVENANCE, {"x": range(9)})
         store.add(measured(1, 1.0))
         before = file.read_bytes()
-        (tmp_path / "r.json.draft").symlink_to("/dev/full")
+        monkeypatch.setattr(os, "fsync", lambda _: Path("/dev/full").write_text("x"))
         with pytest.raises(AutotuneError, match="No space left"):
             store.save()
     assert file.read_bytes() == before

@@ -8,30 +8,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autotune.deploy.evidence import read_evidence
 from autotune.deploy.export import documents
 from autotune.deploy.export.launcher import launcher_files
 from autotune.deploy.export.lookup import Lookup, render
 from autotune.deploy.export.table import Table
 from autotune.deploy.export.text import identifiers
 from autotune.errors import AutotuneError
-from autotune.results.convert import write_file
+from autotune.files.output import Output, write_outputs
 
 
 @dataclass(frozen=True)
 class Export:
-    files: dict[Path, str]
-    notes: tuple[str, ...] = ()
+    """``obsolete`` are the kernels of an earlier export, which ``*.cu`` would compile too."""
 
-    def write(self) -> None:
-        """A file that already has its content is left alone, so that make rebuilds nothing."""
-        for path in self.files:
-            if path.is_file() and _has_results(path):
-                raise AutotuneError(f"{path} holds results.", "Write the export to another file.")
-        for path, text in self.files.items():
-            data = text.encode(errors="replace")
-            if not _holds(path, data):
-                write_file(path, data)
+    files: dict[Path, str]
+    kind: Output
+    notes: tuple[str, ...] = ()
+    obsolete: tuple[Path, ...] = ()
+
+    def write(self, *, force: bool = False) -> None:
+        files = {path: text.encode(errors="replace") for path, text in self.files.items()}
+        write_outputs(files, self.kind, force=force, obsolete=self.obsolete)
 
 
 def export_of(
@@ -52,7 +49,8 @@ def export_of(
         if (names := each.get("unmapped"))
     ]
     file = folder / {"json": "tuned.json", "gt4py": "gt4py_options.json"}[kind] if folder else path
-    return Export({file: _spelt(document, file)}, tuple(notes))
+    output = Output.SOURCE_EXPORT if file.suffix == ".py" else Output.JSON_EXPORT
+    return Export({file: _spelt(document, file)}, output, tuple(notes))
 
 
 def _spelt(document: dict[str, Any], file: Path) -> str:
@@ -70,6 +68,7 @@ def _source(tables: Sequence[Table], kind: str, path: Path, folder: Path | None)
         raise AutotuneError("Two problems' names differ only in case.", "Choose with --problem.")
     files: dict[Path, str] = {}
     notes = []
+    obsolete: list[Path] = []
     for table in tables:
         lookup = Lookup(table, prefixes[table.library.name.lower()])
         file = folder / f"{lookup.prefix}_tuned.{suffix}" if folder else path
@@ -85,7 +84,9 @@ def _source(tables: Sequence[Table], kind: str, path: Path, folder: Path | None)
                 "Give it another name, or give a folder.",
             )
         files.update({file.with_name(name): text for name, text in companions.items()})
-    return Export(files, tuple(notes))
+        if companions:
+            obsolete += file.parent.glob(f"{lookup.prefix}_kernel_{'[0-9a-f]' * 8}.cu")
+    return Export(files, Output.SOURCE_EXPORT, tuple(notes), tuple(obsolete))
 
 
 def _wisdom(tables: Sequence[Table], path: Path, folder: Path | None, emulator: bool) -> Export:
@@ -110,18 +111,5 @@ def _wisdom(tables: Sequence[Table], path: Path, folder: Path | None, emulator: 
     else:
         paths = [path]
         notes += [f"Kernel Launcher finds it only as {names[0]}."] * (path.name != names[0])
-    return Export({p: text for p, (_, text) in zip(paths, texts, strict=True)}, tuple(notes))
-
-
-def _has_results(path: Path) -> bool:
-    try:
-        return bool(read_evidence([path], []))
-    except AutotuneError:
-        return False
-
-
-def _holds(path: Path, data: bytes) -> bool:
-    try:
-        return path.is_file() and path.read_bytes() == data
-    except OSError:
-        return False
+    files = {p: text for p, (_, text) in zip(paths, texts, strict=True)}
+    return Export(files, Output.WISDOM, tuple(notes))
