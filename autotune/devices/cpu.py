@@ -102,6 +102,9 @@ class CpuDevice:
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         ctypes.memmove(destination, source, nbytes)
 
+    def wait_for(self, stream: int) -> bool:
+        return True
+
     def load(self, binary: Binary) -> Mapping[str, Kernel]:
         library = _Library(binary.image)
         kernels = {}

@@ -66,6 +66,13 @@ class CudaDevice:
         runtime.memcpyAsync(destination, source, nbytes, runtime.memcpyDefault, self.stream.ptr)
 
     @_faults()
+    def wait_for(self, stream: int) -> bool:
+        if runtime.streamIsCapturing(stream):
+            return False
+        runtime.streamSynchronize(stream)
+        return True
+
+    @_faults()
     def load(self, binary: Binary) -> Mapping[str, Kernel]:
         module = cupy.cuda.Module()
         module.load(binary.image)
@@ -181,6 +188,7 @@ def _describe(index: int) -> DeviceInfo:
         l2_bytes=properties["l2CacheSize"],
         memory_bytes=memory_bytes,
         free_bytes=free_bytes,
+        integrated=bool(properties["integrated"]),
     )
 
 

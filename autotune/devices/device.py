@@ -18,7 +18,10 @@ FaultKind: TypeAlias = Literal["does_not_fit", "launch_error", "illegal_address"
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
-    """``spec`` is what --device takes, and ``target`` what the compiler does."""
+    """``spec`` is what --device takes, and ``target`` what the compiler does.
+
+    An ``integrated`` GPU shares one pool of memory with the host.
+    """
 
     spec: str
     kind: str
@@ -33,6 +36,7 @@ class DeviceInfo:
     l2_bytes: int
     memory_bytes: int
     free_bytes: int
+    integrated: bool = False
 
     def __post_init__(self) -> None:
         # Restrictions see the architecture through the limits.
@@ -81,6 +85,9 @@ class Device(Protocol):
     def download(self, address: int, array: NDArray[Any]) -> None: ...
 
     def copy(self, destination: int, source: int, nbytes: int) -> None: ...
+
+    def wait_for(self, stream: int) -> bool:
+        """Wait for a caller's stream. False, at once, if it is being captured into a graph."""
 
     def load(self, binary: Binary) -> Mapping[str, Kernel]: ...
 

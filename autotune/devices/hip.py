@@ -34,9 +34,9 @@ class _Ledger:
         self.unused: deque[int] = deque()
 
     def call(self, function: str, *arguments: object) -> Any:
-        """The current GPU is a setting of each thread, and another device may have changed it."""
-        call("hipSetDevice", self._index)
-        return call(function, *arguments)
+        """The current GPU is a setting of each thread, and belongs to the caller."""
+        with hip_runtime.on_device(self._index):
+            return call(function, *arguments)
 
     def take(self, function: str, *arguments: object, undo: str) -> Any:
         """The arguments are kept too: a module may read its image until it is unloaded."""
@@ -104,6 +104,13 @@ class HipDevice:
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         direction = api.hipMemcpyKind.hipMemcpyDefault
         self._ledger.call("hipMemcpyAsync", destination, source, nbytes, direction, self._stream)
+
+    def wait_for(self, stream: int) -> bool:
+        idle = api.hipStreamCaptureStatus.hipStreamCaptureStatusNone
+        if self._ledger.call("hipStreamIsCapturing", stream) != idle:
+            return False
+        self._ledger.call("hipStreamSynchronize", stream)
+        return True
 
     def load(self, binary: Binary) -> Mapping[str, Kernel]:
         module = self._ledger.take("hipModuleLoadData", binary.image, undo="hipModuleUnload")

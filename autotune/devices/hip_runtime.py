@@ -1,8 +1,8 @@
 """Calls into HIP's runtime through hip-python 6.3, 7 or 10, each with its status checked."""
 
 import ctypes
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +43,29 @@ def device_count() -> int:
         raise
 
 
-def describe(index: int) -> DeviceInfo:
+def current_device() -> int:
+    return int(call("hipGetDevice"))
+
+
+@contextmanager
+def on_device(index: int) -> Iterator[None]:
+    """Make a GPU this thread's current one, and afterwards the one that was."""
+    if (before := current_device()) == index:
+        yield
+        return
     call("hipSetDevice", index)
+    try:
+        yield
+    finally:
+        call("hipSetDevice", before)
+
+
+def describe(index: int) -> DeviceInfo:
     properties = _properties(index)
     target = _text(properties.gcnArchName)
     architecture = target.partition(":")[0]
-    free_bytes, memory_bytes = call("hipMemGetInfo")
+    with on_device(index):
+        free_bytes, memory_bytes = call("hipMemGetInfo")
     return DeviceInfo(
         spec=f"hip:{index}",
         kind="hip",
@@ -69,6 +86,8 @@ def describe(index: int) -> DeviceInfo:
         l2_bytes=max(properties.l2CacheSize, _infinity_cache_bytes(architecture)),
         memory_bytes=memory_bytes,
         free_bytes=free_bytes,
+        # The name counts too, lest a runtime not mark this APU.
+        integrated=bool(properties.integrated) or "MI300A" in _text(properties.name),
     )
 
 

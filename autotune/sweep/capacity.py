@@ -17,7 +17,9 @@ def check_capacity(planner: Planner, device: DeviceInfo, default: Config | None 
     arrays_bytes, device_bytes = footprint(planner)
     device_bytes += FLUSH_FACTOR * device.l2_bytes
     device_bytes += sum(planner.scratch_bytes(default).values()) if default else 0
-    host_bytes = int(_HOST_COPIES * arrays_bytes) + (device_bytes if device.emulated else 0)
+    host_bytes = int(_HOST_COPIES * arrays_bytes)
+    if device.emulated or device.integrated:  # Both take from one pool.
+        host_bytes = device_bytes = host_bytes + device_bytes
     demands = [("the host", host_bytes, host.memory_bytes()[1])]
     if not device.emulated:
         demands.insert(0, (device.name, device_bytes, device.free_bytes))

@@ -20,7 +20,9 @@ from autotune.devices import discovery
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import describe_devices, open_device
 from autotune.problem.launch import Step
+from autotune.problem.plan import Planner
 from autotune.problem.source import snapshot
+from autotune.sweep.capacity import check_capacity
 from autotune.sweep.measure.instruments import Instruments, instruments_unit
 from autotune.sweep.measure.timing import Timer
 from tests.kernels.harness import compiler
@@ -61,6 +63,7 @@ def use_everything(device):
     device.capture(work)()
     stop = device.mark()
     del work
+    assert device.wait_for(int(device._stream))
     device.download(address, total)
     device.elapsed_ms(start, stop)
     device.free(address)
@@ -101,6 +104,20 @@ def test_a_card_with_no_name_of_its_own_is_named_by_its_architecture(name, stand
 )
 def test_the_cache_to_flush_includes_the_infinity_cache(target, mib, stand_in, monkeypatch):
     assert described(stand_in, monkeypatch, Card(target=target)).l2_bytes == mib * MIB
+
+
+@pytest.mark.parametrize("apu", [Card(integrated=True), Card(name="AMD Instinct MI300A")])
+@pytest.mark.parametrize("short", ["host", "device"])
+def test_an_integrated_gpu_must_hold_the_hosts_arrays_too(apu, short, stand_in, monkeypatch):
+    """The case takes 1.5 GB on the device, and 0.7 GB on the host."""
+    problem = toy()
+    planner = Planner(problem, problem.case(size={"n": 2**25}, precision="float32"))
+    free = {"host": 2**40, "device": 2**40, short: 7 * 2**28}
+    monkeypatch.setattr("autotune.devices.host.memory_bytes", lambda: (2**40, free["host"]))
+    monkeypatch.setattr(status, "MEMORY_BYTES", free["device"])
+    check_capacity(planner, described(stand_in, monkeypatch, Card(name="AMD Instinct MI300X")))
+    with pytest.raises(AutotuneError, match=r"needs 2\.1 GB.*has 1\.9 GB free"):
+        check_capacity(planner, described(stand_in, monkeypatch, apu))
 
 
 def test_two_devices_in_one_process_keep_to_their_own_gpus():
@@ -160,7 +177,7 @@ AT_THE_END = {"hipDeviceSynchronize", "hipEventDestroy", "hipHostFree", "hipStre
 
 def test_the_stand_in_has_just_the_calls_that_are_made(stand_in):
     stand_in.called.clear()
-    use_everything(open_device("hip"))
+    use_everything(open_device("hip:1"))
     assert sorted(stand_in.called) == CALLS
 
 
@@ -170,7 +187,7 @@ def test_every_status_is_checked(function, stand_in, monkeypatch):
     before = stand_in.held()
     monkeypatch.setattr(stand_in, "failures", {function: status.UNKNOWN})
     with pytest.raises((DeviceFault, AutotuneError)) as caught:
-        use_everything(open_device("hip"))
+        use_everything(open_device("hip:1"))
     assert f"{function.removesuffix('R0600')} gave hipErrorUnknown" in str(caught.value)
     stand_in.failures.clear()
     del caught

@@ -57,6 +57,7 @@ class Card:
     wave: int = 64
     compute_units: int = 2
     uuid: bytes = b"0123456789abcdef"
+    integrated: bool = False
 
 
 @dataclass
@@ -119,7 +120,8 @@ class Runtime:
         def answer(*arguments):
             self.called.add(name)
             try:
-                if name not in self.failures:
+                # hip-python reads hipStreamIsCapturing's answer even when the call fails.
+                if name not in self.failures or name == "hipStreamIsCapturing":
                     method(*arguments)
                 elif name == "hipStreamEndCapture":  # It ends the capture even when it fails.
                     self._get(arguments[0], "stream").value.captured = None
@@ -188,6 +190,9 @@ class Runtime:
         _put(out, c_int, len(self.cards))
         require(self.cards, NO_DEVICE)
 
+    def hipGetDevice(self, out: c_void_p):
+        _put(out, c_int, self._card)
+
     def hipSetDevice(self, index: c_int):
         require(0 <= index < len(self.cards), INVALID_DEVICE)
         self._thread.card = index
@@ -201,6 +206,7 @@ class Runtime:
             (308, "i", card.wave),
             (320, "7i", 1024, 1024, 1024, 1024, 2**31 - 1, 65536, 65536),
             (388, "i", card.compute_units),
+            (396, "i", card.integrated),
             (616, "i", 4 * 2**20),
             (1160, "256s", card.target.encode()),
         ]:
@@ -246,6 +252,9 @@ class Runtime:
 
     def hipStreamDestroy(self, stream: c_void_p):
         self._take_back(stream, "stream").tasks.put(None)
+
+    def hipStreamIsCapturing(self, handle: c_void_p, out: c_void_p):
+        _put(out, c_int, self._get(handle, "stream").value.captured is not None)
 
     def hipStreamSynchronize(self, handle: c_void_p):
         stream = self._get(handle, "stream").value

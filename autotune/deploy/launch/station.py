@@ -4,7 +4,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any
 
@@ -84,6 +84,13 @@ class Station:
             for name in binding.outputs:
                 self.device.download(addresses[name], arrays[name])
 
+    def read(self, address: int, nbytes: int) -> NDArray[np.uint8]:
+        """A copy of device memory."""
+        memory = np.empty(nbytes, np.uint8)
+        with self._queue_lock:
+            self.device.download(address, memory)
+        return memory
+
     def _kernels(self, unit: Unit) -> Mapping[str, Kernel]:
         if unit.digest not in self._loaded:
             binaries = BinaryCache(binaries_folder(), self._compiler.info)
@@ -100,13 +107,32 @@ class Station:
 _station = cache(Station)
 
 
-@contextmanager
-def station_on(kind: str, index: int | None) -> Iterator[Station]:
+def station_on(kind: str, index: int | None) -> AbstractContextManager[Station]:
     """That device, or the caller's current one. The caller's is current again afterwards."""
-    if kind == "cuda":
-        with suppress(ImportError):  # Opening the device says what to install.
-            import cupy  # noqa: F401
-    cuda = getattr(sys.modules.get("cupy"), "cuda", None) if kind == "cuda" else None
+    if kind == "cpu":
+        return nullcontext(_station(kind if index is None else f"{kind}:{index}"))
+    return _on_hip(index) if kind == "hip" else _on_cuda(index)
+
+
+@contextmanager
+def _on_hip(index: int | None) -> Iterator[Station]:
+    if index is None:
+        with suppress(ImportError, DeviceFault):  # Opening the device says what is wrong.
+            from autotune.devices.hip_runtime import current_device
+
+            index = current_device()
+    station = _station(f"hip:{index or 0}")
+    from autotune.devices.hip_runtime import on_device
+
+    with on_device(index or 0):  # New outputs are allocated on the current GPU.
+        yield station
+
+
+@contextmanager
+def _on_cuda(index: int | None) -> Iterator[Station]:
+    with suppress(ImportError):  # Opening the device says what to install.
+        import cupy  # noqa: F401
+    cuda = getattr(sys.modules.get("cupy"), "cuda", None)
     count = 0
     if cuda:
         with suppress(cuda.runtime.CUDARuntimeError):  # And it says what is wrong with the driver.
@@ -115,4 +141,4 @@ def station_on(kind: str, index: int | None) -> Iterator[Station]:
     with cuda.Device(index) if cuda and (index or 0) < count else nullcontext() as gpu:
         if gpu is not None:
             gpu.use()  # A new thread has no context until then.
-        yield _station(kind if index is None else f"{kind}:{index}")
+        yield _station("cuda" if index is None else f"cuda:{index}")
