@@ -1,6 +1,7 @@
 """autotune.kernel on NumPy's arrays, and on device arrays under the stand-in HIP runtime."""
 
 import dataclasses
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -232,3 +233,111 @@ def test_fortran_order_on_a_device_is_refused(amd):
         autotune.AutotuneError, match=r"stride of 3 values along axis 1(?s:.*)C order"
     ):
         autotune.kernel("exner", device="hip")(**views)
+
+
+@pytest.mark.parametrize(("callers", "kernels"), [(1, "hip:0"), (0, "hip:1")])
+def test_the_callers_current_gpu_stays_current(amd, stand_in, monkeypatch, callers, kernels):
+    from autotune.deploy.launch.station import _station
+    from autotune.devices.hip_runtime import call
+
+    def current_after_each_step():
+        call("hipSetDevice", callers)
+        exner, given = autotune.kernel("exner", device=kernels), state()
+        np.testing.assert_allclose(exner(**given)["exner"], exner_of(**given), rtol=1e-14)
+        yield call("hipGetDevice")
+        with monkeypatch.context() as patch:
+            patch.setattr(stand_in, "failures", {"hipModuleLaunchKernel": 719})
+            with pytest.raises(autotune.AutotuneError, match="hipErrorLaunchFailure"):
+                exner(**given)
+        yield call("hipGetDevice")
+        del exner
+        _station.cache_clear()
+        gc.collect()  # This gives the device's streams and modules back.
+        yield call("hipGetDevice")
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(list, current_after_each_step()).result() == [callers] * 3
+    assert call("hipGetDevice") == 0
+
+
+def test_without_a_number_the_current_amd_gpu_runs_the_kernel(amd):
+    from autotune.deploy.launch.station import station_on
+    from autotune.devices.hip_runtime import on_device
+
+    with on_device(1), station_on("hip", None) as station:
+        assert station.device.info.spec == "hip:1"
+    with pytest.raises(autotune.AutotuneError, match="There is no hip:2"):
+        autotune.kernel("exner", device="hip:2")(**state())
+
+
+RING = (np.arange(6, dtype=np.int32) + np.array([[1], [3], [5]], np.int32)) % 6
+
+
+class Watchable(SimpleNamespace):
+    """Unlike its base, it takes weak references, as libraries' arrays do."""
+
+
+@pytest.fixture(params=[Watchable, SimpleNamespace])
+def mesh(amd, request):
+    """nabla2 on six cells in rows of eight. Its table is always at the same address."""
+    stream, address = int(amd._stream), amd.allocate(3 * 8 * 4)
+    fields = {}
+    for name, rows in (("field", 2), ("weights", 4), ("out", 2)):
+        amd.upload(start := amd.allocate(rows * 8 * 8), np.ones((rows, 8)))
+        fields[name] = foreign(start, (rows, 6), (64, 8), stream)
+
+    def fill(indices):
+        amd.upload(address, np.pad(indices, ((0, 0), (0, 2)), constant_values=99))
+
+    def table():
+        return request.param(**vars(foreign(address, (3, 6), (32, 4), stream, "<i4")))
+
+    def result():
+        amd.download(fields["out"].__cuda_array_interface__["data"][0], got := np.empty((2, 8)))
+        return got[:, :6]
+
+    nabla2 = autotune.kernel("nabla2", device="hip")
+    return SimpleNamespace(
+        call=lambda c2e2c: nabla2(**fields, c2e2c=c2e2c), fill=fill, table=table, result=result
+    )
+
+
+def test_a_table_on_the_device_is_checked_once_and_so_is_the_next_in_its_place(mesh, stand_in):
+    mesh.fill(RING + 1)
+    table = mesh.table()
+    for _ in range(2):
+        with pytest.raises(autotune.AutotuneError, match="'c2e2c' holds 6; none may be above 5"):
+            mesh.call(table)
+    np.testing.assert_array_equal(mesh.result(), 1)
+
+    mesh.fill(RING)
+    mesh.call(table)
+    stand_in.called.clear()
+    mesh.call(table)
+    assert stand_in.called == {"hipGetDevice", "hipModuleLaunchKernel"}
+    np.testing.assert_array_equal(mesh.result(), 4)
+
+    del table
+    mesh.fill(RING + 1)
+    with pytest.raises(autotune.AutotuneError, match="Indices count from 0"):
+        mesh.call(mesh.table())
+
+
+def test_a_table_is_read_after_the_work_that_fills_it(mesh, amd, stand_in):
+    mesh.fill(RING)
+    mesh.call(mesh.table())
+    table, from_1 = mesh.table(), np.pad(RING + 1, ((0, 0), (0, 2)))
+    stand_in._enqueue(int(amd._stream), lambda: threading.Event().wait(0.2))
+    amd.copy(table.__cuda_array_interface__["data"][0], from_1.ctypes.data, from_1.nbytes)
+    with pytest.raises(autotune.AutotuneError, match="Indices count from 0"):
+        mesh.call(table)
+
+
+def test_only_a_table_that_was_checked_can_be_captured(mesh, amd):
+    mesh.fill(RING)
+    table = mesh.table()
+    with pytest.raises(autotune.AutotuneError, match="'c2e2c' cannot be checked while a graph"):
+        amd.capture(lambda: mesh.call(table))
+    mesh.call(table)
+    amd.capture(lambda: mesh.call(table))()
+    np.testing.assert_array_equal(mesh.result(), 4)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autotune
-from tests.deploy.test_kernel import exner_of, state, systems
+from tests.deploy.test_kernel import RING, exner_of, state, systems
 
 pytestmark = pytest.mark.gpu
 
@@ -93,3 +93,76 @@ def test_pytorchs_tensors_give_tensors():
         tensors = {name: torch.from_numpy(array).cuda() for name, array in given.items()}
         got = autotune.kernel("exner", device="cuda")(**tensors)["exner"].cpu()
     np.testing.assert_allclose(got.numpy(), exner_of(**given), rtol=1e-5)
+
+
+def mesh_fields():
+    """For nabla2 on the cells of RING, which gives 4 everywhere."""
+    return {"field": np.ones((2, 6)), "weights": np.ones((4, 6)), "out": np.zeros((2, 6))}
+
+
+def test_a_cupy_table_is_checked_once_and_so_is_the_next_in_its_place(cupy):
+    nabla2, fields = autotune.kernel("nabla2", device="cuda"), on_gpu(cupy, mesh_fields())
+    memory = cupy.cuda.alloc(RING.nbytes)
+
+    def table_of(indices):
+        table = cupy.ndarray(RING.shape, np.int32, memory)
+        table.set(indices)
+        return table
+
+    table = table_of(RING + 1)
+    with pytest.raises(autotune.AutotuneError, match="'c2e2c' holds 6; none may be above 5"):
+        nabla2(**fields, c2e2c=table)
+    np.testing.assert_array_equal(fields["out"].get(), 0)
+    table -= 1
+    nabla2(**fields, c2e2c=table)
+    np.testing.assert_array_equal(fields["out"].get(), 4)
+
+    # Nothing can be read during a capture, so a new view must count as the same table.
+    other, stream = cupy.asarray(RING), cupy.cuda.Stream(non_blocking=True)
+    fields["out"].fill(0)
+    cupy.cuda.runtime.deviceSynchronize()
+    stream.begin_capture()
+    try:
+        nabla2(**fields, c2e2c=table[:, :], stream=stream)
+        with pytest.raises(autotune.AutotuneError, match="while a graph is being captured"):
+            nabla2(**fields, c2e2c=other, stream=stream)
+    finally:
+        graph = stream.end_capture()
+    graph.launch(stream)
+    stream.synchronize()
+    np.testing.assert_array_equal(fields["out"].get(), 4)
+
+    watch = weakref.ref(table)
+    del table
+    gc.collect()
+    assert watch() is None
+    with pytest.raises(autotune.AutotuneError, match="Indices count from 0"):
+        nabla2(**fields, c2e2c=table_of(RING + 1))
+
+
+def test_a_cupy_table_is_read_after_the_work_that_fills_it(cupy):
+    nabla2, fields = autotune.kernel("nabla2", device="cuda"), on_gpu(cupy, mesh_fields())
+    nabla2(**fields, c2e2c=cupy.asarray(RING))
+    slowly_add_1 = cupy.RawKernel(
+        """extern "C" __global__ void add(int* table) {
+          for (const long long start = clock64(); clock64() - start < 200000000;) {}
+          ++table[threadIdx.x];
+        }""",
+        "add",
+    )
+    table = cupy.asarray(RING)
+    cupy.cuda.runtime.deviceSynchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        slowly_add_1((1,), (RING.size,), (table,))
+        with pytest.raises(autotune.AutotuneError, match="Indices count from 0"):
+            nabla2(**fields, c2e2c=table)
+
+
+def test_a_pytorch_table_is_checked_again_after_an_edit():
+    torch, nabla2 = pytest.importorskip("torch"), autotune.kernel("nabla2", device="cuda")
+    arrays = {**mesh_fields(), "c2e2c": RING}
+    tensors = {name: torch.from_numpy(array).cuda() for name, array in arrays.items()}
+    np.testing.assert_array_equal(nabla2(**tensors)["out"].cpu().numpy(), 4)
+    tensors["c2e2c"].add_(1)
+    with pytest.raises(autotune.AutotuneError, match="Indices count from 0"):
+        nabla2(**tensors)

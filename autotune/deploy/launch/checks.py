@@ -34,8 +34,8 @@ def check_array(name: str, view: View, form: Form, dtype: np.dtype[Any], written
         raise AutotuneError(f"'{name}' is read-only, but the kernel writes it.")
 
 
-def on_host(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Contiguous and of the kernel's type. Here a table's indices can be checked too."""
+def check_values(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any]) -> None:
+    """Whole numbers must fit the kernel's type, and a table's indices their bounds."""
     if array.size and dtype.kind in "iu":
         least = np.iinfo(dtype).min if form.at_least is None else form.at_least
         most = np.iinfo(dtype).max if form.below is None else form.below - 1
@@ -44,6 +44,11 @@ def on_host(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any]) ->
                 bound = f"above {most:,}" if value > most else f"below {least:,}"
                 remedy = "" if form.below is None else "Indices count from 0."
                 raise AutotuneError(f"'{name}' holds {value:,}; none may be {bound}.", remedy)
+
+
+def on_host(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A NumPy array, checked, contiguous and of the kernel's type."""
+    check_values(name, array, form, dtype)
     return np.ascontiguousarray(array, dtype)
 
 

@@ -14,6 +14,7 @@ from autotune.deploy.launch.arrays import View
 from autotune.deploy.launch.binding import Binding, bind
 from autotune.deploy.launch.repeats import Placed, Repeats, put
 from autotune.deploy.launch.station import Block, Station, station_on
+from autotune.deploy.launch.tables import CheckedTables
 from autotune.devices import host
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import kind_of
@@ -79,11 +80,12 @@ class Kernel:
         self._bindings: dict[object, Binding] = {}
         self._scratch: dict[object, Block] = {}
         self._repeats = Repeats()
+        self._tables = CheckedTables()
 
     def __call__(self, /, **given: Any) -> dict[str, Any]:
         """Launch, on ``stream`` if that is given, and return the outputs by name.
 
-        On device arrays this does not wait.
+        On device arrays this does not wait, except to check a neighbour table that is new.
         """
         stream = given.pop("stream", None)
         try:
@@ -175,6 +177,7 @@ class Kernel:
         for name, view in views.items():
             if view.address % view.dtype.itemsize:
                 raise AutotuneError(f"'{name}' does not start on a multiple of its values' size.")
+            self._tables.check(station, name, given[name], view, binding.forms[name], stream)
             addresses[name] = view.address
         for name in binding.outputs:
             if name in given:
