@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import autotune
+from autotune.deploy.evidence import WRONG_KINDS
 
 CACHE = Path(__file__).parents[1] / "cache"
 IDENTITY = ("problem", "device", "precision", "layout", "size", "timing")
@@ -34,6 +35,8 @@ def winner_of(results: autotune.Results) -> dict[str, Any]:
         "configurations_measured": len(results) - len(results.excluded),
         "space_size": facts.space_size,
         "source_hash": facts.source_hash,
+        "plan": results.plans[int(row)],
+        "checked_against": results.checked_against,
     }
 
 
@@ -54,6 +57,8 @@ def main() -> None:
         facts = results.provenance
         if facts is None or facts.device.kind == "cpu" or not facts.finals:
             raise SystemExit(f"{file} is not a finished sweep on a GPU.")
+        if any(failure.kind in WRONG_KINDS for failure in results.failures.values()):
+            raise SystemExit(f"{file} holds wrong answers, which its winner alone would hide.")
         winner = winner_of(results)
         winners[identity(winner)] = winner
         default_size = autotune.load_problem(facts.problem).case().size

@@ -47,6 +47,11 @@ def test_no_winner_is_stale_and_the_folder_is_small():
     for winner in WINNERS:
         source = planner_for(winner["problem"]).source(winner["config"])
         assert source.digest.startswith(winner["source_hash"])
+        case = {key: winner[key] for key in ("size", "precision", "layout")}
+        assert (
+            planner_for(winner["problem"], **case).plan(winner["config"]).digest == winner["plan"]
+        )
+        assert winner["checked_against"] == "reference"
     assert sum(file.stat().st_size for file in bundled("cache").iterdir()) < 10e6
 
 

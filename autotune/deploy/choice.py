@@ -33,6 +33,7 @@ class Support:
     source_hash: str
     toolchain: str
     stale: bool
+    checked_against: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +41,10 @@ class Choice:
     """``match`` says how near the evidence is to the device; of several devices, the farthest.
 
     ``efficiency`` is the harmonic mean on the devices in ``evidence`` that ran the configuration,
-    and None for a default. ``stale`` says that the evidence is of an earlier source. ``notes``
-    tell of results that were passed over, and of what could not be checked.
+    and None for a default. ``stale`` says that the evidence is of earlier code.
+    ``checked_against`` is ``reference``, ``default`` where any of the evidence had only the default
+    configuration's output, or None if unknown. ``notes`` tell of results that were passed over,
+    and of what could not be checked.
     """
 
     problem: str
@@ -52,6 +55,7 @@ class Choice:
     match: Match
     efficiency: float | None
     stale: bool
+    checked_against: str | None
     explanation: str
     evidence: tuple[Support, ...]
     notes: tuple[str, ...]

@@ -13,7 +13,7 @@ import numpy as np
 from autotune.deploy.targets import CPU, Target, identify
 from autotune.errors import AutotuneError
 from autotune.paths import bundled, results_folder
-from autotune.problem.config import Value
+from autotune.problem.config import Config, Value
 from autotune.results.json_file import NotResultsError, read_json
 from autotune.results.load import Source, load, scan
 from autotune.results.objective import TIME, Direction, Objective
@@ -26,6 +26,12 @@ WINNERS_FORMAT = 1
 # Other tools' sizes have no names.
 AXES = ("x", "y", "z")
 
+# The failures that show a wrong result or a stray access, in our words and in T4's and KTT's.
+WRONG_KINDS = frozenset(
+    {"wrong_answer", "nan", "out_of_bounds", "input_modified", "illegal_address"}
+    | {"correctness", "ValidationFailed"}
+)
+
 _OUR_FILE = re.compile(r"(\w+)-(float\d+)-.*-[0-9a-f]{12}\.json(\.gz)?", re.ASCII)
 
 
@@ -34,7 +40,9 @@ class Evidence:
     """``efficiency`` has each valid configuration's share of the winner's performance, best first.
 
     ``precision`` and ``space_size`` are None, and ``source_hash`` is empty, where another tool
-    wrote the file. ``fitness`` is the winner's, such that less is better.
+    wrote the file. ``fitness`` is the winner's, such that less is better. ``wrong`` are the
+    configurations that gave a wrong answer. ``plans`` has the digest of what each was measured
+    with; a winner that is ``unplanned`` was listed without one.
     """
 
     file: str
@@ -48,6 +56,9 @@ class Evidence:
     measured: int
     objective: Objective = TIME
     failed: frozenset[Point] = frozenset()
+    wrong: frozenset[Point] = frozenset()
+    plans: Mapping[Point, str] = field(default_factory=dict)
+    unplanned: bool = False
     shared_bytes: Mapping[Point, int] = field(default_factory=dict)
     precision: str | None = None
     layout: str | None = None
@@ -58,7 +69,15 @@ class Evidence:
     space_size: int | None = None
     restrictions: tuple[str, ...] = ()
     default: Mapping[str, Value] | None = None
-    stale: bool = False
+    warp_size: int | None = None
+    checked_against: str | None = None
+
+    def config(self, point: Point) -> dict[str, Value]:
+        return dict(zip(self.names, point, strict=True))
+
+    def point(self, config: Config) -> Point:
+        """Empty for a configuration of other parameters."""
+        return tuple(config[n] for n in self.names) if config.keys() == set(self.names) else ()
 
     @property
     def foreign(self) -> bool:
@@ -83,6 +102,8 @@ class _Winner(msgspec.Struct):
     configurations_measured: int
     space_size: int
     source_hash: str
+    plan: str = ""
+    checked_against: str | None = None
 
 
 class _Winners(msgspec.Struct):
@@ -153,13 +174,17 @@ def _of_file(file: Path, objective: str | None, direction: Direction | None) -> 
 
 
 def _of_winner(winner: _Winner, file: Path) -> Evidence:
+    point = tuple(winner.config.values())
     return Evidence(
         file=file.name,
         problem=winner.problem,
         device=identify(winner.device, winner.architecture),
         size=_checked_size(winner.size, file),
         names=tuple(winner.config),
-        efficiency={tuple(winner.config.values()): 1.0},
+        efficiency={point: 1.0},
+        plans={point: winner.plan} if winner.plan else {},
+        unplanned=not winner.plan,
+        checked_against=winner.checked_against,
         fitness=winner.time_ms,
         time_ms=winner.time_ms,
         measured=winner.configurations_measured,
@@ -205,6 +230,10 @@ def _of_results(results: Results) -> Evidence:
         measured=len(results) - len(results.excluded),
         objective=results.objective,
         failed=frozenset(points[row] for row in results.failures if row not in results.excluded),
+        wrong=frozenset(
+            points[row] for row, f in results.failures.items() if f.kind in WRONG_KINDS
+        ),
+        plans={points[row]: plan for row, plan in results.plans.items()},
         shared_bytes={
             points[row]: max(kernel.shared_bytes for kernel in kernels)
             for row, kernels in results.resources.items()
@@ -218,6 +247,8 @@ def _of_results(results: Results) -> Evidence:
         space_size=facts.space_size if facts else None,
         restrictions=facts.restrictions if facts else (),
         default=facts.default if facts else None,
+        warp_size=facts.device.warp_size if facts else None,
+        checked_against=results.checked_against,
     )
 
 

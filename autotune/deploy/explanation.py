@@ -10,6 +10,11 @@ from autotune.deploy.targets import Target
 from autotune.problem.config import describe
 from autotune.results.naming import printable
 
+ONLY_DEFAULT = (
+    "The winner was checked only against the default configuration's output: with no reference, "
+    "a mistake that they share goes unseen."
+)
+
 
 def explain(
     targets: Sequence[Target], match: Match, question: Question, support: Sequence[Support]
@@ -28,7 +33,9 @@ def explain(
     figures = "; ".join(_figure(each, question.size, len(support) > 1) for each in support)
     if len(support) == 1 and match != "device":
         figures += f", on {printable(support[0].device)}"
-    warning = " Stale: the kernel has been edited since." * any(each.stale for each in support)
+    warning = " Stale: the kernel or its launch has been edited since." * any(
+        each.stale for each in support
+    )
     return f"{opening}: {figures}.{warning}"
 
 

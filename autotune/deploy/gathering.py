@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from autotune.deploy.evidence import Evidence, Point, read_evidence, stored_evidence
 from autotune.deploy.library import Library
+from autotune.deploy.staleness import Staleness
+from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
 from autotune.problem.config import Value
 from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.inline import file_of_lines
-from autotune.problem.plan import Planner
 from autotune.problem.size import complete_size
-from autotune.problem.space import choose_config
 from autotune.results.load import Source
 from autotune.results.objective import Direction
 from autotune.results.table import Results
@@ -93,22 +93,25 @@ def _library(
     files: Mapping[str, PathLike],
     notes: list[str],
 ) -> Library:
-    found = _comparable([e for e in found if not timing or e.timing in (None, timing)], notes)
+    other_timing = [e for e in found if timing and e.timing not in (None, timing)]
+    found = _comparable([e for e in found if e not in other_timing], notes)
     dimensions = tuple(problem.size if problem else {n: 0 for e in found for n in e.size})
     found = _with_sizes(found, dimensions, problem, notes)
     if problem:
         if any(e.foreign for e in found):
             notes.append("The results state no precision, layout or source: they are trusted.")
-        found = _with_staleness(found, problem, files)
     elif not found:
         which = f"{timing} results" if timing else "results"
         raise AutotuneError(" ".join([f"There are no usable {which} of {name}.", *notes]))
+    found, staleness = _with_names(found), Staleness(problem, files)
     return Library(
         name=name,
         problem=problem,
         files=files,
         dimensions=dimensions,
-        evidence=tuple(_with_names(found)),
+        evidence=tuple(found),
+        staleness=staleness,
+        wrong_answers=WrongAnswers([*found, *other_timing], staleness),
         notes=tuple(dict.fromkeys(notes)),
         named=True,
     )
@@ -182,33 +185,9 @@ def _with_names(found: list[Evidence]) -> list[Evidence]:
             names=names,
             efficiency={moved(point): share for point, share in evidence.efficiency.items()},
             failed=frozenset(map(moved, evidence.failed)),
+            wrong=frozenset(map(moved, evidence.wrong)),
+            plans={moved(point): plan for point, plan in evidence.plans.items()},
             shared_bytes={moved(point): used for point, used in evidence.shared_bytes.items()},
         )
 
     return [aligned(evidence) for evidence in found]
-
-
-def _with_staleness(
-    found: list[Evidence], problem: Problem, files: Mapping[str, PathLike]
-) -> list[Evidence]:
-    """Generated source is compared at the case and the default configuration of each sweep."""
-    fixed = Planner(problem, problem.case(files=files)).fixed_source if found else None
-
-    def digest(evidence: Evidence) -> str:
-        try:
-            case = problem.case(
-                size=evidence.size,
-                precision=evidence.precision,
-                layout=evidence.layout,
-                files=files if evidence.files else {},
-                limits=evidence.device.limits[0],
-            )
-            planner = Planner(problem, case)
-            return planner.source(evidence.default or choose_config(planner, None)).digest
-        except AutotuneError:
-            return ""
-
-    return [
-        replace(e, stale=not (fixed.digest if fixed else digest(e)).startswith(e.source_hash))
-        for e in found
-    ]

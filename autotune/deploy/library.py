@@ -8,6 +8,8 @@ from pathlib import Path
 
 from autotune.deploy.evidence import AXES, Evidence
 from autotune.deploy.sizes import Size, distance
+from autotune.deploy.staleness import Staleness
+from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.case import PRECISIONS
 from autotune.problem.definition import PathLike, Problem
@@ -38,6 +40,8 @@ class Library:
     files: Mapping[str, PathLike]
     dimensions: tuple[str, ...]
     evidence: tuple[Evidence, ...]
+    staleness: Staleness
+    wrong_answers: WrongAnswers
     notes: tuple[str, ...]
     named: bool
 

@@ -1,7 +1,7 @@
 """Choosing: the nearest device first, then the nearest size, then the most portable."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -9,11 +9,12 @@ from typing import get_args
 
 from autotune.deploy.choice import Choice, Match, NothingFits, Support
 from autotune.deploy.evidence import Evidence, Point
-from autotune.deploy.explanation import explain, why_nothing
+from autotune.deploy.explanation import ONLY_DEFAULT, explain, why_nothing
 from autotune.deploy.legality import Rules, rules_for
 from autotune.deploy.library import Library, Question
 from autotune.deploy.sizes import EXACT, Size, distance, nearness
 from autotune.deploy.targets import Target, abbreviates, model_of
+from autotune.deploy.wrong_answers import WrongAnswer
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value, describe
 from autotune.results.naming import printable
@@ -35,43 +36,82 @@ class _Panel:
     sweeps: tuple[Evidence, ...]
 
 
-def choose(library: Library, targets: Sequence[Target], question: Question) -> Choice:
-    """One configuration that is legal on all the targets."""
+def choose(
+    library: Library,
+    targets: Sequence[Target],
+    question: Question,
+    *,
+    elsewhere: bool = False,
+    only: Callable[[Config], bool] = lambda _: True,
+) -> Choice:
+    """One configuration that is legal on all the targets, among those that ``only`` takes.
+
+    One that has given a wrong answer serves just where it was found right. With ``elsewhere`` the
+    choice is to serve other sizes and devices too, so then it never does.
+    """
     if len({target.emulated for target in targets}) > 1:
         raise AutotuneError("The CPU emulator and a GPU cannot share a choice.", "Ask for each.")
+    stale, wrong_answers = library.staleness.of, library.wrong_answers
     rules = [rules_for(library, question, limits) for t in targets for limits in t.limits]
+    room = min(limits.max_shared_bytes for t in targets for limits in t.limits)
     fitting = [e for e in library.evidence if _fits(e, question, targets[0].emulated)]
-    own = [e for target in targets for e in measured_on(target, fitting)]
-    failed_here = [e for e in own if not e.stale and e.size == question.size]
+    here = [[e for e in measured_on(t, fitting) if e.size == question.size] for t in targets]
+    failed_here = [e for sweeps in here for e in sweeps if e.failed and not stale(e)]
+    avoided: list[WrongAnswer] = []
 
-    def legal(config: Config, sweeps: Sequence[Evidence] = ()) -> dict[str, Value] | None:
-        room = min(limits.max_shared_bytes for t in targets for limits in t.limits)
-        if any(_point(config, e) in e.failed for e in failed_here):
-            return None
-        if any(e.shared_bytes.get(_point(config, e), 0) > room for e in sweeps):
-            return None
-        return _admitted(rules, config)
+    def right_here(config: Config) -> bool:
+        return not elsewhere and all(
+            any(wrong_answers.verified(e, config) and not library.other_files(e) for e in sweeps)
+            for sweeps in here
+        )
 
-    ladders = [list(_panels(target, fitting, question.size, library)) for target in targets]
-    for step in range(max(map(len, ladders))):
-        panels = [ladder[min(step, len(ladder) - 1)] for ladder in ladders]
-        sweeps = tuple(dict.fromkeys(sweep for panel in panels for sweep in panel.sweeps))
-        for measured in _ranked(sweeps):
-            if config := legal(measured, sweeps):
-                match = max((panel.match for panel in panels), key=MATCHES.index)
-                support = tuple(_support(measured, sweep) for sweep in sweeps)
-                explanation = explain(targets, match, question, support)
-                return _choice(library, question, fitting, config, match, support, explanation)
+    def legal(
+        config: Config, sweeps: Sequence[Evidence] = (), trust_edits: bool = False
+    ) -> dict[str, Value] | None:
+        if any(e.shared_bytes.get(e.point(config), 0) > room for e in sweeps):
+            return None
+        if not (admitted := _admitted(rules, config)) or not only(admitted):
+            return None
+        wrong = wrong_answers.of(admitted, question.precision, question.layout)
+        if wrong and not (trust_edits and wrong.edited) and not right_here(admitted):
+            avoided.append(wrong)
+            return None
+        return None if any(e.point(config) in e.failed for e in failed_here) else admitted
+
+    def measured(trust_edits: bool = False) -> Choice | None:
+        ladders = [list(_panels(target, fitting, question.size, library)) for target in targets]
+        for step in range(max(map(len, ladders))):
+            panels = [ladder[min(step, len(ladder) - 1)] for ladder in ladders]
+            sweeps = tuple(dict.fromkeys(sweep for panel in panels for sweep in panel.sweeps))
+            current = [sweep for sweep in sweeps if not stale(sweep)]
+            for found in _ranked(sweeps):
+                if config := legal(found, sweeps, trust_edits and len(current) == len(sweeps)):
+                    ran = (e for e in current if e.point(found) in e.efficiency)
+                    if any(library.staleness.changed(e, e.point(found)) for e in ran):
+                        return measured(trust_edits)  # That sweep now counts as stale.
+                    match = max((panel.match for panel in panels), key=MATCHES.index)
+                    support = tuple(_support(found, sweep, stale(sweep)) for sweep in sweeps)
+                    explanation = explain(targets, match, question, support)
+                    notes = _notes(library, fitting, support, config, avoided)
+                    return _choice(library, question, config, match, support, explanation, notes)
+        return None
+
+    if choice := measured():
+        return choice
     reason = why_nothing(targets[0].emulated, question, library, fitting)
     explanation = f"The default of {printable(library.name)}, of unknown efficiency: {reason}."
     for default in (default for each in rules for default in each.defaults()):
         if config := legal(default):
-            return _choice(library, question, fitting, config, "default", (), explanation)
+            notes = _notes(library, fitting, (), config, avoided)
+            return _choice(library, question, config, "default", (), explanation, notes)
+    # An early bug may have spoilt every configuration. Those that today's code passes then serve.
+    if avoided and (choice := measured(trust_edits=True)):
+        return choice
     names = ", ".join(target.label for target in targets)
     raise NothingFits(
         f"No configuration of {library.name} is known to run on {names}"
         f"{' at ' * bool(question.size)}{describe(question.size)}: "
-        f"{reason}, and no default fits.",
+        f"{reason}, and no default fits." + "".join(f" {wrong}" for wrong in avoided[-1:]),
         "Tune it there" + ("." if library.problem else ", or give the problem with --problem."),
     )
 
@@ -109,7 +149,7 @@ def measured_on(target: Target, fitting: Sequence[Evidence]) -> list[Evidence]:
 def _panels(
     target: Target, fitting: Sequence[Evidence], size: Size, library: Library
 ) -> Iterator[_Panel]:
-    """Where to look, in order. Stale results come after all others.
+    """Where to look, in order: current results, those that cannot be told, and then stale ones.
 
     Sizes that were measured on the given input files come before nearer ones that were not.
     """
@@ -121,11 +161,14 @@ def _panels(
     }
 
     def preference(e: Evidence) -> tuple[object, ...]:
-        other = library.other_files(e)
-        return (other, e.timing == "warm", e.fitness, -len(e.efficiency), e.file)
+        doubts = (library.other_files(e), e.checked_against == "default", e.timing == "warm")
+        return (*doubts, e.fitness, -len(e.efficiency), e.file)
 
-    for stale, (match, pool) in product((False, True), pools.items()):
-        usable = [e for e in pool if e.stale == stale and e.efficiency]
+    def age(e: Evidence) -> int:
+        return 2 if library.staleness.of(e) else int(e.unplanned and bool(library.problem))
+
+    for wanted, (match, pool) in product(range(3), pools.items()):
+        usable = [e for e in pool if e.efficiency and age(e) == wanted]
         anchors = {tuple(e.size.values()): e.size for e in usable}.values()
         own = [e.size for e in usable if not library.other_files(e)]
         for anchor in sorted(anchors, key=lambda at: (at not in own, nearness(at, size))):
@@ -165,16 +208,12 @@ def _ranking(sweeps: tuple[Evidence, ...]) -> list[tuple[tuple[str, ...], Point]
     return sorted(candidates, key=cost)
 
 
-def _point(config: Config, sweep: Evidence) -> Point:
-    return tuple(config[n] for n in sweep.names) if config.keys() == set(sweep.names) else ()
-
-
 def _efficiency(point: Point, sweep: Evidence) -> float | None:
     return sweep.efficiency.get(point, 0.0 if point in sweep.failed or sweep.exhaustive else None)
 
 
-def _support(config: Config, sweep: Evidence) -> Support:
-    share = _efficiency(_point(config, sweep), sweep)
+def _support(config: Config, sweep: Evidence, stale: bool) -> Support:
+    share = _efficiency(sweep.point(config), sweep)
     timed = share and sweep.time_ms and sweep.time_ms == sweep.fitness
     return Support(
         device=sweep.device.name or sweep.device.label,
@@ -188,35 +227,53 @@ def _support(config: Config, sweep: Evidence) -> Support:
         file=sweep.file,
         source_hash=sweep.source_hash,
         toolchain=sweep.toolchain,
-        stale=sweep.stale,
+        stale=stale,
+        checked_against=sweep.checked_against,
     )
+
+
+def _notes(
+    library: Library,
+    fitting: Sequence[Evidence],
+    support: Sequence[Support],
+    config: Config,
+    avoided: Sequence[WrongAnswer],
+) -> list[str]:
+    notes = list(library.notes)
+    stale = [e for e in fitting if library.staleness.of(e)]
+    elsewhere = [e for e in stale if e.files and library.other_files(e)]
+    if files := sorted({e.file for e in stale if e not in elsewhere}):
+        notes.append(f"Stale, since the kernel or its launch has been edited: {', '.join(files)}.")
+    for e in elsewhere:
+        options = " ".join(f"--file {name}={file}" for name, file in e.files.items())
+        notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
+    used = [e for e in fitting if any((e.file, e.size) == (s.file, s.size) for s in support)]
+    if any(map(library.other_files, used)):
+        notes.append(_OTHER_FILES)
+    if any(each.checked_against == "default" for each in support):
+        notes.append(ONLY_DEFAULT)
+    for wrong in avoided[:1]:
+        notes.append(f"{'Before an edit,' if wrong.config == config else 'Passed over:'} {wrong}")
+    if not library.problem:
+        notes.append("Without the problem, neither staleness nor every restriction can be checked.")
+    elif unplanned := sorted({e.file for e in used if e.unplanned}):
+        notes.append(
+            f"Edits to macros, flags or launches cannot be seen in {', '.join(unplanned)}."
+        )
+    return notes
 
 
 def _choice(
     library: Library,
     question: Question,
-    fitting: Sequence[Evidence],
     config: dict[str, Value],
     match: Match,
     support: tuple[Support, ...],
     explanation: str,
+    notes: Sequence[str],
 ) -> Choice:
-    notes = list(library.notes)
-    if stale := sorted({e.file for e in fitting if e.stale and not library.other_files(e)}):
-        notes.append(f"Stale, since the kernel has been edited: {', '.join(stale)}.")
-    used = [(each.file, each.size) for each in support]
-    others = [e for e in fitting if library.other_files(e)]
-    for e in others:
-        if e.stale and e.files:
-            options = " ".join(f"--file {name}={file}" for name, file in e.files.items())
-            notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
-        elif e.stale:
-            notes.append(f"Stale, since the kernel has been edited: {e.file}.")
-    if any((e.file, e.size) in used for e in others):
-        notes.append(_OTHER_FILES)
-        explanation += f" {_OTHER_FILES}"
-    if not library.problem:
-        notes.append("Without the problem, neither staleness nor every restriction can be checked.")
+    caveats = [note for note in notes if note in (_OTHER_FILES, ONLY_DEFAULT)]
+    checks = {each.checked_against for each in support}
     shares = [each.efficiency for each in support if each.efficiency]
     return Choice(
         problem=library.name,
@@ -227,7 +284,8 @@ def _choice(
         match=match,
         efficiency=len(shares) / sum(1 / share for share in shares) if shares else None,
         stale=any(each.stale for each in support),
-        explanation=explanation,
+        checked_against=next((c for c in ("default", None, "reference") if c in checks), None),
+        explanation=" ".join([explanation, *caveats]),
         evidence=support,
         notes=tuple(notes),
     )

@@ -100,6 +100,7 @@ def _to_results(
         dropped=np.array([row in ours and ours[row].dropped for row in range(len(rows))], bool),
         excluded=frozenset(row for row in ours if ours[row].excluded),
         resources={row: ours[row].resources for row in ours if ours[row].resources},
+        plans={row: ours[row].plan for row in ours if ours[row].plan},
         failures=failures,
         path=path,
         provenance=provenance,

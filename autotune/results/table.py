@@ -29,7 +29,8 @@ class Results:
     failure) and ranks the rows. ``metrics`` are the entries' other numbers. ``label`` is the
     device's name in tables and figures. ``cut`` says that the end of the file was missing.
     ``excluded`` are the rows that a later restriction or a shorter value list has ruled out.
-    ``resources`` has, for each row that stores them, those of each of its launches.
+    ``resources`` has, for each row that stores them, those of each of its launches, and ``plans``
+    the digest of the code and the launches that were measured.
     """
 
     problem: str
@@ -53,6 +54,7 @@ class Results:
     cut: bool = False
     excluded: frozenset[int] = frozenset()
     resources: Mapping[int, tuple[KernelResources, ...]] = field(default_factory=dict)
+    plans: Mapping[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time_ms)
@@ -145,6 +147,7 @@ class Results:
             metrics={name: column[rows] for name, column in self.metrics.items()},
             excluded=frozenset(),
             resources={places[row]: used for row, used in self.resources.items() if row in places},
+            plans={places[row]: plan for row, plan in self.plans.items() if row in places},
         )
 
     def to_pandas(self) -> "pd.DataFrame":

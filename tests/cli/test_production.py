@@ -158,13 +158,12 @@ def test_gt4py_gets_what_maps_and_is_told_the_rest(run, tmp_path):
     write(tmp_path / "in/a.json", document(parameters, [2, 1, 2, 2], device_name=H100))
     write(tmp_path / "in/b.json", document(parameters, [2, 2, 1, 2], device_name=A100))
     _, notes = run("export", tmp_path / "in", "--format=gt4py", "-o", tmp_path / "options.py")
-    assert "no option for these parameters of stencil: tile." in notes
+    assert "parameters of stencil: compiler_max_registers, tile, unroll_levels." in notes
     document_ = ast.literal_eval(ast.parse((tmp_path / "options.py").read_text()).body[1].value)
     entries = {entry["device"]: entry for entry in document_["problems"][0]["entries"]}
-    rest = {"gpu_maxnreg": 80, "scan_loop_unrolling": True, "scan_loop_unrolling_factor": 8}
-    assert entries[H100]["optimization_args"] == {"gpu_block_size": [32, 4, 1], **rest}
-    assert entries[A100]["optimization_args"]["gpu_block_size_1d"] == [256, 1, 1]
-    assert entries[A100]["unmapped"] == {"tile": 2}
+    assert entries[H100]["optimization_args"] == {"gpu_block_size": [32, 4, 1], "gpu_maxnreg": 80}
+    assert entries[A100]["optimization_args"]["gpu_block_size"] == [256, 1, 1]
+    assert entries[A100]["unmapped"] == {"tile": 2, "unroll_levels": 8}
 
 
 def test_the_study_scores_a_choice_on_the_device_that_was_left_out(tmp_path):

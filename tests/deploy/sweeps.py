@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
+from contextlib import suppress
 
 import numpy as np
 
-from autotune import Dimension, Input, Launch, Output, Problem
+from autotune import AutotuneError, Dimension, Input, Launch, Output, Problem
 from autotune.problem.plan import Planner
 from tests.results.files import document, write
 
@@ -57,6 +58,7 @@ def winning(block):
     return [1.0 if each == block else 2.0 for each in BLOCKS]
 
 
+WRONG = {"time": "RuntimeFailedConfig", "autotune": {"failure": {"kind": "wrong_answer"}}}
 _numbers = itertools.count()
 
 
@@ -64,7 +66,7 @@ def store(folder, device, times, *, problem=None, precision="float64", layout="c
     """Write a sweep. Further keywords are dimensions, or else replace facts of its header."""
     problem = problem or scaling()
     size = problem.case(size={name: facts.pop(name) for name in problem.size if name in facts}).size
-    planner = Planner(problem, problem.case(size=size, precision=precision))
+    planner = Planner(problem, problem.case(size=size, precision=precision, layout=layout))
     architecture = facts.pop("architecture", None) or ARCHITECTURES[device]
     kind, vendor = {"sm": ("cuda", "NVIDIA"), "gf": ("hip", "AMD"), "x8": ("cpu", "CPU")}[
         architecture[:2]
@@ -88,4 +90,8 @@ def store(folder, device, times, *, problem=None, precision="float64", layout="c
         **facts,
     }
     content = document(problem.parameters, times, kernel_name=problem.name, autotune=header)
+    for entry in content["cache"].values():
+        with suppress(AutotuneError):  # Some tests store values that nothing could launch.
+            plan = planner.plan({name: entry[name] for name in problem.parameters}).digest
+            entry["autotune"] = {**entry.get("autotune", {}), "plan": plan}
     return write(folder / f"scaling-{precision}-made_up-{header['fingerprint']}.json", content)

@@ -110,7 +110,8 @@ def test_shared_memory_is_held_against_the_device(tmp_path):
         launches=lambda case, c: Launch("scale", 1, c["block"], shared_bytes=1024 * c["block"])
     )
     used = ({"resources": [{"name": "scale", "shared_bytes": 1024 * block}]} for block in BLOCKS)
-    store(tmp_path, H100, [{"time": 4 - i, "autotune": each} for i, each in enumerate(used)])
+    entries = [{"time": 4 - i, "autotune": each} for i, each in enumerate(used)]
+    store(tmp_path, H100, entries, problem=problem)
     for each in (problem, "scaling"):
         blocks = [chosen(tmp_path, device, each)[1] for device in ("GH200", "L4", "MI300X", "?")]
         assert blocks == [128, 96, 64, 32]

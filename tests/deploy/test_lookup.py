@@ -15,7 +15,17 @@ from autotune.deploy.selection import choose
 from autotune.deploy.targets import identify
 from autotune.paths import bundled
 from tests.deploy.programs import export, run, tool
-from tests.deploy.sweeps import A100, ARCHITECTURES, EMULATOR, H100, H200, MI250X, scaling, store
+from tests.deploy.sweeps import (
+    A100,
+    ARCHITECTURES,
+    EMULATOR,
+    H100,
+    H200,
+    MI250X,
+    WRONG,
+    scaling,
+    store,
+)
 from tests.results.files import document, write
 
 C_PROGRAM = r"""
@@ -87,6 +97,9 @@ def exported(tmp_path_factory):
             case = {"precision": precision, "layout": layout, "levels": rng.choice([63, 80, 80])}
             times = [rng.uniform(1, 2) for _ in range(4)]
             store(folder / "results", device, times, problem=PROBLEM, **case, **size)
+    # 128 wins at one size and is wrong at another, so it may answer for the first alone.
+    for columns, last in ((199, 0.5), (7, WRONG)):
+        store(folder / "results", H200, [1, 2, 3, last], problem=PROBLEM, columns=columns, rows=1)
     for kind in ("c", "fortran"):
         export(folder / "results", kind, folder, PROBLEM)
     return folder

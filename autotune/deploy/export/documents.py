@@ -1,20 +1,16 @@
 """The formats that are data: our own JSON, Kernel Launcher's wisdom, and GT4Py's options."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from autotune.deploy.export import gt4py
 from autotune.deploy.export.provenance import sources_of
 from autotune.deploy.export.table import Row, Scope, Table
-from autotune.deploy.legality import planner_for
 from autotune.deploy.sizes import EXACT
-from autotune.problem.config import Value
 from autotune.problem.expression import parse
 
 FORMAT = 1
-
-_BLOCK = ("block_size_x", "block_size_y", "block_size_z")
 
 
 def table_document(table: Table) -> dict[str, Any]:
@@ -29,20 +25,11 @@ def table_document(table: Table) -> dict[str, Any]:
 
 def gt4py_document(table: Table) -> dict[str, Any]:
     """``optimization_args`` is the argument of that name of GT4Py's ``make_dace_backend``."""
-    entries = []
-    for scope in table.scopes:
-        for row in scope.rows:
-            options, unmapped = _dace_options(row.choice.config, _block(table, scope, row))
-            entries.append(
-                {
-                    **_scope(scope),
-                    **asdict(row.question),
-                    "match": row.choice.match,
-                    "stale": row.choice.stale,
-                    "optimization_args": options,
-                    "unmapped": unmapped,
-                }
-            )
+    entries = [
+        {**_scope(scope), **gt4py.entry_of(table, scope, row)}
+        for scope in table.scopes
+        for row in scope.exact_rows
+    ]
     names = sorted({name for entry in entries for name in entry["unmapped"]})
     return {**_heading(table), "unmapped": names, "entries": entries}
 
@@ -51,7 +38,7 @@ def wisdom_files(table: Table, with_emulator: bool) -> dict[str, str]:
     """The text of each file by its tuning key, which Kernel Launcher takes as the file's name.
 
     That library knows devices by name alone, and sizes by the product of three numbers. So cases
-    that differ in anything else that matters get keys of their own.
+    that differ in anything else that matters get keys of their own. Any record may serve any size.
     """
     name, dimensions = table.library.name, _independent(table)
     axes = [each for each in dimensions if all(row.question.size[each] for row in table.rows)][:3]
@@ -74,8 +61,10 @@ def wisdom_files(table: Table, with_emulator: bool) -> dict[str, str]:
     for scope in table.scopes:
         if not (scope.device or (scope.target.emulated and with_emulator)):
             continue
-        for row in scope.rows:
-            key, choice = key_of(row), row.choice
+        for row in scope.exact_rows:
+            if not (choice := row.elsewhere):
+                continue
+            key = key_of(row)
             behind = next((each for each in choice.evidence if each.efficiency), None)
             if behind and behind.efficiency and set(choice.config) == set(names[key]):
                 records[key].append(
@@ -126,37 +115,3 @@ def _heading(table: Table) -> dict[str, Any]:
 def _scope(scope: Scope) -> dict[str, str]:
     vendor = scope.target.vendor
     return {"device": scope.device, "architecture": scope.architecture, "vendor": vendor}
-
-
-def _block(table: Table, scope: Scope, row: Row) -> list[int] | None:
-    """The block that all launches share; without the problem, the one that the names imply."""
-    config = row.choice.config
-    if table.library.problem:
-        planner = planner_for(table.library, row.question, scope.target.limits[0])
-        blocks = {step.block for step in planner.steps(config)}
-        return list(*blocks) if len(blocks) == 1 else None
-    lower = {name.lower(): value for name, value in config.items()}
-    block = [value for name in _BLOCK if isinstance(value := lower.get(name, 1), int) and value > 0]
-    return block if len(block) == len(_BLOCK) and lower.keys() & set(_BLOCK) else None
-
-
-def _dace_options(
-    config: Mapping[str, Value], block: list[int] | None
-) -> tuple[dict[str, Any], dict[str, Value]]:
-    options: dict[str, Any] = {}
-    if block:
-        options["gpu_block_size"] = block
-        if block[1:] == [1, 1]:
-            options["gpu_block_size_1d"] = block
-    unmapped = {}
-    for name, value in config.items():
-        if block and name.lower() in _BLOCK:
-            continue
-        if name == "compiler_max_registers" and isinstance(value, int):
-            options.update({"gpu_maxnreg": value} if value else {})
-        elif name == "unroll_levels" and isinstance(value, int):
-            options["scan_loop_unrolling"] = value > 1
-            options.update({"scan_loop_unrolling_factor": value} if value > 1 else {})
-        else:
-            unmapped[name] = value
-    return options, unmapped

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 import jinja2
 
+from autotune.deploy.explanation import ONLY_DEFAULT
 from autotune.deploy.export import text
 from autotune.deploy.export.provenance import sources_of
 from autotune.deploy.export.table import Row, Scope, Table
@@ -99,6 +100,7 @@ class Lookup:
             facts = [source.file, source.device, source.toolchain]
             facts += [source.source_hash and f"source {source.source_hash}", "STALE" * source.stale]
             lines.append(f"From {', '.join(filter(None, facts))}")
+            lines += [ONLY_DEFAULT] * (source.checked_against == "default")
         safe = (text.comment(line, 1000) for line in lines)
         return [part for line in safe for part in textwrap.wrap(line, 94) or [""]]
 

@@ -50,7 +50,7 @@ class Reaches:
         def tried(factors: Mapping[str, int], upward: bool) -> Size | None:
             try:
                 size = self._scaled(question.size, factors, upward)
-                there = choose(library, [target], replace(question, size=size))
+                there = choose(library, [target], replace(question, size=size), elsewhere=True)
             except AutotuneError:
                 return None
             return size if there.config == choice.config else None

@@ -1,7 +1,9 @@
 """The table behind every format: what ``best`` answers, for each kind of device and each case."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 
 from autotune.deploy.best import measured_gpus
 from autotune.deploy.choice import Choice, NothingFits
@@ -18,19 +20,32 @@ _NAME_BYTES = 255
 
 @dataclass(frozen=True)
 class Row:
-    """``reach`` is None for a row that answers for its own size alone."""
+    """``reach`` is None for a row that answers for its own size alone.
+
+    ``elsewhere`` is the choice that may serve other sizes and devices. It differs from ``choice``
+    where that has given a wrong answer somewhere, and is None if no other is legal.
+    """
 
     question: Question
     choice: Choice
     reach: Reach | None
+    elsewhere: Choice | None
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The rows for one device by name, one architecture, one vendor, or any GPU."""
+    """The rows for one device by name, one architecture, one vendor, or any GPU.
+
+    Where two rows have the same case, the first is for that size and the second for those near it.
+    """
 
     target: Target
     rows: tuple[Row, ...]
+
+    @property
+    def exact_rows(self) -> list[Row]:
+        """The first row of each case."""
+        return [next(same) for _, same in groupby(self.rows, lambda row: row.question)]
 
     @property
     def device(self) -> str:
@@ -80,9 +95,13 @@ def build_table(
             except NothingFits as error:
                 refusal = error
                 continue
-            measured = not sizes and any(each.size == question.size for each in choice.evidence)
-            reach = reaches.of(target, question, choice) if measured else None
-            rows.append(Row(question, choice, reach))
+            safe = _choice_elsewhere(library, target, question, choice)
+            reach = None
+            if safe and not sizes and any(each.size == question.size for each in safe.evidence):
+                reach = reaches.of(target, question, safe)
+            rows.append(Row(question, choice, reach if safe is choice else None, safe))
+            if safe and reach and safe is not choice:
+                rows.append(Row(question, safe, reach, safe))
         scopes.append(Scope(target, tuple(rows)))
     choices = [row.choice for scope in scopes for row in scope.rows]
     if not choices:
@@ -91,6 +110,17 @@ def build_table(
     if all(e.device.emulated for e in library.evidence) and not any(d.emulated for d in devices):
         notes.append(f"No GPU has results for {library.name}, so every GPU gets the default.")
     return Table(library, tuple(scopes), tuple(dict.fromkeys(notes)))
+
+
+def _choice_elsewhere(
+    library: Library, target: Target, question: Question, choice: Choice
+) -> Choice | None:
+    if not library.wrong_answers.of(choice.config, question.precision, question.layout):
+        return choice
+    with suppress(NothingFits):
+        other = choose(library, [target], question, elsewhere=True)
+        return choice if other.config == choice.config else other
+    return None
 
 
 def _questions(

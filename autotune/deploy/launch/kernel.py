@@ -162,6 +162,8 @@ class Kernel:
             layout=case.layout,
             files=case.files,
         )
+        if choice.stale:
+            warnings.warn(f"{choice.problem}: {choice.explanation} Tune it again.", stacklevel=7)
         return choice.config, choice
 
     def _place(

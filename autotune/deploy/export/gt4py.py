@@ -1,0 +1,116 @@
+"""Options for GT4Py's DaCe backend, each only where it means there what was measured here.
+
+DaCe gives a thread one point of a field, with x across columns and y down levels; or, in a scan,
+one whole column. A block, an unrolling or a register limit says nothing of DaCe's kernel if it
+was tuned for another division of the work.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from autotune.deploy.choice import Choice, NothingFits
+from autotune.deploy.export.table import Row, Scope, Table
+from autotune.deploy.legality import planner_for
+from autotune.deploy.selection import choose
+from autotune.deploy.sizes import EXACT
+from autotune.problem.config import Config, Value
+
+_BLOCK = ("block_size_x", "block_size_y", "block_size_z")
+# The parameters that divide the work, each with the values at which that is DaCe's division.
+_AS_DACE: dict[str, tuple[Value, ...]] = {
+    "algorithm": ("serial", "thomas"),
+    "threads_per_column": (1,),
+    "levels_per_thread": (1,),
+    "rows_per_thread": (1,),
+    "items_per_thread": (1,),
+    "vector_width": (1,),
+    "tile_size_x": (1,),
+    "tile_size_y": (1,),
+    "thread_mapping": ("columns",),
+    "levels_first": (0,),
+    "resident_threads": (0,),
+}
+
+
+@dataclass(frozen=True)
+class _Map:
+    """A launch as DaCe has it: a map of one dimension, as a scan is, or of two."""
+
+    block: list[int]
+    dimensions: int
+
+
+def entry_of(table: Table, scope: Scope, row: Row) -> dict[str, Any]:
+    """The options of the best measured configuration that divides its work as DaCe does."""
+    source = _best_like_dace(table, scope, row)
+    options: dict[str, Any] = {}
+    conveyed: set[str] = set()
+    if source and (shape := _map_of(table, scope, row, source.config)):
+        options, conveyed = _options(source.config, shape, scope.target.vendor)
+    choice = source or row.choice
+    return {
+        **asdict(row.question),
+        "match": choice.match,
+        "stale": choice.stale,
+        "checked_against": choice.checked_against,
+        "optimization_args": options,
+        "unmapped": {name: value for name, value in choice.config.items() if name not in conveyed},
+    }
+
+
+def _best_like_dace(table: Table, scope: Scope, row: Row) -> Choice | None:
+    """It must rest on evidence as good as the winner's. A default was not measured at all."""
+    winner = row.choice
+    if winner.match == "default" or row.question.layout == "level":
+        return None
+    with suppress(NothingFits):
+        found = choose(
+            table.library,
+            [scope.target],
+            row.question,
+            only=lambda config: _map_of(table, scope, row, config) is not None,
+        )
+        if (found.match, found.stale) == (winner.match, winner.stale):
+            return found
+    return None
+
+
+def _map_of(table: Table, scope: Scope, row: Row, config: Config) -> _Map | None:
+    """None if DaCe would divide the work otherwise, or if that cannot be told."""
+    lower = {name.lower(): value for name, value in config.items()}
+    if any(lower[name] not in values for name, values in _AS_DACE.items() if name in lower):
+        return None
+    if not table.library.problem:
+        block = [n for name in _BLOCK if isinstance(n := lower.get(name, 1), int) and n > 0]
+        if _BLOCK[0] not in lower or block[2:] != [1]:
+            return None
+        return _Map(block, 2 if _BLOCK[1] in lower else 1)
+    steps = planner_for(table.library, row.question, scope.target.limits[0]).steps(config)
+    block, size = list(steps[0].block), row.question.size
+    if any(s.block != steps[0].block or s.shared_bytes or s.grid[2] * block[2] > 1 for s in steps):
+        return None
+    if any(step.grid[1] * block[1] > 1 for step in steps):
+        return _Map(block, 2)
+    # A row of threads that is longer than a level runs over the points, and not the columns.
+    columns = max((n for name, n in size.items() if name != EXACT), default=math.inf)
+    if EXACT in size and any((step.grid[0] - 1) * block[0] >= 2 * columns for step in steps):
+        return None
+    return _Map(block, 1)
+
+
+def _options(config: Config, shape: _Map, vendor: str) -> tuple[dict[str, Any], set[str]]:
+    """The options, and the parameters that they convey. What is off is left to the model."""
+    block_option = "gpu_block_size_1d" if shape.dimensions == 1 else "gpu_block_size"
+    options: dict[str, Any] = {block_option: shape.block}
+    conveyed = {name for name in config if name.lower() in (*_BLOCK, *_AS_DACE)}
+    registers, unroll = config.get("compiler_max_registers"), config.get("unroll_levels")
+    # DaCe writes this limit as __maxnreg__, which HIP refuses.
+    if vendor == "NVIDIA" and isinstance(registers, int) and registers > 0:
+        options["gpu_maxnreg"] = registers
+        conveyed.add("compiler_max_registers")
+    if shape.dimensions == 1 and isinstance(unroll, int) and unroll > 1:
+        options |= {"scan_loop_unrolling": True, "scan_loop_unrolling_factor": unroll}
+        conveyed.add("unroll_levels")
+    return options, conveyed

@@ -1,0 +1,115 @@
+"""Whether stored results are of the problem as it now is: its source, macros, flags, launches."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from autotune.deploy.evidence import Evidence, Point
+from autotune.errors import AutotuneError
+from autotune.problem.config import Config
+from autotune.problem.definition import PathLike, Problem
+from autotune.problem.plan import Planner
+from autotune.problem.source import Source
+from autotune.problem.space import broken_rule, choose_config, declared_space
+
+# Planning thousands of configurations would take seconds, so a sweep is judged by this many of its
+# best, and by each value of each parameter. Whatever is chosen is then checked itself.
+_LEADERS = 16
+
+
+class Staleness:
+    """Plans stored configurations again, on demand, and compares their digests with the stored.
+
+    Without a problem, nothing is known to be stale.
+    """
+
+    def __init__(self, problem: Problem | None, files: Mapping[str, PathLike]) -> None:
+        self._problem, self._files = problem, files
+        self._planners: dict[Evidence, Planner | None] = {}
+        self._stale: dict[Evidence, bool] = {}
+        self._changed: dict[tuple[Evidence, Point], bool] = {}
+
+    def of(self, sweep: Evidence) -> bool:
+        if sweep not in self._stale:
+            self._stale[sweep] = any(self.changed(sweep, point) for point in _sample(sweep))
+        return self._stale[sweep]
+
+    def changed(self, sweep: Evidence, point: Point) -> bool:
+        """Whether this entry was measured with other code. If so, its whole sweep is stale."""
+        if not self._problem or sweep.foreign:
+            return False
+        if (sweep, point) not in self._changed:
+            self._changed[sweep, point] = self._differs(sweep, point)
+        if self._changed[sweep, point]:
+            self._stale[sweep] = True
+        return self._changed[sweep, point]
+
+    def restricted(self, sweep: Evidence, config: Config) -> bool:
+        """Whether a restriction now rules a configuration out at the sweep's size."""
+        with suppress(AutotuneError):
+            if planner := self._planner(sweep):
+                return bool(broken_rule(planner, declared_space(planner)[1], config))
+        return False
+
+    def _differs(self, sweep: Evidence, point: Point) -> bool:
+        if self._source and not self._source.digest.startswith(sweep.source_hash):
+            return True
+        if self._source and point not in sweep.plans:
+            return False
+        if not (planner := self._planner(sweep)):
+            return True
+        config = sweep.config(point)
+        try:
+            if point not in sweep.plans:  # Its source_hash is of the default's generated source.
+                default = sweep.default or choose_config(planner, None)
+                return not planner.source(default).digest.startswith(sweep.source_hash)
+            return planner.plan(config).digest != sweep.plans[point]
+        except AutotuneError:
+            return not self._forgotten(planner, sweep, config)
+
+    def _forgotten(self, planner: Planner, sweep: Evidence, config: Config) -> bool:
+        """Whether the space has shrunk past a configuration, which then need not be planned."""
+        with suppress(AutotuneError):
+            values = declared_space(planner)[0]
+            if values.keys() == config.keys():
+                listed = all(value in values[name] for name, value in config.items())
+                return not listed or self.restricted(sweep, config)
+        return False
+
+    @cached_property
+    def _source(self) -> Source | None:
+        """None where the problem generates its source."""
+        assert self._problem
+        return Planner(self._problem, self._problem.case(files=self._files)).fixed_source
+
+    def _planner(self, sweep: Evidence) -> Planner | None:
+        """For the sweep's own case; None if the problem no longer takes that."""
+        if self._problem and sweep not in self._planners:
+            self._planners[sweep] = next(self._possible_planners(self._problem, sweep), None)
+        return self._planners.get(sweep)
+
+    def _possible_planners(self, problem: Problem, sweep: Evidence) -> Iterator[Planner]:
+        """With the given input files, or else with none: another grid has another size."""
+        limits = sweep.device.limits[0]
+        limits = replace(limits, warp_size=sweep.warp_size or limits.warp_size)
+        for files in (self._files if sweep.files else {}, {}):
+            with suppress(AutotuneError):
+                case = problem.case(
+                    size=sweep.size,
+                    precision=sweep.precision,
+                    layout=sweep.layout,
+                    files=files,
+                    limits=limits,
+                )
+                planner = Planner(problem, case)
+                planner.fixed_source = self._source  # Its digest and words are worked out once.
+                yield planner
+
+
+def _sample(sweep: Evidence) -> Iterator[Point]:
+    seen: set[object] = set()
+    for rank, point in enumerate([*sweep.efficiency, *sorted(sweep.failed, key=repr)]):
+        if rank < _LEADERS or not seen.issuperset(enumerate(point)):
+            seen.update(enumerate(point))
+            yield point

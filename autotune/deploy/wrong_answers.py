@@ -1,0 +1,54 @@
+"""The configurations that have given a wrong answer, at any size and on any device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from autotune.deploy.evidence import Evidence
+from autotune.deploy.staleness import Staleness
+from autotune.problem.config import Config, describe
+from autotune.results.naming import printable
+
+
+@dataclass(frozen=True)
+class WrongAnswer:
+    """``edited`` says that the code has changed since, which may or may not have mended it."""
+
+    config: Config
+    sweep: Evidence
+    edited: bool
+
+    def __str__(self) -> str:
+        sweep = self.sweep
+        at = f" at {describe(sweep.size)}" if sweep.size else ""
+        text = f"({describe(self.config)}) gave a wrong answer{at} in {sweep.file}."
+        return printable(text + " If an edit has mended that, tune that size again." * self.edited)
+
+
+class WrongAnswers:
+    def __init__(self, evidence: Sequence[Evidence], staleness: Staleness) -> None:
+        self._evidence, self._staleness = evidence, staleness
+        self._sweeps = [sweep for sweep in evidence if sweep.wrong]
+
+    def of(self, config: Config, precision: str | None, layout: str | None) -> WrongAnswer | None:
+        """One that still stands; of today's code, if there is one."""
+        found = []
+        for sweep in self._sweeps:
+            alike = sweep.foreign or (sweep.precision, sweep.layout) == (precision, layout)
+            # A parameter that was added since does not make it another configuration.
+            point = tuple(config[name] for name in sweep.names if name in config)
+            if alike and point in sweep.wrong and not self._staleness.restricted(sweep, config):
+                edited = self._staleness.changed(sweep, point)
+                if not (edited and self._mended(sweep, config)):
+                    found.append(WrongAnswer(config, sweep, edited))
+        return min(found, key=lambda wrong: (wrong.edited, wrong.sweep.file), default=None)
+
+    def verified(self, sweep: Evidence, config: Config) -> bool:
+        """Whether this sweep found the configuration right, with today's code."""
+        point = sweep.point(config)
+        return point in sweep.efficiency and not self._staleness.changed(sweep, point)
+
+    def _mended(self, old: Evidence, config: Config) -> bool:
+        def case(sweep: Evidence) -> tuple[object, ...]:
+            return sweep.size, sweep.precision, sweep.layout, sweep.files, sweep.warp_size
+
+        return any(case(new) == case(old) and self.verified(new, config) for new in self._evidence)
