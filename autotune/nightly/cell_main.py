@@ -15,8 +15,10 @@ from pathlib import Path
 import msgspec
 
 from autotune.deploy.best import best
+from autotune.deploy.explanation import ONLY_DEFAULT
 from autotune.errors import AutotuneError
 from autotune.nightly.builds import CPU_TARGETS, target_limits, time_build
+from autotune.nightly.outputs import OutputMeans, means_of
 from autotune.nightly.reading import reading_of
 from autotune.nightly.record import Cell, Entry
 from autotune.nightly.revisions import load_with_its_kernels
@@ -26,6 +28,7 @@ from autotune.problem.case import Case
 from autotune.problem.definition import Problem
 from autotune.problem.plan import Planner
 from autotune.results.load import load
+from autotune.results.records import NO_REFERENCE
 from autotune.sweep.process import serve
 from autotune.sweep.remeasure import fresh_rig, remeasure
 from autotune.sweep.tune import tune
@@ -49,13 +52,16 @@ class Service:
 
 def _run(task: Task) -> Entry:
     cell = task.cell
-    problem = _with_flags(load_with_its_kernels(task.problem_file), cell.flags)
+    as_tuned = load_with_its_kernels(task.problem_file)
+    problem = _with_flags(as_tuned, cell.flags)
     request = partial(
         problem.case, size=cell.size, precision=cell.precision, layout=cell.layout, files=task.files
     )
     if cell.target:
         return _build(cell, problem, request)
-    return _retune(task, problem) if cell.retune else _remeasure(task, problem, request)
+    if cell.retune:
+        return _retune(task, problem, request)
+    return _remeasure(task, problem, as_tuned, request)
 
 
 def _with_flags(problem: Problem, flags: tuple[str, ...]) -> Problem:
@@ -74,7 +80,7 @@ def _build(cell: Cell, problem: Problem, request: Callable[..., Case]) -> Entry:
     return Entry(cell=cell, build=build, notes=tuple(notes))
 
 
-def _retune(task: Task, problem: Problem) -> Entry:
+def _retune(task: Task, problem: Problem, request: Callable[..., Case]) -> Entry:
     cell = task.cell
     sweep = tune(
         problem,
@@ -87,10 +93,20 @@ def _retune(task: Task, problem: Problem) -> Entry:
         cache=task.run_folder / task.subfolder,
         **msgspec.structs.asdict(task.search),
     )
-    return _measured(task, sweep.cache)
+    if problem.reference:
+        return _measured(task, sweep.cache, {})
+    # A sweep keeps no output, so the default runs once more.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        fresh_rig(problem, request, sweep.device.spec, "cold", Path(folder)) as rig,
+    ):
+        return _measured(task, sweep.cache, means_of(rig.worker.buffers))
 
 
-def _remeasure(task: Task, problem: Problem, request: Callable[..., Case]) -> Entry:
+def _remeasure(
+    task: Task, problem: Problem, as_tuned: Problem, request: Callable[..., Case]
+) -> Entry:
+    """``as_tuned`` lacks the cell's flags, under which every winner would be stale."""
     assert task.cell.device
     assert task.cell.timing
     folder = task.run_folder / task.subfolder
@@ -99,7 +115,7 @@ def _remeasure(task: Task, problem: Problem, request: Callable[..., Case]) -> En
         choose = partial(
             best,
             task.winners,
-            problem=problem,
+            problem=as_tuned,
             device=rig.worker.info,
             size=case.size,
             precision=case.precision,
@@ -110,19 +126,24 @@ def _remeasure(task: Task, problem: Problem, request: Callable[..., Case]) -> En
         if choice.match == "default":
             choice = choose()  # The other timing mode's winner is a better guess.
         file = remeasure(rig, choice.config)
-    notes = list(choice.notes)
+        entry = _measured(task, file, {} if problem.reference else means_of(rig.worker.buffers))
+    # The entry says what tonight's run was checked against.
+    notes = [*entry.notes, *(note for note in choice.notes if note != ONLY_DEFAULT)]
     if choice.match == "default":
         notes.append("No winner is known, so the default configuration is measured.")
     elif choice.stale:
-        notes.append("The winner was tuned for another version of the source.")
-    return msgspec.structs.replace(_measured(task, file), match=choice.match, notes=tuple(notes))
+        notes.append("The winner was tuned for another version of the kernel or its launch.")
+    return msgspec.structs.replace(entry, match=choice.match, notes=tuple(notes))
 
 
-def _measured(task: Task, file: Path) -> Entry:
-    reading = reading_of(load(file))
+def _measured(task: Task, file: Path, outputs: dict[str, OutputMeans]) -> Entry:
+    results = load(file)
+    reading = reading_of(results)
     return Entry(
         cell=task.cell,
         reading=reading,
+        outputs=outputs,
+        notes=(NO_REFERENCE,) if results.checked_against == "default" else (),
         file=str(file.relative_to(task.run_folder)),
         error="" if reading.time_ms else reading.failure or "The time limit left no measurement.",
     )

@@ -8,7 +8,7 @@ from autotune.nightly.change import FEWEST_SAMPLES, UNSAMPLED_ERROR, Change, Ver
 from autotune.nightly.reading import Reading
 from autotune.problem.config import describe
 
-Outcome: TypeAlias = Verdict | Literal["failed"]
+Outcome: TypeAlias = Verdict | Literal["failed", "changed"]
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The entries of many runs, sorted into series, and the last run held against those before."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from autotune.nightly.comparison import Comparison, compare_readings
+from autotune.nightly.outputs import changed_outputs
 from autotune.nightly.record import Entry, Record
 
 
@@ -42,9 +43,14 @@ class Series:
         return next((p for p in reversed(self.points) if p.run < point.run and p.value), None)
 
     def compared(self, old: Point | None, new: Point) -> Comparison | None:
-        if old and old.entry.reading and new.entry.reading:
-            return compare_readings(old.entry.reading, new.entry.reading, self.threshold_percent)
-        return None
+        """The verdict is ``changed`` where the two did not compute the same, whatever the times."""
+        if not (old and old.entry.reading and new.entry.reading):
+            return None
+        comparison = compare_readings(old.entry.reading, new.entry.reading, self.threshold_percent)
+        if names := changed_outputs(old.entry.outputs, new.entry.outputs):
+            warning = f"The output has changed: {', '.join(map(repr, names))}."
+            return replace(comparison, verdict="changed", warnings=(warning, *comparison.warnings))
+        return comparison
 
     def change(self, old: Point | None) -> float | None:
         """From an earlier point to the last."""
@@ -79,7 +85,7 @@ class Night:
 
     @property
     def regression(self) -> bool:
-        return not {"slower", "failed"}.isdisjoint(self.verdicts)
+        return not {"slower", "failed", "changed"}.isdisjoint(self.verdicts)
 
 
 def night_of(records: Sequence[Record], notes: Sequence[str] = ()) -> Night:

@@ -19,7 +19,7 @@ WIDTH, HEIGHT, MARGIN = 280, 48, 6
 # The least that a chart's height stands for, so that noise does not look like a trend.
 LEAST_SPAN = 0.1
 
-_FIRST = ("failed", "slower", "ambiguous")
+_FIRST = ("failed", "changed", "slower", "ambiguous")
 
 
 @dataclass(frozen=True)

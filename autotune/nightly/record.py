@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 
 from autotune.errors import AutotuneError
 from autotune.files.atomic import write_file
+from autotune.nightly.outputs import OutputMeans
 from autotune.nightly.reading import Reading
 from autotune.problem.config import describe
 
@@ -82,6 +83,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What became of a cell. ``file`` starts at the run's folder.
 
     ``match`` says where the measured configuration came from, in the words of ``best``.
+    ``outputs`` are stored where the problem has no reference.
     """
 
     cell: Cell
@@ -92,6 +94,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     file: str | None = None
     match: str | None = None
     build: Build | None = None
+    outputs: dict[str, OutputMeans] = {}
 
 
 class Record(Struct, frozen=True, kw_only=True):

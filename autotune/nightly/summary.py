@@ -16,7 +16,7 @@ EMULATED = "Times from the CPU emulator say nothing of a GPU, and differ widely 
 
 _TIMES = ("case", "device", "variant", "old", "new", "change", "interval", "verdict")
 _BUILDS = ("case", "variant", "target", "jobs", "binaries", "old", "new", "change")
-_WORST_FIRST = ("failed", "slower", "ambiguous", "faster", "same", "new", "built")
+_WORST_FIRST = ("failed", "changed", "slower", "ambiguous", "faster", "same", "new", "built")
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class Worker:
 
     def __init__(self, spec: str) -> None:
         self.deadline = math.inf
+        self.buffers: Sequence[Buffer] = ()
         self._spec = spec
         self._child: Child | None = Child(self.module)
         self._workload: tuple[object, ...] = ()
@@ -69,6 +70,7 @@ class Worker:
         self, instruments: Binary, buffers: Sequence[Buffer], scratch: Mapping[str, np.dtype[Any]]
     ) -> None:
         self._workload = (instruments, buffers, scratch)
+        self.buffers = buffers
 
     def ready(self) -> Child:
         """Start a process if the last one is gone, and put the arrays on the device."""

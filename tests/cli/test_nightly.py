@@ -153,3 +153,20 @@ def test_checking_and_scheduling_write_nothing(tmp_path):
 def test_the_gpu_benchmark_runs():
     command = [sys.executable, "-m", "benchmarks.regression", "--device", "cpu", "--repeats", "1"]
     assert "planted: exit 1 in" in subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+@pytest.mark.parametrize("options", [[], ["--retune"]])
+def test_with_no_reference_it_says_so_and_notices_a_changed_output(tmp_path, options):
+    unproven = TOY.replace("toy(", "toy(reference=None, ")
+    text = 'problems = ["toy.py"]\nthreshold_percent = 1e6\nsearch.budget = 1'
+    plan = plan_in(tmp_path, text, toy=unproven)
+    verdicts = []
+    for factor in ("2", "2", "1"):
+        (tmp_path / "toy.cu").write_text(KERNEL.replace("2 * x", f"{factor} * x"))
+        code, night = run("nightly", plan, *options)
+        verdicts.append((code, night["cells"][0]["verdict"]))
+        texts = [Path(night["folder"], "summary.md").read_text(), Path(night["page"]).read_text()]
+        assert all("There is no reference" in text for text in texts)
+    assert verdicts == [(0, "new"), (0, "same"), (1, "changed")]
+    assert all("The output has changed" in text for text in texts)
+    assert " same</span>" not in texts[1]
