@@ -70,7 +70,7 @@ def choose(
     ) -> dict[str, Value] | None:
         if any(e.shared_bytes.get(e.point(config), 0) > room for e in sweeps):
             return None
-        if not (admitted := _admitted(rules, config)) or not only(admitted):
+        if not only(config) or not (admitted := _admitted(rules, config)):
             return None
         wrong = wrong_answers.of(admitted, question.precision, question.layout)
         if wrong and not (trust_edits and wrong.edited) and not right_here(admitted):

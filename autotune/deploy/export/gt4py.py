@@ -15,6 +15,7 @@ from autotune.deploy.export.table import Row, Scope, Table
 from autotune.deploy.legality import planner_for
 from autotune.deploy.selection import choose
 from autotune.deploy.sizes import EXACT
+from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value
 
 _BLOCK = ("block_size_x", "block_size_y", "block_size_z")
@@ -31,6 +32,7 @@ _AS_DACE: dict[str, tuple[Value, ...]] = {
     "thread_mapping": ("columns",),
     "levels_first": (0,),
     "resident_threads": (0,),
+    "resident_blocks": (0,),
 }
 
 
@@ -87,7 +89,10 @@ def _map_of(table: Table, scope: Scope, row: Row, config: Config) -> _Map | None
         if _BLOCK[0] not in lower or block[2:] != [1]:
             return None
         return _Map(block, 2 if _BLOCK[1] in lower else 1)
-    steps = planner_for(table.library, row.question, scope.target.limits[0]).steps(config)
+    try:
+        steps = planner_for(table.library, row.question, scope.target.limits[0]).steps(config)
+    except AutotuneError:  # It was stored for another case, and this one does not take it.
+        return None
     block, size = list(steps[0].block), row.question.size
     if any(s.block != steps[0].block or s.shared_bytes or s.grid[2] * block[2] > 1 for s in steps):
         return None
