@@ -37,7 +37,7 @@ PROBLEM = autotune.load_problem("tridiagonal")
 def cusparse(arena: Arena, bench: Bench, planner: Planner, margin_bytes: int) -> Contender:
     library = Cusparse(planner, bench, margin_bytes)
     # This guards against a wrong call, which errs by the size of x; its rounding is its own affair.
-    if not (error := library.error()) <= 100 * bench.memory.buffers["x"].atol:
+    if not (error := library.error()) <= 100 * bench.memory.buffers["x"].tolerance.atol:
         raise SystemExit(f"cuSPARSE is wrong by {error}")
     return lambda: arena.timer.cold(library.solve, SAMPLES_A_TURN, library.restore)
 

@@ -1,7 +1,8 @@
 """Holding a run against a script's ``answer`` or its ``verify`` function.
 
 The device settles the usual case, a right answer. What it cannot pass goes to the host, where
-``numpy.allclose`` has the last word, as in Kernel Tuner.
+``numpy.allclose`` has the last word if the script gives ``atol``, as in Kernel Tuner. If it gives
+none, the tolerance follows the answer, and integers must be equal.
 """
 
 import inspect
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from autotune.compat.arrays import Arguments, name_of, on_host
 from autotune.errors import AutotuneError
 from autotune.problem.callbacks import call
+from autotune.problem.tolerance import Tolerance, default_rtol, default_tolerance
 from autotune.problem.workload import Buffer
 from autotune.results.records import Failure
 
@@ -25,12 +27,19 @@ RTOL = 1e-5  # numpy.allclose's
 WRONG = ("wrong_answer", "nan")
 
 
+class _NotGiven(float):
+    """Kernel Tuner's default, told apart from a script that gives the same number."""
+
+
+DEFAULT_ATOL = _NotGiven(1e-6)
+
+
 class Answers:
     def __init__(
         self,
         arguments: Arguments,
         answer: Sequence[Any] | None = None,
-        atol: Any = 0.0,
+        atol: Any = DEFAULT_ATOL,
         verify: Callable[..., Any] | None = None,
     ) -> None:
         if not (verify is None or callable(verify)):
@@ -46,7 +55,9 @@ class Answers:
                 "Give None for those that are not to be checked.",
             )
         self._arguments = arguments
+        self._atol_given = not isinstance(atol, _NotGiven)
         self._atol = atol
+        self._defaults: dict[int, Tolerance] = {}
         self._verify = verify
         self._compared: dict[int, NDArray[Any]] = {}
         self._on_device: set[int] = set()
@@ -61,6 +72,9 @@ class Answers:
         """Every array starts each run as the script gave it. Observers may stand in for a check."""
         if compare and not self._verify:
             self._compared = self._comparable()
+        for place in () if self._atol_given else self._compared:
+            if self._arguments.arrays[place].dtype.char in "efdFD":
+                self._defaults[place] = self._default(place)
         buffers = []
         for place, array in self._arguments.arrays.items():
             name, initial = name_of(place), self._arguments.as_stored(place, array)
@@ -68,9 +82,10 @@ class Answers:
                 expected = self._arguments.as_stored(place, self._compared[place])
                 # Complex numbers are compared part by part there.
                 share = math.sqrt(0.5) if array.dtype.kind == "c" else 1.0
-                rtol, atol = share * RTOL, share * float(self._atol)
+                given = Tolerance(share * RTOL, share * float(self._atol))
+                tolerance = self._defaults.get(place, given)
                 expected = expected.astype(array.dtype, copy=False)
-                buffers.append(Buffer(name, initial, expected, rtol=rtol, atol=atol))
+                buffers.append(Buffer(name, initial, expected, tolerance=tolerance))
                 self._on_device.add(place)
             else:
                 buffers.append(Buffer(name, initial, unchecked=True))
@@ -98,12 +113,12 @@ class Answers:
             return Failure("wrong_answer", "verify refused the output")
         for place, output in outputs.items():
             wanted, got = self._compared[place].reshape(-1), output.reshape(-1)
-            if len(wrong := np.flatnonzero(~self._close(wanted, got))):
+            if len(wrong := np.flatnonzero(~self._close(place, wanted, got))):
                 index = ", ".join(map(str, np.unravel_index(wrong[0], output.shape or (1,))))
                 return Failure(
                     "wrong_answer",
                     f"{len(wrong):,} values of {name_of(place)} are wrong; at [{index}] it has "
-                    f"{got[wrong[0]]}, not {wanted[wrong[0]]} (atol {self._atol:g})",
+                    f"{got[wrong[0]]}, not {wanted[wrong[0]]} ({self._limit(place, wanted[wrong[:1]])})",
                 )
         return None
 
@@ -128,6 +143,13 @@ class Answers:
             found[place] = entry
         return found
 
+    def _default(self, place: int) -> Tolerance:
+        """Scripts were written for Kernel Tuner's rtol, so theirs is never tighter."""
+        arrays = self._arguments.arrays
+        inputs = [array for other, array in arrays.items() if other != place]
+        rtol = max(RTOL, default_rtol(arrays[place].dtype, arrays[place].size, inputs))
+        return default_tolerance(self._compared[place], arrays[place].dtype, rtol, inputs)
+
     def _suits_device(self, place: int) -> bool:
         """Whether all that the device would pass, the host would pass too."""
         dtype, wanted = self._arguments.arrays[place].dtype, self._compared[place]
@@ -141,9 +163,20 @@ class Answers:
         wanted, start = self._compared[place].reshape(-1), self._arguments.arrays[place].reshape(-1)
         # A sample nearly always settles it, with no pass over a large array.
         steps = (1 + len(start) // 4096, 1)
-        return all(self._close(wanted[::step], start[::step]).all() for step in steps)
+        return all(self._close(place, wanted[::step], start[::step]).all() for step in steps)
 
-    def _close(self, wanted: NDArray[Any], got: NDArray[Any]) -> NDArray[np.bool_]:
-        if got.dtype.names:
+    def _exact(self, place: int) -> bool:
+        dtype = self._arguments.arrays[place].dtype
+        return bool(dtype.names) or (dtype.kind in "iub" and not self._atol_given)
+
+    def _limit(self, place: int, wanted: NDArray[Any]) -> str:
+        if default := self._defaults.get(place):
+            return f"rtol {default.rtol:.2g}, atol {default.atol_at(wanted)[0]:.2g}"
+        return "compared exactly" if self._exact(place) else f"atol {self._atol:g}"
+
+    def _close(self, place: int, wanted: NDArray[Any], got: NDArray[Any]) -> NDArray[np.bool_]:
+        if self._exact(place):
             return np.asarray(wanted == got)
+        if default := self._defaults.get(place):
+            return ~default.misses(got, wanted)
         return np.asarray(np.isclose(wanted, got, RTOL, self._atol, equal_nan=True))

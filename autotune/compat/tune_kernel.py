@@ -11,7 +11,7 @@ from typing import Any
 from kernel_tuner import util
 
 from autotune.compat import formulas
-from autotune.compat.answers import Answers
+from autotune.compat.answers import DEFAULT_ATOL, Answers
 from autotune.compat.arrays import Arguments
 from autotune.compat.cache import cache_path, header_for, open_cache
 from autotune.compat.environment import environment
@@ -43,7 +43,7 @@ def tune_kernel(
     grid_div_z: Any = None,
     restrictions: Any = None,
     answer: Sequence[Any] | None = None,
-    atol: float = 1e-6,
+    atol: float = DEFAULT_ATOL,
     verify: Callable[..., Any] | None = None,
     verbose: bool = False,
     lang: str | None = None,

@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from autotune.problem.callbacks import call
 from autotune.problem.definition import Arrays
 from autotune.problem.plan import Planner, shape_of
 from autotune.problem.source import digest
+from autotune.problem.tolerance import Tolerance, default_rtol, default_tolerance
 
 # How many arrays an argument takes on the host, and on the device.
 _COPIES = {Input: (1, 1), Constant: (1, 1), Unchecked: (1, 2), Output: (1, 2), InPlace: (2, 3)}
@@ -33,8 +34,7 @@ class Buffer:
     initial: NDArray[Any] | None = None
     expected: NDArray[Any] | None = None
     untouched: NDArray[np.bool_] | None = None
-    rtol: float = 0.0
-    atol: float = 0.0
+    tolerance: Tolerance = field(default_factory=Tolerance)
     unchecked: bool = False
 
     @property
@@ -106,7 +106,7 @@ def with_answers(
     for name, output in written.items():
         if name not in answers:
             raise AutotuneError(f"{origin} gives no '{name}', so it could not be verified.")
-        buffers.append(_output(planner, name, output, answers[name], initial[name], origin))
+        buffers.append(_output(planner, name, output, answers[name], initial, origin))
     if all(_passes_untouched(buffer) for buffer in buffers if buffer.name in written):
         raise AutotuneError(
             "A kernel that does nothing would pass: its arrays start within tolerance of what "
@@ -125,7 +125,8 @@ def inputs_digest(buffers: list[Buffer]) -> str:
 def reference_digest(buffers: list[Buffer]) -> str:
     """Changes with what their answers are held against."""
     arrays = (array for buffer in buffers for array in (buffer.expected, buffer.untouched))
-    return digest([(buffer.rtol, buffer.atol) for buffer in buffers], _checksums(arrays))[:8]
+    tolerances = [(t.rtol, t.atol, *t.bands) for t in (buffer.tolerance for buffer in buffers)]
+    return digest(tolerances, _checksums(arrays))[:8]
 
 
 def _checksums(arrays: Iterable[NDArray[Any] | None]) -> list[int]:
@@ -142,17 +143,7 @@ def _passes_untouched(buffer: Buffer) -> bool:
         return np.array_equal(buffer.initial, buffer.expected)
     # The first values nearly always settle it, with no pass over a large array.
     pair = buffer.initial.reshape(-1), buffer.expected.reshape(-1)
-    return all(
-        np.allclose(pair[0][:n], pair[1][:n], buffer.rtol, buffer.atol) for n in (4096, None)
-    )
-
-
-def _typical_magnitude(values: NDArray[Any]) -> float:
-    """A median, since one fill value of 1e20 would lift a mean above every real value."""
-    magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
-    return (
-        float(np.median(magnitudes[:: 1 + magnitudes.size // 100_000])) if magnitudes.size else 0.0
-    )
+    return not any(buffer.tolerance.misses(pair[0][:n], pair[1][:n]).any() for n in (4096, None))
 
 
 def _output(
@@ -160,11 +151,11 @@ def _output(
     name: str,
     output: Output,
     answer: NDArray[Any],
-    initial: NDArray[Any] | None,
+    initials: Mapping[str, NDArray[Any] | None],
     origin: str,
 ) -> Buffer:
     what = f"'{name}' from {origin}"
-    dtype = planner.dtype(output)
+    dtype, initial = planner.dtype(output), initials[name]
     expected = _conformed(what, np.ma.getdata(answer), shape_of(name, output.shape), dtype)
     untouched = (
         np.ascontiguousarray(np.ma.getmaskarray(answer)) if np.ma.is_masked(answer) else None
@@ -191,12 +182,13 @@ def _output(
         raise AutotuneError(
             f"{what} holds NaN.", "Return a masked array where the kernel must write nothing."
         )
-    rtol, atol = output.rtol, output.atol
-    if rtol is None:
-        rtol = (4 if dtype == np.float16 else 100) * float(np.finfo(dtype).eps)
-    if atol is None:
-        atol = rtol * _typical_magnitude(expected)
-    return Buffer(name, initial, expected, untouched, float(rtol), float(atol))
+    inputs = [array for array in initials.values() if array is not None]
+    rtol = default_rtol(dtype, expected.size, inputs) if output.rtol is None else float(output.rtol)
+    if output.atol is None:
+        tolerance = default_tolerance(expected, dtype, rtol, inputs)
+    else:
+        tolerance = Tolerance(rtol, float(output.atol))
+    return Buffer(name, initial, expected, untouched, tolerance)
 
 
 def _check_names(what: str, arrays: Arrays, wanted: Mapping[str, object]) -> None:

@@ -20,6 +20,7 @@ from autotune.problem.definition import Arrays
 from autotune.problem.plan import Planner
 from autotune.problem.source import digest
 from autotune.problem.space import Space
+from autotune.problem.tolerance import RULE
 from autotune.problem.workload import Buffer, with_answers
 from autotune.results.records import Failure
 from autotune.sweep.compile_pool import CompilePool
@@ -77,7 +78,8 @@ def take_default_output(
         )
     written = (a for a in planner.arguments.values() if isinstance(a, Output))
     tolerances = [[t if t is None else float(t) for t in (a.rtol, a.atol)] for a in written]
-    check = digest("default", planner.plan(config).digest, tolerances)[:8]
+    rule = [RULE] if any(None in pair for pair in tolerances) else []
+    check = digest("default", planner.plan(config).digest, tolerances, *rule)[:8]
     return DefaultOutput(config, buffers, check)
 
 

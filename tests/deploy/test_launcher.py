@@ -104,7 +104,7 @@ def test_every_built_in_problem_gives_its_reference(tmp_path, device, name):
             got = arrays[buffer.name].view(buffer.expected.dtype).reshape(buffer.expected.shape)
             written = ... if buffer.untouched is None else ~buffer.untouched
             wanted = buffer.expected[written]
-            np.testing.assert_allclose(got[written], wanted, buffer.rtol, max(buffer.atol, 0))
+            assert not buffer.tolerance.misses(got[written].ravel(), wanted.ravel()).any()
 
 
 def test_the_caller_chooses_the_last_damped_level(tmp_path, device):

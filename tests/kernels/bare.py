@@ -83,7 +83,7 @@ def check(spec, name, most=None, **request):
             if b.untouched is not None:
                 expected = np.where(b.untouched, UNTOUCHED, expected)
             message = f"{b.name} of {config}"
-            np.testing.assert_allclose(arrays[b.name], expected, b.rtol, b.atol, err_msg=message)
+            assert not b.tolerance.misses(arrays[b.name].ravel(), expected.ravel()).any(), message
 
 
 def check_awkward_cases(spec, name, most=None):

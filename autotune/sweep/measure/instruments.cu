@@ -6,9 +6,18 @@ using portable::Index;
 using Word = unsigned long long;
 using Chunk = portable::Vector<Word, 2>;
 
+constexpr int kMostBands = 16;  // as in tolerance.py
+
 // What the checks found in one buffer. instruments.py has the same fields in the same order.
 struct Tally {
   Word wrong, nans, unwritten, stray, first_inverted, guard_bytes, checksum;
+  // Values that are within the atol of a band above their own, and the first of each band's.
+  Word borrowed[kMostBands], first_borrowed_inverted[kMostBands];
+};
+
+// The atol of magnitudes from `least` up. Bands come largest first, and the last starts at 0.
+struct Band {
+  double least, atol;
 };
 
 PORTABLE_INLINE Index first_item() { return Index(blockIdx.x) * blockDim.x + threadIdx.x; }
@@ -74,9 +83,10 @@ PORTABLE_INLINE double value_of(unsigned short bits) {
 PORTABLE_INLINE double value_of(unsigned char bits) { return bits; }
 
 // `want` holds the poison where nothing may be written. A negative atol asks for equal bits.
+// `partner` is 1 for complex numbers, whose larger part picks the band of both.
 template <typename Bits>
 __global__ void compare(const Bits* got, const Bits* want, Index count, Word pattern, double rtol,
-                        double atol, Tally* tally) {
+                        double atol, const Band* bands, int partner, Tally* tally) {
   const Bits poison = Bits(pattern);
   Word wrong = 0, nans = 0, unwritten = 0, stray = 0, first_inverted = 0;
   for (Index i = first_item(); i < count; i += item_step()) {
@@ -89,11 +99,22 @@ __global__ void compare(const Bits* got, const Bits* want, Index count, Word pat
       ++unwritten;
     } else if (atol >= 0 && value != value) {
       ++nans;
-    } else if (atol < 0 || wanted - wanted != 0 ||
-               fabs(value - wanted) > atol + rtol * fabs(wanted)) {
+    } else if (atol < 0 || wanted - wanted != 0) {
       ++wrong;
     } else {
-      continue;
+      const double excess = fabs(value - wanted) - rtol * fabs(wanted);
+      const double size = bands ? fmax(fabs(wanted), fabs(value_of(want[i ^ partner]))) : 0;
+      int band = 0;
+      while (bands && size < bands[band].least) ++band;
+      if (excess <= (size > 0 ? bands[band].atol : atol)) continue;
+      do --band;
+      while (band >= 0 && excess > bands[band].atol);
+      if (band >= 0) {
+        atomicAdd(&tally->borrowed[band], Word(1));
+        atomicMax(&tally->first_borrowed_inverted[band], ~Word(i));
+        continue;
+      }
+      ++wrong;
     }
     if (!first_inverted) first_inverted = ~Word(i);
   }

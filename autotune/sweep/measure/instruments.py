@@ -8,6 +8,7 @@ from autotune.devices.compiler import Binary
 from autotune.devices.device import Device, Work
 from autotune.problem.launch import Step
 from autotune.problem.source import Unit, read_source
+from autotune.problem.tolerance import MOST_BANDS
 
 COMPARE = {
     1: "compare<unsigned char>",
@@ -20,7 +21,10 @@ MULTIPLY_ADD = {"float32": "multiply_add<float>", "float64": "multiply_add<doubl
 FMAS_A_ROUND = 256
 CHUNK_BYTES = 16
 _TALLY_FIELDS = ("wrong", "nans", "unwritten", "stray", "first_inverted", "guard_bytes", "checksum")
-TALLY = np.dtype([(name, np.uint64) for name in _TALLY_FIELDS])
+TALLY = np.dtype(
+    [(name, np.uint64) for name in _TALLY_FIELDS]
+    + [(name, np.uint64, MOST_BANDS) for name in ("borrowed", "first_borrowed_inverted")]
+)
 
 _THREADS = 256
 _BLOCKS_A_MULTIPROCESSOR = 8

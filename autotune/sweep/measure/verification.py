@@ -22,6 +22,12 @@ class Verifier:
         ]
         self._slots = len(memory.live) + len(self._constants)
         self._tallies = instruments.device.allocate(self._slots * TALLY.itemsize)
+        self._bands: dict[str, int] = {}
+        for name, buffer in memory.buffers.items():
+            if bands := buffer.tolerance.bands:
+                table = np.array([(band.least, band.atol) for band in bands], np.float64)
+                self._bands[name] = instruments.device.allocate(table.nbytes)
+                instruments.device.upload(self._bands[name], table)
         self._sound = self._constant_checksums()
         self._input_checksums = dict(zip(memory.inputs, self._sound, strict=False))
 
@@ -36,7 +42,8 @@ class Verifier:
         return failure
 
     def free(self) -> None:
-        self._instruments.device.free(self._tallies)
+        for address in (self._tallies, *self._bands.values()):
+            self._instruments.device.free(address)
 
     def _attempt(self, work: Work, keep_scratch: bool) -> Failure | None:
         memory, inputs = self._memory, self._memory.inputs
@@ -65,10 +72,11 @@ class Verifier:
         buffer = self._memory.buffers[name]
         width = word_bytes(buffer.model.dtype)
         count = array.nbytes // width
-        atol = buffer.atol if buffer.model.dtype.kind in "fc" else -1
+        atol = buffer.tolerance.atol if buffer.model.dtype.kind in "fc" else -1
         arrays = (array.address, self._memory.expected[name].address, count, array.poison)
-        tolerances = (np.float64(buffer.rtol), np.float64(atol))
-        return self._instruments.over(count, COMPARE[width], *arrays, *tolerances, tally)
+        tolerances = (np.float64(buffer.tolerance.rtol), np.float64(atol))
+        bands = (self._bands.get(name, 0), np.int32(buffer.model.dtype.kind == "c"))
+        return self._instruments.over(count, COMPARE[width], *arrays, *tolerances, *bands, tally)
 
     def _judge(self, name: str, tally: np.void) -> Failure | None:
         if tally["guard_bytes"]:
@@ -80,6 +88,13 @@ class Verifier:
         if tally["stray"] and self._memory.buffers[name].untouched is None:
             # Nothing is masked: an integer of the reference happens to equal the poison.
             tally["wrong"], tally["stray"] = tally["wrong"] + tally["stray"], 0
+        bands = self._memory.buffers[name].tolerance.bands if name in self._bands else ()
+        for band, count, first in zip(
+            bands, tally["borrowed"], tally["first_borrowed_inverted"], strict=False
+        ):
+            if count > band.cancelled:
+                tally["wrong"] += count
+                tally["first_inverted"] = max(tally["first_inverted"], first)
         for field, kind, what in (
             ("stray", "out_of_bounds", "were written where the reference is masked"),
             ("nans", "nan", "are NaN"),
@@ -104,8 +119,11 @@ class Verifier:
         text = f"the first fault is {name}[{index}] = {got[0]}"
         if buffer.untouched is not None and buffer.untouched.flat[item]:
             return text
-        tolerances = f"rtol {buffer.rtol:.2g}, atol {buffer.atol:.2g}"
-        return f"{text}, not {buffer.expected.flat[item]} ({tolerances})"
+        want = buffer.expected.reshape(-1)[item : item + 1]
+        if dtype.kind not in "fc":
+            return f"{text}, not {want[0]} (compared exactly)"
+        rtol, atol = buffer.tolerance.rtol, buffer.tolerance.atol_at(want)[0]
+        return f"{text}, not {want[0]} (rtol {rtol:.2g}, atol {atol:.2g})"
 
     def _repair(self) -> bool:
         """Upload the constant arrays again if any of them, or their guards, changed."""
