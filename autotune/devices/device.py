@@ -21,6 +21,8 @@ class DeviceInfo:
     """``spec`` is what --device takes, and ``target`` what the compiler does.
 
     An ``integrated`` GPU shares one pool of memory with the host.
+    ``pci_address`` is given where the UUID may be missing. With ``graphs_wait_for_host``, what
+    follows a graph in the queue starts only after a round trip to the host.
     """
 
     spec: str
@@ -37,6 +39,8 @@ class DeviceInfo:
     memory_bytes: int
     free_bytes: int
     integrated: bool = False
+    pci_address: str = ""
+    graphs_wait_for_host: bool = False
 
     def __post_init__(self) -> None:
         # Restrictions see the architecture through the limits.

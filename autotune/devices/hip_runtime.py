@@ -15,6 +15,8 @@ _NO_DEVICE = "hipErrorNoDevice"
 _NO_ROOM = ("hipErrorOutOfMemory", "hipErrorLaunchOutOfResources")
 _UUID_BYTES = 16
 _MIB = 2**20
+# HIP 6.4.43484, of ROCm 6.4.2. Before it, hipGraphLaunch ends with a barrier on a host callback.
+_GRAPHS_STAY_ON_DEVICE = 60_443_484
 
 
 def call(function: str, *arguments: object) -> Any:
@@ -88,6 +90,10 @@ def describe(index: int) -> DeviceInfo:
         free_bytes=free_bytes,
         # The name counts too, lest a runtime not mark this APU.
         integrated=bool(properties.integrated) or "MI300A" in _text(properties.name),
+        pci_address=(
+            f"{properties.pciDomainID:04x}:{properties.pciBusID:02x}:{properties.pciDeviceID:02x}"
+        ),
+        graphs_wait_for_host=call("hipRuntimeGetVersion") < _GRAPHS_STAY_ON_DEVICE,
     )
 
 

@@ -22,7 +22,7 @@ from autotune.results import records
 from autotune.results.kernel_tuner import provenance_of, read_document
 from autotune.results.records import Provenance
 from autotune.results.store import Store, locked_store
-from autotune.sweep.measure.timing import METHODS
+from autotune.sweep.measure.timing import method_on
 
 _DIGITS = 12
 
@@ -41,7 +41,7 @@ def provenance_for(
     fingerprint = digest(
         (problem.name, case.precision, case.layout, dict(case.size), device.name),
         {name: file.sha256 for name, file in files.items()},
-        (compiler.name, compiler.version, compiler.flags, METHODS[timing]),
+        (compiler.name, compiler.version, compiler.flags, method_on(device, timing)),
         planner.fixed_source.digest if planner.fixed_source else None,
         None if callable(problem.flags) else list(problem.flags),
         (list(space.parameters), list(planner.arguments), scalars, data_digest),
@@ -54,7 +54,7 @@ def provenance_for(
         layout=case.layout,
         size=dict(case.size),
         files=files,
-        timing=records.TimingRecord(timing, METHODS[timing]),
+        timing=records.TimingRecord(timing, method_on(device, timing)),
         device=records.DeviceRecord(
             kind=device.kind,
             name=device.name,

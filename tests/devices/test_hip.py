@@ -24,7 +24,7 @@ from autotune.problem.plan import Planner
 from autotune.problem.source import snapshot
 from autotune.sweep.capacity import check_capacity
 from autotune.sweep.measure.instruments import Instruments, instruments_unit
-from autotune.sweep.measure.timing import Timer
+from autotune.sweep.measure.timing import Timer, method_on
 from tests.kernels.harness import compiler
 from tests.stand_in import runtime as status
 from tests.stand_in.runtime import Card
@@ -231,6 +231,40 @@ def test_the_gate_holds_a_sample_until_all_of_it_is_queued():
 
     assert len(timer.cold(dawdling, 1)) == 1
     assert (seen[-1], word[0]) == (0, len(seen))
+
+
+@pytest.mark.parametrize(
+    ("version", "graph"), [(60342134, False), (60443483, False), (60443484, True), (70051831, True)]
+)
+def test_a_warm_sample_has_no_graph_before_rocm_6_4_2(stand_in, monkeypatch, version, graph):
+    monkeypatch.setattr(stand_in, "version", version)
+    instruments, timer = timer_on(open_device("hip"))
+    stand_in.called.clear()
+    assert len(timer.warm(instruments.fill(instruments.device.allocate(8), 8, 0), 2)) == 2
+    assert ("hipGraphLaunch" in stand_in.called) == graph
+    assert ("graph" in method_on(instruments.device.info, "warm")) == graph
+
+
+def test_the_gate_holds_all_runs_of_a_warm_sample_that_has_no_graph(monkeypatch):
+    instruments, timer = timer_on(open_device("hip"))
+    monkeypatch.setattr(instruments.device, "elapsed_ms", lambda *_: 0.25)
+    word, seen = np.zeros(1, np.uint64), []
+
+    def dawdling():
+        instruments.fill(word.ctypes.data, 8, len(seen) + 1)()
+        time.sleep(0.02)
+        seen.append(int(word[0]))
+
+    assert timer.warm(dawdling, 1) == [0.25 / 4]
+    assert (seen[-4:], word[0]) == ([len(seen) - 4] * 4, len(seen))
+
+
+def test_a_gpu_with_no_uuid_is_known_by_its_place_on_the_bus(stand_in, monkeypatch):
+    monkeypatch.setattr(stand_in, "cards", [Card(uuid=b"", pci_bus=bus) for bus in (3, 0xC1)])
+    assert [open_device(f"hip:{i}").info.pci_address for i in (0, 1)] == [
+        "0000:03:00",
+        "0000:c1:00",
+    ]
 
 
 def test_blocking_launches_are_refused(stand_in, monkeypatch):

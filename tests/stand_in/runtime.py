@@ -58,6 +58,7 @@ class Card:
     compute_units: int = 2
     uuid: bytes = b"0123456789abcdef"
     integrated: bool = False
+    pci_bus: int = 0xC1
 
 
 @dataclass
@@ -92,6 +93,7 @@ class Runtime:
         self.called = set()
         self.misuse = []
         self.blocking = False
+        self.version = 60342134
         self._twin_of = twin_of
         self._on_first_stream = on_first_stream
         self._cpu = CpuDevice()
@@ -184,7 +186,7 @@ class Runtime:
             time.sleep(1e-4)
 
     def hipRuntimeGetVersion(self, out: c_void_p):
-        _put(out, c_int, 60342134)
+        _put(out, c_int, self.version)
 
     def hipGetDeviceCount(self, out: c_void_p):
         _put(out, c_int, len(self.cards))
@@ -207,6 +209,7 @@ class Runtime:
             (320, "7i", 1024, 1024, 1024, 1024, 2**31 - 1, 65536, 65536),
             (388, "i", card.compute_units),
             (396, "i", card.integrated),
+            (584, "i", card.pci_bus),
             (616, "i", 4 * 2**20),
             (1160, "256s", card.target.encode()),
         ]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autotune.devices.device import Work
+from autotune.devices.device import DeviceInfo, Work
 from autotune.errors import AutotuneError
 from autotune.sweep.measure.instruments import CHUNK_BYTES, Instruments
 
@@ -11,6 +11,7 @@ METHODS = {
     "cold": "median of single runs between device events, each after reading 4 x the L2 size",
     "warm": "median time of one run in a replayed graph of up to 200, between device events",
 }
+_WARM_WITHOUT_GRAPH = "median time of one run in a queue of up to 200, between device events"
 FLUSH_FACTOR = 4
 
 _GRAPH_MS = 1.0
@@ -18,6 +19,11 @@ _GRAPH_RUNS = 200
 _GATE_POLLS = 500_000  # each crosses the bus, so about half a second
 _ATTEMPTS = 3
 _RESOLUTION_MS = 1e-6
+
+
+def method_on(device: DeviceInfo, mode: str) -> str:
+    """How a timing mode is measured on this device."""
+    return _WARM_WITHOUT_GRAPH if mode == "warm" and device.graphs_wait_for_host else METHODS[mode]
 
 
 def _nothing() -> None:
@@ -44,7 +50,10 @@ class Timer:
         return self.samples(work, count, prepare)
 
     def warm(self, work: Work, count: int, restore: Work = _nothing) -> list[float]:
-        """Runs back to back in a graph, as in a time step. ``restore`` precedes each replay."""
+        """Runs back to back in a graph, as in a time step. ``restore`` precedes each replay.
+
+        Where a graph would bring the host into the sample, the runs queue up behind the gate.
+        """
         (rough_ms,) = self.samples(work, 1, restore)
         runs = max(1, min(_GRAPH_RUNS, round(_GRAPH_MS / rough_ms)))
 
@@ -52,7 +61,8 @@ class Timer:
             for _ in range(runs):
                 work()
 
-        replay = self._device.capture(repeated)
+        graph = not self._device.info.graphs_wait_for_host
+        replay = self._device.capture(repeated) if graph else repeated
         replay()
         return [time_ms / runs for time_ms in self.samples(replay, count, restore)]
 
