@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import pickle
+import re
 import subprocess
 from pathlib import Path
 
@@ -103,6 +104,8 @@ def start_from_environment():
     folder = Path(os.environ[FOLDER])
     runtime = load(folder, abort_on_bad_addresses=True)
     runtime.failures = json.loads(os.environ.get(FAILURES, "{}"))
+    if re.fullmatch(r"[01](,[01])*", shown := os.environ.get("HIP_VISIBLE_DEVICES", "")):
+        runtime.cards = [runtime.cards[int(number)] for number in shown.split(",")]
     patch(folder, setattr)
 
 

@@ -55,6 +55,7 @@ class Fleet:
         self._kinds = kinds
         self._starting: dict[int, str] = {}
         self._orders: list[Order] = []
+        self._mustered = False
         self._trouble: tuple[str, AutotuneError] | None = None
 
     def muster(self) -> None:
@@ -62,6 +63,7 @@ class Fleet:
         self.pump(0)
         self.wait_for(lambda: bool(self.alive()))
         self.linger(lambda: bool(self._starting))
+        self._mustered = True
         if late := len(self._starting):
             message = f"{late} card(s) are busy or slow to start. They join when they can."
             warnings.warn(message, stacklevel=2)
@@ -131,10 +133,23 @@ class Fleet:
             self._orders.append(Order(card.number, "close"))
 
     def _admit(self, card: Card) -> None:
-        if "auto" in self._kinds or card.opened.device.spec.partition(":")[0] in self._kinds:
+        gpu = card.opened.gpu
+        twin = next((other for other in self.alive() if gpu and other.opened.gpu == gpu), None)
+        if "auto" not in self._kinds and card.opened.device.spec.split(":")[0] not in self._kinds:
+            self.dismiss(card)
+        elif twin is None:
             self.cards[card.number] = card
         else:
-            self.dismiss(card)
+            shared = AutotuneError(
+                f"{twin.label} and {card.label} are one physical GPU, and two workers on it would "
+                "spoil each other's times.",
+                "Check CUDA_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES. Under "
+                "Ray, give each GPU to one node, and install the extra ray-hip on AMD nodes.",
+            )
+            if not self._mustered:
+                raise shared
+            self._starting[card.number] = card.label  # It comes late, and has timed nothing.
+            self._drop(card.number, shared)
 
     def _drop(self, number: int, why: AutotuneError) -> None:
         card = self.cards.get(number)

@@ -76,7 +76,8 @@ class Service:
             if list(specs) != ["auto"] or (address == "local" and kind_of("auto") != "cpu"):
                 raise AutotuneError(
                     "The Ray cluster has no GPU.",
-                    "Check 'ray status', and start its nodes with --num-gpus.",
+                    "Check 'ray status', and start its nodes with --num-gpus. Ray finds AMD GPUs "
+                    "only with the extra ray-hip: pip install '.[ray-hip]' in a checkout.",
                 )
             self._emulators = ["cpu"]
         self._jobs, self._release = jobs, release()
@@ -175,6 +176,8 @@ def _checked(station: type[Station]) -> type[Station]:
 
     class Actor(station):  # type: ignore[valid-type,misc]
         def __init__(self, spec: str, jobs: int, drivers_release: str) -> None:
+            if spec == "auto":
+                _show_one_amd_gpu()
             super().__init__(spec, jobs)
             self._wanted = spec, drivers_release
 
@@ -194,6 +197,22 @@ def _checked(station: type[Station]) -> type[Station]:
             return opened
 
     return Actor
+
+
+def _show_one_amd_gpu() -> None:
+    """Narrow HIP_VISIBLE_DEVICES to this actor's GPU, if Ray has not.
+
+    Without amdsmi, Ray sets only CUDA_VISIBLE_DEVICES, which HIP ignores where its own is set.
+    """
+    import ray
+
+    shown = os.environ.get("HIP_VISIBLE_DEVICES", "").split(",")
+    # A place among the node's GPUs, or an item of the CUDA_VISIBLE_DEVICES that it started with.
+    (given,) = ray.get_gpu_ids()
+    if len(shown) > 1 and isinstance(given, int) and given < len(shown):
+        os.environ["HIP_VISIBLE_DEVICES"] = shown[given]
+    elif given in shown:
+        os.environ["HIP_VISIBLE_DEVICES"] = str(given)
 
 
 def _join(address: str) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -36,9 +37,12 @@ _CALIBRATION_TURNS = 3
 
 @dataclass(frozen=True)
 class Opened:
+    """``gpu`` is equal for two workers on one physical GPU, and None for an emulator."""
+
     device: DeviceInfo
     compiler: CompilerInfo
     jobs: int
+    gpu: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Station:
     def open(self) -> Opened:
         device = self._worker.info
         self._pool = CompilePool(device.target, self._jobs)
-        return Opened(device, self._pool.info, self._jobs)
+        return Opened(device, self._pool.info, self._jobs, _physical_gpu(device))
 
     def assign(self, workload: tuple[Any, ...]) -> None:
         self._worker.assign(*workload)
@@ -157,6 +161,13 @@ class Station:
         self._worker.close()
         if hasattr(self, "_pool"):
             self._pool.close()
+
+
+def _physical_gpu(device: DeviceInfo) -> tuple[str, ...] | None:
+    """Some AMD GPUs have no UUID. A boot ID names the machine, also from within a container."""
+    if device.spec.startswith("cpu"):
+        return None
+    return Path("/proc/sys/kernel/random/boot_id").read_text(), device.pci_address, device.uuid
 
 
 class CardLost(AutotuneError):

@@ -5,11 +5,16 @@ import socket
 import time
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from autotune import AutotuneError, tune
+from autotune.devices.cpu import describe_cpu
 from autotune.sweep.many import ray_crew
+from autotune.sweep.many.crew import Reply, Starting
+from autotune.sweep.many.fleet import Fleet
+from autotune.sweep.many.station import Opened
 from tests.sweep.many import cards
 from tests.sweep.many.cards import BEST, TOTAL, numbered, true_ms
 from tests.sweep.test_interruptions import Sweeps, session, wait_until
@@ -157,6 +162,35 @@ def test_hip_all_uses_both_of_the_stand_ins_cards(tmp_path, stand_in):
     assert [s.device.architecture for s in sweeps] == ["gfx942", "gfx1100"]
     assert [(s.measured, s.failed) for s in sweeps] == [(3, 0)] * 2
     assert len(list(tmp_path.glob("*.json"))) == 2
+
+
+def test_two_numbers_for_one_gpu_are_refused_before_anything_is_stored(
+    tmp_path, stand_in, monkeypatch
+):
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0,0")
+    with pytest.raises(AutotuneError, match=r"hip:\d and hip:\d are one physical GPU"):
+        tune(toy(), device="hip:0,hip:1", cache=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_late_worker_on_a_busy_gpu_is_left_out_and_one_on_a_freed_gpu_joins():
+    gpu = Opened(replace(describe_cpu(32), spec="cuda:0"), None, 1, ("machine", "", "GPU-1"))
+    replies = []
+    fleet = Fleet(SimpleNamespace(exchange=lambda *_: replies.pop() if replies else []), ["auto"])
+
+    def arrive(number):
+        replies.append([Reply(number, Starting(f"GPU {number}")), Reply(number, gpu)])
+
+    arrive(0)
+    fleet.muster()
+    arrive(1)
+    with pytest.warns(UserWarning, match="GPU 1 is left out: GPU 0 and GPU 1 are one physical"):
+        fleet.pump()
+    assert [card.number for card in fleet.alive()] == [0]
+    fleet.dismiss(fleet.cards[0])
+    arrive(2)
+    fleet.pump()
+    assert [card.number for card in fleet.alive()] == [2]
 
 
 def test_sigterm_in_the_middle_of_kernels_leaves_no_process(tmp_path, monkeypatch):

@@ -135,7 +135,8 @@ def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
-def test_a_sweep_outlives_a_worker_and_then_its_driver(scene, request):
+def start_cluster(scene, request, **environment):
+    """The cluster's process, its address, and what a driver needs in its environment."""
     temporary = tempfile.mkdtemp(dir="/tmp")  # short enough for Ray's sockets
     request.addfinalizer(lambda: shutil.rmtree(temporary, ignore_errors=True))
     settings = {
@@ -145,9 +146,28 @@ def test_a_sweep_outlives_a_worker_and_then_its_driver(scene, request):
         "RAY_AUTH_TOKEN": secrets.token_hex(16),
     }
     nodes = [sys.executable, "-m", "tests.sweep.many.cluster", scene.private, temporary]
-    cluster = scene.start(loopback.isolated(*nodes, own_mounts=True), **settings)
+    cluster = scene.start(loopback.isolated(*nodes, own_mounts=True), **settings, **environment)
     address = cluster.stdout.readline().strip()
     assert address.startswith("127.0.0.1:"), scene.errors()
+    return cluster, address, settings
+
+
+@pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="workers would take the NVIDIA GPU")
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_amd_workers_get_a_gpu_each_or_are_refused(scene, request, stand_in, nodes):
+    """Ray has no amdsmi here. One node counts the two GPUs, or two nodes each count the first."""
+    (scene.private / "problem.py").write_text("from tests.toys import toy\nproblem = toy()\n")
+    size = {"NODES": str(nodes), "GPUS_A_NODE": str(2 // nodes), "HIP_VISIBLE_DEVICES": "0,1"}
+    cluster, address, settings = start_cluster(scene, request, **size)
+    command = loopback.beside(cluster.pid, *scene.tune, "--device", "hip:all", "--ray", address)
+    output, _ = scene.start(command, **settings).communicate(timeout=300)
+    stored = {load(file).provenance.device.uuid for file in scene.private.glob("*.json")}
+    assert len(stored) == (2 if nodes == 1 else 0), output + scene.errors()
+    assert ("are one physical GPU" in output) == (nodes == 2)
+
+
+def test_a_sweep_outlives_a_worker_and_then_its_driver(scene, request):
+    cluster, address, settings = start_cluster(scene, request)
     assert not list(Path(f"/proc/{cluster.pid}/root{scene.private}").iterdir())
     command = loopback.beside(cluster.pid, *scene.tune, "--device", "cpu", "--ray", address)
 
