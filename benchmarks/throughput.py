@@ -63,7 +63,7 @@ def stock(
         answer=[x.expected if name == "x" else None for name in planner.arguments]
         if verify
         else None,
-        atol=x.atol,
+        atol=x.tolerance.atol,
         lang=backend,
         quiet=True,
     )

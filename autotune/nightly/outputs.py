@@ -37,7 +37,7 @@ def changed_outputs(old: Mapping[str, OutputMeans], new: Mapping[str, OutputMean
 
 def _means(buffer: Buffer) -> OutputMeans:
     assert buffer.expected is not None
-    values = buffer.expected.reshape(-1)
+    values, tolerance = buffer.expected.reshape(-1), buffer.tolerance
     if values.dtype.kind not in "iuf":
         values = values.view(values.real.dtype if values.dtype.kind == "c" else np.uint8)
     # Unequal weights show values that have changed places. This generator's stream is frozen.
@@ -46,7 +46,7 @@ def _means(buffer: Buffer) -> OutputMeans:
         weights = random.uniform(0, 1 / part.size, part.size) * np.isfinite(part)
         finite = np.nan_to_num(part.astype(np.float64), posinf=0, neginf=0)
         means.append(float(weights @ finite))
-        allowed = buffer.atol + (buffer.rtol + _ROUNDING) * np.abs(finite)
+        allowed = tolerance.atol_at(part) + (tolerance.rtol + _ROUNDING) * np.abs(finite)
         margins.append(float(np.nan_to_num(weights @ allowed)))
     return OutputMeans(tuple(means), tuple(margins))
 
