@@ -7,20 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autotune.compat.run_kernel import run_kernel as run_kernel
-    from autotune.compat.tune_kernel import tune_kernel as tune_kernel
     from autotune.deploy.best import best as best
     from autotune.deploy.launch.kernel import kernel as kernel
     from autotune.errors import AutotuneError as AutotuneError
+    from autotune.frontends.catalog import load_problem as load_problem
+    from autotune.frontends.catalog import problems as problems
+    from autotune.frontends.kernel_tuner.run_kernel import run_kernel as run_kernel
+    from autotune.frontends.kernel_tuner.tune_kernel import tune_kernel as tune_kernel
+    from autotune.frontends.tune import tune as tune
     from autotune.landscape.study import analyze as analyze
+    from autotune.measure.worker import list_devices as list_devices
     from autotune.problem.arguments import InPlace as InPlace
     from autotune.problem.arguments import Input as Input
     from autotune.problem.arguments import Output as Output
     from autotune.problem.arguments import Scratch as Scratch
     from autotune.problem.case import Case as Case
     from autotune.problem.case import Dimension as Dimension
-    from autotune.problem.catalog import load_problem as load_problem
-    from autotune.problem.catalog import problems as problems
     from autotune.problem.definition import Problem as Problem
     from autotune.problem.launch import Launch as Launch
     from autotune.problem.signature import Call as Call
@@ -29,10 +31,8 @@ if TYPE_CHECKING:
     from autotune.report.figures import plot as plot
     from autotune.results.load import load as load
     from autotune.results.table import Results as Results
+    from autotune.search.replay import replay as replay
     from autotune.sweep.outcome import Sweep as Sweep
-    from autotune.sweep.replay import replay as replay
-    from autotune.sweep.tune import tune as tune
-    from autotune.sweep.worker import list_devices as list_devices
 
 _HOMES = {
     "Case": "autotune.problem.case",
@@ -46,15 +46,15 @@ _HOMES = {
     "Form": "autotune.problem.signature",
     "Signature": "autotune.problem.signature",
     "Problem": "autotune.problem.definition",
-    "load_problem": "autotune.problem.catalog",
-    "problems": "autotune.problem.catalog",
+    "load_problem": "autotune.frontends.catalog",
+    "problems": "autotune.frontends.catalog",
     "kernel": "autotune.deploy.launch.kernel",
-    "tune": "autotune.sweep.tune",
-    "replay": "autotune.sweep.replay",
-    "tune_kernel": "autotune.compat.tune_kernel",
-    "run_kernel": "autotune.compat.run_kernel",
+    "tune": "autotune.frontends.tune",
+    "replay": "autotune.search.replay",
+    "tune_kernel": "autotune.frontends.kernel_tuner.tune_kernel",
+    "run_kernel": "autotune.frontends.kernel_tuner.run_kernel",
     "Sweep": "autotune.sweep.outcome",
-    "list_devices": "autotune.sweep.worker",
+    "list_devices": "autotune.measure.worker",
     "AutotuneError": "autotune.errors",
     "Results": "autotune.results.table",
     "load": "autotune.results.load",

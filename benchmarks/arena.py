@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from statistics import median
 
-from autotune.devices.compiler import compiler_for
+from autotune.compile.compiler import compiler_for
 from autotune.devices.device import Work
 from autotune.devices.discovery import open_device
+from autotune.measure.ceiling import copy_rates
+from autotune.measure.support import SupportKernels, support_unit
+from autotune.measure.timing import Timer
+from autotune.measure.workspace import DeviceWorkspace, Job
 from autotune.problem.config import Config
 from autotune.problem.plan import Planner
 from autotune.problem.workload import make_buffers
-from autotune.sweep.measure.bench import Bench, Job
-from autotune.sweep.measure.ceiling import copy_rates
-from autotune.sweep.measure.instruments import Instruments, instruments_unit
-from autotune.sweep.measure.timing import Timer
 
 ROUNDS, SAMPLES_A_TURN = 7, 5
 
@@ -26,9 +26,9 @@ class Arena:
         if self.device.info.kind == "cuda":
             self.device.stream.use()  # so that CuPy's own work is timed on the same queue
         self.compiler = compiler_for(self.device.info.target)
-        self.instruments = Instruments(self.device, self.compiler.compile(instruments_unit()))
-        self.timer = Timer(self.instruments)
-        self.copy_gb_per_s = copy_rates(self.instruments, self.timer)
+        self.support = SupportKernels(self.device, self.compiler.compile(support_unit()))
+        self.timer = Timer(self.support)
+        self.copy_gb_per_s = copy_rates(self.support, self.timer)
 
     def describe(self) -> str:
         info, tool, rates = self.device.info, self.compiler.info, self.copy_gb_per_s
@@ -40,18 +40,18 @@ class Arena:
     def floor_ms(self, bytes_moved: int) -> float:
         return bytes_moved / max(self.copy_gb_per_s.values()) / 1e6
 
-    def bench(self, planner: Planner) -> Bench:
+    def workspace(self, planner: Planner) -> DeviceWorkspace:
         scratch = planner.scratch_dtypes()
-        return Bench(self.instruments, self.timer, make_buffers(planner), scratch)
+        return DeviceWorkspace(self.support, self.timer, make_buffers(planner), scratch)
 
     def configuration(
-        self, bench: Bench, planner: Planner, config: Config, mode: str = "cold"
+        self, workspace: DeviceWorkspace, planner: Planner, config: Config, mode: str = "cold"
     ) -> Contender:
         plan = planner.plan(config)
         job = Job(self.compiler.compile(plan.unit), plan.steps, plan.scratch_bytes)
-        if failure := bench.verify(job).failure:
+        if failure := workspace.verify(job).failure:
             raise SystemExit(f"{config} is wrong: {failure.message}")
-        return lambda: bench.time(job, mode, SAMPLES_A_TURN)
+        return lambda: workspace.time(job, mode, SAMPLES_A_TURN)
 
     def work(self, work: Work, mode: str = "cold") -> Contender:
         work()

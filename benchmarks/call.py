@@ -17,7 +17,7 @@ import cupy
 import numpy as np
 
 import autotune
-from autotune.devices.compiler import compiler_for
+from autotune.compile.compiler import compiler_for
 from autotune.problem.plan import Planner
 from autotune.problem.workload import make_buffers
 from benchmarks.arena import print_head, print_row

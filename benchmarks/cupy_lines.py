@@ -2,9 +2,9 @@
 
 import cupy
 
+from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.config import Config
 from autotune.problem.plan import Planner
-from autotune.sweep.measure.bench import Bench
 from benchmarks.arena import Arena, in_turns, micro
 
 INPUTS = ("rho", "theta_v", "exner", "qv", "qc", "u", "v")
@@ -26,12 +26,12 @@ def lines(rho, theta_v, exner, qv, qc, u, v):
     return rho_theta, virtual, temperature, pressure, momentum_u, momentum_v, kinetic, energy
 
 
-def against_cupy(planner: Planner, config: Config, arena: Arena, bench: Bench) -> str:
+def against_cupy(planner: Planner, config: Config, arena: Arena, workspace: DeviceWorkspace) -> str:
     """CuPy's outputs come from its warm memory pool, and no host time is in any sample."""
-    buffers = bench.memory.buffers
+    buffers = workspace.memory.buffers
     inputs = [cupy.asarray(buffers[name].initial) for name in INPUTS]
     columns = planner.case.size["columns"]
-    contenders = {"ours": arena.configuration(bench, planner, config)}
+    contenders = {"ours": arena.configuration(workspace, planner, config)}
     for rival, function in (("lines", lines), ("fuse", cupy.fuse(lines))):
         for name, got in zip(OUTPUTS, function(*inputs), strict=True):
             expected = cupy.asarray(buffers[name].expected)

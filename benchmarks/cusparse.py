@@ -6,8 +6,8 @@ import cupy
 import numpy as np
 from cupy_backends.cuda.libs import cusparse
 
+from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.plan import Planner
-from autotune.sweep.measure.bench import Bench
 
 THOMAS = 0  # the fastest of gtsvInterleavedBatch's algorithms, and like ours it does not pivot
 
@@ -24,14 +24,14 @@ class Cusparse:
     Those have ``margin_bytes`` on each side, since where arrays lie can change a solver's speed.
     """
 
-    def __init__(self, planner: Planner, bench: Bench, margin_bytes: int) -> None:
+    def __init__(self, planner: Planner, workspace: DeviceWorkspace, margin_bytes: int) -> None:
         case = planner.case
         self._case, self._stride = case, int(planner.arguments["stride"])
         columns, levels = case.size["columns"], case.size["levels"]
         self._pristine = [
-            cupy.nan_to_num(self._dense(bench.memory.live[n].address)) for n in "abcd"
+            cupy.nan_to_num(self._dense(workspace.memory.live[n].address)) for n in "abcd"
         ]
-        self._expected = self._dense(bench.memory.expected["x"].address)
+        self._expected = self._dense(workspace.memory.expected["x"].address)
         self._arrays = [_allocated_like(array, margin_bytes) for array in self._pristine]
         pointers = [array.data.ptr for array in self._arrays]
         self._handle = cupy.cuda.device.get_cusparse_handle()

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import autotune
 from autotune.devices import host
-from autotune.sweep.many.models import Campaign, sweep_models
+from autotune.frontends.tune import Search
+from autotune.sweep.cluster.models import Campaign, sweep_models
 from autotune.sweep.outcome import Progress
-from autotune.sweep.tune import Search
 from benchmarks.instant import InstantStation
 from tests import loopback
 

@@ -105,12 +105,12 @@ def in_turns(
     arguments: Sequence[Any], options: dict[str, Any], configs: Sequence[dict[str, Any]]
 ) -> dict[str, list[float]]:
     """Each configuration's median time in ms, by timing mode."""
-    from autotune.compat.answers import Answers
-    from autotune.compat.arrays import Arguments
-    from autotune.compat.recipe import Kernel
-    from autotune.compat.refusals import device_spec
-    from autotune.compat.session import Session
-    from autotune.compat.shape import Shape, block_names
+    from autotune.frontends.kernel_tuner.answers import Answers
+    from autotune.frontends.kernel_tuner.arrays import Arguments
+    from autotune.frontends.kernel_tuner.recipe import Kernel
+    from autotune.frontends.kernel_tuner.refusals import device_spec
+    from autotune.frontends.kernel_tuner.session import Session
+    from autotune.frontends.kernel_tuner.shape import Shape, block_names
 
     name, source, size, values, parameters = arguments
     x, y, z = (options.get(f"grid_div_{axis}") for axis in "xyz")

@@ -4,12 +4,12 @@ from concurrent.futures import Future
 from types import SimpleNamespace
 from typing import Any
 
-from autotune.devices.compiler import Binary, CompilerInfo
+from autotune.compile.compiler import Binary, CompilerInfo
+from autotune.compile.pool import Compiled
 from autotune.devices.cpu import describe_cpu
+from autotune.measure.workspace import Verdict
 from autotune.results.records import KernelResources
-from autotune.sweep.compile_pool import Compiled
-from autotune.sweep.many.station import Opened, Station
-from autotune.sweep.measure.bench import Verdict
+from autotune.sweep.cluster.station import Opened, Station
 
 # As much to send and to store as a GPU's result has.
 _VERDICT = Verdict(None, (KernelResources("kernel", 4096, 64, 0, 0, None, 0.5),))

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import autotune
+from autotune.measure.ceiling import copy_kernels
+from autotune.measure.support import CHUNK_BYTES, COPY
+from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.plan import Planner
 from autotune.problem.space import build_space
-from autotune.sweep.measure.bench import Bench
-from autotune.sweep.measure.ceiling import copy_kernels
-from autotune.sweep.measure.instruments import CHUNK_BYTES, COPY
 from benchmarks.arena import Arena, in_turns, micro, print_head, print_row
 
 REPEATS = 5
@@ -57,14 +57,18 @@ def swept(request: Request, planner: Planner, arena: Arena, cache: Path) -> auto
 
 
 def against_the_floor(
-    request: Request, planner: Planner, results: autotune.Results, arena: Arena, bench: Bench
+    request: Request,
+    planner: Planner,
+    results: autotune.Results,
+    arena: Arena,
+    workspace: DeviceWorkspace,
 ) -> None:
     default, tuned = results.provenance.default, results.config(results.ranking()[0])
     configs = {"default": default, "wide": {**default, "block_size_x": 256}, "tuned": tuned}
     if "block_size_y" in default:
         configs["wide"]["block_size_y"] = 1
-    contenders = {name: arena.configuration(bench, planner, c) for name, c in configs.items()}
-    times = in_turns({**contenders, "warm": arena.configuration(bench, planner, tuned, "warm")})
+    contenders = {name: arena.configuration(workspace, planner, c) for name, c in configs.items()}
+    times = in_turns({**contenders, "warm": arena.configuration(workspace, planner, tuned, "warm")})
     least = planner.problem.bytes_moved(planner.case)
     floor = arena.floor_ms(least)
     extents = (n for name, n in planner.case.size.items() if "_" not in name and name != "padding")
@@ -80,20 +84,20 @@ def against_the_floor(
 
 
 def merged_against_separate(
-    mode: str, planner: Planner, results: autotune.Results, arena: Arena, bench: Bench
+    mode: str, planner: Planner, results: autotune.Results, arena: Arena, workspace: DeviceWorkspace
 ) -> str:
     """The best of each kind, and the best copy kernel that moves no more bytes."""
     ranked = [results.config(row) for row in results.ranking()]
     contenders = {
         merge: arena.configuration(
-            bench, planner, next(c for c in ranked if c["merge"] == merge), mode
+            workspace, planner, next(c for c in ranked if c["merge"] == merge), mode
         )
         for merge in ("none", "by_cells", "all")
     }
     block_bytes = CHUNK_BYTES * max(COPY) * max(COPY_BLOCKS)
     nbytes = planner.problem.bytes_moved(planner.case) // (2 * block_bytes) * block_bytes
-    both = arena.instruments.noise(2 * nbytes)
-    copies = copy_kernels(arena.instruments, both, nbytes, COPY_BLOCKS)
+    both = arena.support.noise(2 * nbytes)
+    copies = copy_kernels(arena.support, both, nbytes, COPY_BLOCKS)
     trial = in_turns({str(n): arena.work(copy, mode) for n, copy in enumerate(copies)})
     contenders["copy"] = arena.work(copies[int(min(trial, key=trial.get))], mode)
     times = in_turns(contenders)
@@ -130,18 +134,20 @@ def main(arguments: list[str] | None = None) -> None:
         problem = autotune.load_problem(request.problem)
         case = problem.case(size=request.size, limits=info.limits, small=info.emulated)
         planner = Planner(problem, case)
-        results, bench = swept(request, planner, arena, options.cache), arena.bench(planner)
+        results, workspace = swept(request, planner, arena, options.cache), arena.workspace(planner)
         if request.timing == "cold":
-            against_the_floor(request, planner, results, arena, bench)
+            against_the_floor(request, planner, results, arena, workspace)
         if request.problem == "halo_update":
-            remarks.append(merged_against_separate(request.timing, planner, results, arena, bench))
+            remarks.append(
+                merged_against_separate(request.timing, planner, results, arena, workspace)
+            )
         if request.problem == "fused_map" and info.kind == "cuda":
             from benchmarks.cupy_lines import against_cupy
 
             remarks.append(
-                against_cupy(planner, results.config(results.ranking()[0]), arena, bench)
+                against_cupy(planner, results.config(results.ranking()[0]), arena, workspace)
             )
-        bench.free()
+        workspace.free()
     print("", *remarks, sep="\n")
 
 

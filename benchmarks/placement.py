@@ -11,9 +11,9 @@ import argparse
 import numpy as np
 
 import autotune
-from autotune.problem.catalog import built_in_files
+from autotune.frontends.catalog import built_in_files
+from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.plan import Plan, Planner
-from autotune.sweep.measure.bench import Bench
 from benchmarks.arena import (
     SAMPLES_A_TURN,
     Arena,
@@ -25,15 +25,17 @@ from benchmarks.arena import (
 )
 
 
-def plain_copies(arena: Arena, bench: Bench) -> dict[str, int]:
+def plain_copies(arena: Arena, workspace: DeviceWorkspace) -> dict[str, int]:
     addresses = {}
-    for name, array in bench.memory.live.items():
+    for name, array in workspace.memory.live.items():
         addresses[name] = arena.device.allocate(max(array.nbytes, 1))
         arena.device.copy(addresses[name], array.address, array.nbytes)
     return addresses
 
 
-def contender_on(addresses: dict[str, int], plan: Plan, arena: Arena, bench: Bench) -> Contender:
+def contender_on(
+    addresses: dict[str, int], plan: Plan, arena: Arena, workspace: DeviceWorkspace
+) -> Contender:
     device = arena.device
     kernels = device.load(arena.compiler.compile(plan.unit))
     launches = [
@@ -50,7 +52,7 @@ def contender_on(addresses: dict[str, int], plan: Plan, arena: Arena, bench: Ben
             launch()
 
     def restore() -> None:
-        for name, pristine in bench.memory.pristine.items():
+        for name, pristine in workspace.memory.pristine.items():
             device.copy(addresses[name], pristine.address, pristine.nbytes)
 
     work()
@@ -61,10 +63,10 @@ def compare(planner: Planner, arena: Arena) -> None:
     problem, case = planner.problem, planner.case
     request = {"precision": case.precision, "layout": case.layout}
     config = autotune.best(problem=problem, device=arena.device.info, **request).config
-    bench = arena.bench(planner)
-    guarded = arena.configuration(bench, planner, config)
-    addresses = plain_copies(arena, bench)
-    plain = contender_on(addresses, planner.plan(config), arena, bench)
+    workspace = arena.workspace(planner)
+    guarded = arena.configuration(workspace, planner, config)
+    addresses = plain_copies(arena, workspace)
+    plain = contender_on(addresses, planner.plan(config), arena, workspace)
     times = in_turns({"guarded": guarded, "plain": plain})
     print_row(
         ", ".join(filter(None, (problem.name, case.layout))),
@@ -74,7 +76,7 @@ def compare(planner: Planner, arena: Arena) -> None:
     )
     for address in addresses.values():
         arena.device.free(address)
-    bench.free()
+    workspace.free()
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -21,9 +21,9 @@ import numpy as np
 import autotune
 from autotune.problem.space import Space
 from autotune.search.grid import grid_of
+from autotune.search.guidance import Guidance
 from autotune.search.priors import prior_of
-from autotune.sweep.guidance import Guidance
-from autotune.sweep.strategies import STRATEGIES, search
+from autotune.search.strategies import STRATEGIES, search
 
 # The three that did best on convolution, the three best known, and chance.
 RIVALS = ["mls", "hybrid_vndx", "dual_annealing", "bayes_opt", "genetic_algorithm", "pso"]

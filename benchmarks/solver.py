@@ -16,9 +16,9 @@ from pathlib import Path
 import cupy
 
 import autotune
+from autotune.measure.memory import GUARD_BYTES
+from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.plan import Planner
-from autotune.sweep.measure.bench import Bench
-from autotune.sweep.measure.memory import GUARD_BYTES
 from benchmarks.arena import (
     SAMPLES_A_TURN,
     Arena,
@@ -34,10 +34,12 @@ MAIN_SIZE = {"columns": 327_680, "levels": 80}
 PROBLEM = autotune.load_problem("tridiagonal")
 
 
-def cusparse(arena: Arena, bench: Bench, planner: Planner, margin_bytes: int) -> Contender:
-    library = Cusparse(planner, bench, margin_bytes)
+def cusparse(
+    arena: Arena, workspace: DeviceWorkspace, planner: Planner, margin_bytes: int
+) -> Contender:
+    library = Cusparse(planner, workspace, margin_bytes)
     # This guards against a wrong call, which errs by the size of x; its rounding is its own affair.
-    if not (error := library.error()) <= 100 * bench.memory.buffers["x"].tolerance.atol:
+    if not (error := library.error()) <= 100 * workspace.memory.buffers["x"].tolerance.atol:
         raise SystemExit(f"cuSPARSE is wrong by {error}")
     return lambda: arena.timer.cold(library.solve, SAMPLES_A_TURN, library.restore)
 
@@ -47,16 +49,16 @@ def contest(sweep: autotune.Sweep, arena: Arena) -> dict[str, float]:
     assert sweep.best
     assert sweep.default
     planner = Planner(PROBLEM, sweep.case)
-    bench = arena.bench(planner)
+    workspace = arena.workspace(planner)
     contenders = {
-        "tuned": arena.configuration(bench, planner, sweep.best.config),
-        "default": arena.configuration(bench, planner, sweep.default.config),
-        "cusparse_plain": cusparse(arena, bench, planner, 0),
-        "cusparse_with_margins": cusparse(arena, bench, planner, GUARD_BYTES),
-        "back_to_back": arena.configuration(bench, planner, sweep.best.config, "warm"),
+        "tuned": arena.configuration(workspace, planner, sweep.best.config),
+        "default": arena.configuration(workspace, planner, sweep.default.config),
+        "cusparse_plain": cusparse(arena, workspace, planner, 0),
+        "cusparse_with_margins": cusparse(arena, workspace, planner, GUARD_BYTES),
+        "back_to_back": arena.configuration(workspace, planner, sweep.best.config, "warm"),
     }
     times = in_turns(contenders)
-    bench.free()
+    workspace.free()
     return {**times, "cusparse": min(times["cusparse_plain"], times["cusparse_with_margins"])}
 
 

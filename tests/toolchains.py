@@ -3,7 +3,7 @@ import os
 import pytest
 
 from autotune import AutotuneError
-from autotune.devices.compiler import compiler_for
+from autotune.compile.compiler import compiler_for
 
 
 def compiler_or_skip(target):

@@ -7,7 +7,7 @@ from autotune.cli.output import JsonFlag, print_json, print_table, say
 
 def devices(as_json: JsonFlag = False) -> None:
     """Show the devices that --device can name here."""
-    from autotune.sweep.worker import describe_devices
+    from autotune.measure.worker import describe_devices
 
     usable, reasons = describe_devices()
     for reason in reasons:

@@ -21,7 +21,7 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Check drivers, packages and compilers, and test each device."""
-    from autotune.sweep.doctor import examine
+    from autotune.diagnose.doctor import examine
 
     show = say if as_json else lambda text: print(text, flush=True)
     checks = []

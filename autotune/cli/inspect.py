@@ -19,7 +19,7 @@ from autotune.errors import AutotuneError
 from autotune.problem.config import describe
 
 if TYPE_CHECKING:
-    from autotune.sweep.inspection import Inspection
+    from autotune.diagnose.inspection import Inspection
 
 _ROWS = {
     "threads": "threads a block",
@@ -54,8 +54,8 @@ def inspect(
         raise AutotuneError("--all and --config cannot go together.")
     files = case.files_of(file, grid)
 
-    from autotune.problem.catalog import load_problem
-    from autotune.sweep.inspection import Inspector
+    from autotune.diagnose.inspection import Inspector
+    from autotune.frontends.catalog import load_problem
 
     names = dict.fromkeys(name.strip() for text in target for name in text.split(","))
     found: dict[str, list[Inspection]] = {}

@@ -5,7 +5,7 @@ from autotune.cli.output import JsonFlag, print_json
 
 def list_problems(as_json: JsonFlag = False) -> None:
     """Show the built-in problems."""
-    from autotune.problem.catalog import problems
+    from autotune.frontends.catalog import problems
     from autotune.problem.config import describe
     from autotune.problem.plan import Planner
     from autotune.problem.space import build_space

@@ -45,7 +45,7 @@ def new(
 
 
 def _check_name(name: str) -> None:
-    from autotune.problem.catalog import built_in_files
+    from autotune.frontends.catalog import built_in_files
 
     if not _NAME.fullmatch(name):
         raise AutotuneError(

@@ -17,7 +17,7 @@ from autotune.cli.output import JsonFlag, print_json, print_table, say
 from autotune.problem.config import describe
 
 if TYPE_CHECKING:
-    from autotune.sweep.profile.run import Profile
+    from autotune.diagnose.profile.run import Profile
 
 
 def profile(
@@ -39,8 +39,8 @@ def profile(
     """Read one configuration's hardware counters, with Nsight Compute or rocprofv3."""
     files = case.files_of(file, grid)
 
-    from autotune.problem.catalog import load_problem
-    from autotune.sweep.profile import run
+    from autotune.diagnose.profile import run
+    from autotune.frontends.catalog import load_problem
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the profiler ends too
     try:

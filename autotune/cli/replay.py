@@ -15,7 +15,7 @@ from autotune.cli.reading import DirectionOption, ObjectiveOption, note
 from autotune.results.naming import printable
 
 if TYPE_CHECKING:
-    from autotune.sweep.replay import Replay
+    from autotune.search.replay import Replay
 
 
 def replay(
@@ -39,7 +39,7 @@ def replay(
     """Run a strategy against stored results, many times, with no GPU."""
     from autotune.landscape.coverage import why_partial
     from autotune.results.load import load
-    from autotune.sweep.replay import replay as run
+    from autotune.search.replay import replay as run
 
     if output:
         from autotune.report import figures

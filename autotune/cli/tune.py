@@ -82,8 +82,8 @@ def tune(
     files = case.files_of(file, grid)
 
     from autotune.cli.progress import Display
-    from autotune.problem.catalog import load_problem
-    from autotune.sweep.tune import tune as run
+    from autotune.frontends.catalog import load_problem
+    from autotune.frontends.tune import tune as run
 
     warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
     kept = "What was measured is stored, and the same command resumes."

@@ -99,7 +99,7 @@ def measured_gpus(library: Library) -> list[Target]:
 def _installed(spec: str) -> DeviceInfo:
     """A worker asks the driver, which then never starts in this process."""
     from autotune.devices.discovery import check_spec
-    from autotune.sweep.worker import Worker
+    from autotune.measure.worker import Worker
 
     check_spec(spec)
     with Worker(spec) as worker:

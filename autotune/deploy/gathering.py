@@ -10,7 +10,7 @@ from autotune.deploy.library import Library
 from autotune.deploy.staleness import Staleness
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
+from autotune.frontends.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
 from autotune.problem.config import Value
 from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.inline import file_of_lines

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from autotune.devices.architectures import architecture_of, base_of
+from autotune.compile.architectures import architecture_of, base_of
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
 from autotune.results.naming import printable, vendor_of

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.compile.compiler import Binary
 from autotune.devices import host
-from autotune.devices.compiler import Binary
 from autotune.devices.device import DeviceFault, DeviceInfo, FaultKind, Kernel, Packed, Work
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
-from autotune.problem.launch import Step
+from autotune.problem.launch import ResolvedLaunch
 
 _ALIGNMENT = 256
 _FAULTS: dict[int, tuple[FaultKind, str]] = {
@@ -124,7 +124,11 @@ class CpuDevice:
         return address, nbytes
 
     def bind(
-        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+        self,
+        kernel: Kernel,
+        step: ResolvedLaunch,
+        values: Sequence[np.generic],
+        stream: int | None = None,
     ) -> Work:
         packed = Packed(kernel, step, values, self.info.limits)
         shape = (ctypes.c_uint * 7)(*step.grid, *step.block, step.shared_bytes)

@@ -13,10 +13,10 @@ from cuda.bindings import driver as bindings
 from cupy.cuda import driver, runtime
 from numpy.typing import NDArray
 
-from autotune.devices.compiler import Binary
+from autotune.compile.compiler import Binary
 from autotune.devices.device import DeviceFault, DeviceInfo, Kernel, Packed, Work
 from autotune.problem.case import Limits
-from autotune.problem.launch import Step
+from autotune.problem.launch import ResolvedLaunch
 
 # The driver and the runtime number these errors alike.
 _OUT_OF_MEMORY = 2
@@ -105,7 +105,11 @@ class CudaDevice:
 
     @_faults()
     def bind(
-        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+        self,
+        kernel: Kernel,
+        step: ResolvedLaunch,
+        values: Sequence[np.generic],
+        stream: int | None = None,
     ) -> Work:
         packed = Packed(kernel, step, values, self.info.limits)
         # A block gets more than 48 KB only on request. Launches may share a kernel: never lower it.

@@ -8,9 +8,9 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.devices.compiler import Binary
+from autotune.compile.compiler import Binary
 from autotune.problem.case import Limits
-from autotune.problem.launch import Step
+from autotune.problem.launch import ResolvedLaunch
 
 Work: TypeAlias = Callable[[], None]
 FaultKind: TypeAlias = Literal["does_not_fit", "launch_error", "illegal_address", "out_of_bounds"]
@@ -99,7 +99,11 @@ class Device(Protocol):
         """The address and the bytes of a variable in the kernel's module."""
 
     def bind(
-        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+        self,
+        kernel: Kernel,
+        step: ResolvedLaunch,
+        values: Sequence[np.generic],
+        stream: int | None = None,
     ) -> Work:
         """A function that enqueues this launch; on a caller's ``stream``, if one is given."""
 
@@ -122,7 +126,7 @@ class Packed:
     """Arguments as every launch interface takes them: an array of pointers to their values."""
 
     def __init__(
-        self, kernel: Kernel, step: Step, values: Sequence[np.generic], limits: Limits
+        self, kernel: Kernel, step: ResolvedLaunch, values: Sequence[np.generic], limits: Limits
     ) -> None:
         _check_launch(kernel, step, values, limits)
         self._values = [
@@ -132,7 +136,9 @@ class Packed:
         self.address = ctypes.addressof(self._pointers)
 
 
-def _check_launch(kernel: Kernel, step: Step, values: Sequence[np.generic], limits: Limits) -> None:
+def _check_launch(
+    kernel: Kernel, step: ResolvedLaunch, values: Sequence[np.generic], limits: Limits
+) -> None:
     """Refuse what only the compiled kernel can show to be wrong, before it is launched."""
     given, wanted = [value.nbytes for value in values], kernel.parameter_bytes
     if wanted is not None and len(given) != len(wanted):

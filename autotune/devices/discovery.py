@@ -5,10 +5,10 @@ import os
 import re
 from pathlib import Path
 
-from autotune.devices import hiprtc
+from autotune.compile import hiprtc
+from autotune.compile.nvrtc import INSTALL_HINT
 from autotune.devices.cpu import CpuDevice, describe_cpu
 from autotune.devices.device import Device, DeviceFault, DeviceInfo
-from autotune.devices.nvrtc import INSTALL_HINT
 from autotune.errors import AutotuneError
 
 AMD_DRIVER = Path("/dev/kfd")

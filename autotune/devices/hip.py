@@ -12,12 +12,12 @@ import numpy as np
 from hip import hip as api
 from numpy.typing import NDArray
 
+from autotune.compile.compiler import Binary
+from autotune.compile.hip_metadata import kernel_notes, parameter_bytes
 from autotune.devices import hip_runtime
-from autotune.devices.compiler import Binary
 from autotune.devices.device import DeviceFault, Kernel, Packed, Work
-from autotune.devices.hip_metadata import kernel_notes, parameter_bytes
 from autotune.devices.hip_runtime import call
-from autotune.problem.launch import Step
+from autotune.problem.launch import ResolvedLaunch
 
 # hipEventDisableSystemFence, which hip-python lacks. Without it, recording an event writes back
 # and invalidates caches, and the timed kernel pays for that.
@@ -150,7 +150,11 @@ class HipDevice:
         return int(address), int(nbytes)
 
     def bind(
-        self, kernel: Kernel, step: Step, values: Sequence[np.generic], stream: int | None = None
+        self,
+        kernel: Kernel,
+        step: ResolvedLaunch,
+        values: Sequence[np.generic],
+        stream: int | None = None,
     ) -> Work:
         packed = Packed(kernel, step, values, self.info.limits)
         threads = max(blocks * size for blocks, size in zip(step.grid, step.block, strict=True))

@@ -3,18 +3,18 @@
 import random
 import time
 
+from autotune.compile.architectures import ARCHITECTURES, architecture_of
+from autotune.compile.pool import CompilePool
 from autotune.devices import host
-from autotune.devices.architectures import ARCHITECTURES, architecture_of
 from autotune.devices.cpu import describe_cpu
+from autotune.diagnose.inspection import limits_of
 from autotune.errors import AutotuneError, unknown
 from autotune.nightly.record import Build
 from autotune.problem.case import Limits
 from autotune.problem.plan import Planner
-from autotune.problem.source import Unit
+from autotune.problem.source import CompileUnit
 from autotune.problem.space import build_space
 from autotune.results.records import Failure
-from autotune.sweep.compile_pool import CompilePool
-from autotune.sweep.inspection import limits_of
 
 CPU_TARGETS = {"cpu32": 32, "cpu64": 64}
 
@@ -27,12 +27,12 @@ def target_limits(target: str) -> Limits:
     raise unknown("target", target, [*ARCHITECTURES, *CPU_TARGETS])
 
 
-def sample_units(planner: Planner, count: int) -> list[Unit]:
+def sample_units(planner: Planner, count: int) -> list[CompileUnit]:
     """Different binaries from all over the space: the same ones, until the space changes."""
     space = build_space(planner)
     points = list(space.points)
     random.Random(0).shuffle(points)
-    units: dict[str, Unit] = {}
+    units: dict[str, CompileUnit] = {}
     for point in points:
         unit = planner.plan(space.config(point)).unit
         units[unit.digest] = unit

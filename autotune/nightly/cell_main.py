@@ -17,6 +17,7 @@ import msgspec
 from autotune.deploy.best import best
 from autotune.deploy.explanation import ONLY_DEFAULT
 from autotune.errors import AutotuneError
+from autotune.frontends.tune import tune
 from autotune.nightly.builds import CPU_TARGETS, target_limits, time_build
 from autotune.nightly.outputs import OutputMeans, means_of
 from autotune.nightly.reading import reading_of
@@ -27,11 +28,10 @@ from autotune.problem.callbacks import explain
 from autotune.problem.case import Case
 from autotune.problem.definition import Problem
 from autotune.problem.plan import Planner
+from autotune.process import serve
 from autotune.results.load import load
 from autotune.results.records import NO_REFERENCE
-from autotune.sweep.process import serve
 from autotune.sweep.remeasure import fresh_rig, remeasure
-from autotune.sweep.tune import tune
 
 _NO_COMPILER_CACHES = {"AMD_COMGR_CACHE": "0", "CUDA_CACHE_DISABLE": "1", "CCACHE_DISABLE": "1"}
 

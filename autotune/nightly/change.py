@@ -7,7 +7,7 @@ from statistics import median
 from typing import Literal, TypeAlias
 
 from autotune.errors import AutotuneError
-from autotune.sweep.measure.stopping import spread
+from autotune.measure.stopping import spread
 
 Verdict: TypeAlias = Literal["faster", "slower", "same", "ambiguous"]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from autotune.devices import host
 from autotune.devices.discovery import check_spec
 from autotune.errors import AutotuneError, unknown
+from autotune.frontends.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
 from autotune.nightly.builds import target_limits
 from autotune.nightly.plan import Block, Plan, blaming
 from autotune.nightly.record import WORKING_TREE, Cell
 from autotune.nightly.revisions import Revision, resolve
-from autotune.problem.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
 from autotune.problem.definition import Problem
 from autotune.problem.plan import check_flags
 
@@ -97,7 +97,7 @@ def _check_settings(plan: Plan) -> None:
                     "Keep the two apart.",
                 )
     if strategy := plan.settings.search.strategy:
-        from autotune.sweep.strategies import check_strategy  # slow
+        from autotune.search.strategies import check_strategy  # slow
 
         with blaming(plan.file, "search.strategy"):
             check_strategy(strategy)

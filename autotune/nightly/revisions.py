@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autotune.errors import AutotuneError
-from autotune.problem.catalog import load_problem
+from autotune.frontends.catalog import load_problem
 from autotune.problem.definition import Problem
 
 # Git sets these for its hooks, where they would point every command at another repository.

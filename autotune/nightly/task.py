@@ -13,7 +13,7 @@ from autotune.nightly.plan import Search
 from autotune.nightly.record import RESULTS, WORKING_TREE, Cell, Entry
 from autotune.nightly.revisions import Revision, check_out
 from autotune.problem.source import digest
-from autotune.sweep.process import Child, ChildDied
+from autotune.process import Child, ChildDied
 
 _MESSAGE_CHARACTERS = 2000
 

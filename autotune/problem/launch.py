@@ -39,7 +39,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Step:
+class ResolvedLaunch:
     """A checked launch, as a worker takes it: its arguments are buffers' names and scalars."""
 
     kernel: str
@@ -61,7 +61,7 @@ class Step:
         return None
 
 
-def checked(launch: Launch, arguments: tuple[str | np.generic, ...]) -> Step:
+def checked(launch: Launch, arguments: tuple[str | np.generic, ...]) -> ResolvedLaunch:
     if not isinstance(launch.kernel, str) or not _KERNEL_NAME.fullmatch(launch.kernel):
         raise AutotuneError(f"{launch.kernel!r} is not the name of a kernel.")
     if not isinstance(launch.shared_bytes, int | np.integer) or launch.shared_bytes < 0:
@@ -70,7 +70,7 @@ def checked(launch: Launch, arguments: tuple[str | np.generic, ...]) -> Step:
         )
     grid = _dim3(launch.grid, f"The grid of {launch.kernel}")
     block = _dim3(launch.block, f"The block of {launch.kernel}")
-    return Step(launch.kernel, grid, block, arguments, int(launch.shared_bytes))
+    return ResolvedLaunch(launch.kernel, grid, block, arguments, int(launch.shared_bytes))
 
 
 def _dim3(extent: int | Sequence[int], what: str) -> Dim3:

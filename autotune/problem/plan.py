@@ -18,16 +18,16 @@ from autotune.problem.case import Case
 from autotune.problem.compiler_options import compiler_options
 from autotune.problem.config import Config
 from autotune.problem.definition import Problem
-from autotune.problem.launch import Launch, Step, checked
-from autotune.problem.source import Source, Unit, digest, read_source, snapshot
+from autotune.problem.launch import Launch, ResolvedLaunch, checked
+from autotune.problem.source import CompileUnit, Source, digest, read_source, snapshot
 
 _SEARCH_PATH_FLAGS = ("-I", "--include-path", "-include", "--pre-include", "-isystem", "-iquote")
 
 
 @dataclass(frozen=True)
 class Plan:
-    unit: Unit
-    steps: tuple[Step, ...]
+    unit: CompileUnit
+    steps: tuple[ResolvedLaunch, ...]
     scratch_bytes: Mapping[str, int]
 
     @cached_property
@@ -78,7 +78,7 @@ class Planner:
             raise AutotuneError("launches() must return a Launch, or a list of them.")
         return launches
 
-    def steps(self, config: Config) -> tuple[Step, ...]:
+    def steps(self, config: Config) -> tuple[ResolvedLaunch, ...]:
         return tuple(checked(launch, self._resolved(launch)) for launch in self._launches(config))
 
     def argument_names(self, config: Config) -> list[Sequence[str | np.generic]]:

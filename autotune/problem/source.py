@@ -32,7 +32,7 @@ def digest(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class Unit:
+class CompileUnit:
     """One compilation. Equal units share one binary.
 
     ``variables`` name the ``__constant__`` and ``__device__`` variables that the host fills.
@@ -79,7 +79,7 @@ class Source:
         flags: Sequence[str] = (),
         options: CompilerOptions = _NO_OPTIONS,
         variables: Sequence[str] = (),
-    ) -> Unit:
+    ) -> CompileUnit:
         # Included ahead of the macros, portable.cuh is safe from a parameter called `width`.
         lines = [f'#include "{self._portable}"\n'] if self._portable else []
         lines += [_define(name, value) for name, value in defines.items()]
@@ -90,7 +90,7 @@ class Source:
         if filled := tuple(variables):
             identity = digest(identity, filled)
         text = head + self.text
-        return Unit(text, self.headers, names, tuple(flags), identity, options, filled)
+        return CompileUnit(text, self.headers, names, tuple(flags), identity, options, filled)
 
 
 def read_source(file: Path, include_dirs: Sequence[Path] = ()) -> Source:

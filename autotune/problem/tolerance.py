@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 # Part of what a stored check digests: raise it when the rule changes.
 RULE = 2
-MOST_BANDS = 16  # as in instruments.cu
+MOST_BANDS = 16  # as in support.cu
 
 _SAMPLE = 2**18
 _CHUNK = 2**22

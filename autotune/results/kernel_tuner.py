@@ -11,7 +11,7 @@ from autotune.errors import AutotuneError
 from autotune.problem.config import Value, config_key
 from autotune.results.journal import read_journal
 from autotune.results.json_file import read_json
-from autotune.results.records import FORMAT_VERSION, Failure, Notes, Provenance
+from autotune.results.records import FORMAT_VERSION, EntryMetadata, Failure, Provenance
 
 ERROR_WORDS = ("InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig", "ErrorConfig")
 # The oldest caches store this number in place of a failed measurement.
@@ -59,9 +59,9 @@ def provenance_of(document: dict[str, Any], path: Path) -> Provenance | None:
         raise AutotuneError(f"{path} has a damaged 'autotune' header: {error}") from None
 
 
-def notes_of(entry: dict[str, Any]) -> Notes:
+def notes_of(entry: dict[str, Any]) -> EntryMetadata:
     """Our own facts in an entry."""
-    return msgspec.convert(entry.get("autotune", {"foreign": True}), Notes)
+    return msgspec.convert(entry.get("autotune", {"foreign": True}), EntryMetadata)
 
 
 def failure_of(entry: dict[str, Any], objective: str = "time") -> Failure | None:
@@ -105,7 +105,7 @@ def in_order(values: Iterable[Value]) -> list[Value]:
 
 def failed_entry(word: str, kind: str) -> dict[str, Any]:
     """The fields that tell Kernel Tuner ``word``, and keep another tool's finer ``kind``."""
-    notes = Notes(foreign=True, failure=Failure(kind))
+    notes = EntryMetadata(foreign=True, failure=Failure(kind))
     return {"__error__": word, "autotune": msgspec.to_builtins(notes)}
 
 

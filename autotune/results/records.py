@@ -53,7 +53,7 @@ class KernelResources(Struct, frozen=True, omit_defaults=True):
     occupancy: float | None = None
 
 
-class Notes(Struct, frozen=True, omit_defaults=True):
+class EntryMetadata(Struct, frozen=True, omit_defaults=True):
     """What an entry holds under its ``autotune`` key.
 
     ``plan`` digests the source, launches and scratch sizes that were measured. An entry

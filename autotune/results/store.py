@@ -17,7 +17,7 @@ from autotune.files.atomic import replace_file, writing
 from autotune.problem.config import Config, Value, config_key
 from autotune.results.journal import append_to_journal, journal_path, set_aside_foreign_journal
 from autotune.results.kernel_tuner import failure_of, notes_of, provenance_of, read_document
-from autotune.results.records import Ceilings, Final, Notes, Provenance
+from autotune.results.records import Ceilings, EntryMetadata, Final, Provenance
 
 _KERNEL_TUNER_ERRORS = {
     "compile_error": "CompilationFailedConfig",
@@ -31,7 +31,7 @@ class Measurement:
     """One configuration's entry. The last three fields say what measuring it cost."""
 
     config: Config
-    notes: Notes
+    notes: EntryMetadata
     time_ms: float | None = None
     samples_ms: tuple[float, ...] = ()
     compile_ms: float = 0.0

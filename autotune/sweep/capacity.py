@@ -3,10 +3,10 @@
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
+from autotune.measure.timing import FLUSH_FACTOR
 from autotune.problem.config import Config, describe
 from autotune.problem.plan import Planner
 from autotune.problem.workload import footprint
-from autotune.sweep.measure.timing import FLUSH_FACTOR
 
 # The driver and the worker each hold the arrays; making them takes about half as much again.
 _HOST_COPIES = 2.5

@@ -12,8 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from autotune.devices.compiler import Binary
+from autotune.compile.compiler import Binary
+from autotune.compile.pool import CompilePool
 from autotune.errors import AutotuneError
+from autotune.measure.worker import Worker
+from autotune.measure.workspace import Job
 from autotune.problem.arguments import Output
 from autotune.problem.config import Config, describe
 from autotune.problem.definition import Arrays
@@ -23,9 +26,6 @@ from autotune.problem.space import Space
 from autotune.problem.tolerance import RULE
 from autotune.problem.workload import Buffer, with_answers
 from autotune.results.records import Failure
-from autotune.sweep.compile_pool import CompilePool
-from autotune.sweep.measure.bench import Job
-from autotune.sweep.worker import Worker
 
 MOST_STAND_INS = 16
 
@@ -59,7 +59,7 @@ def take_default_output(
 
     ``workload`` is what ``Worker.assign`` takes, with buffers that expect nothing in particular.
     """
-    instruments, blanks, scratch = workload
+    support, blanks, scratch = workload
     worker.assign(*workload)
     config, job = _first_run(planner, space, pool, worker, timeout_s)
     outputs = worker.outputs()
@@ -67,7 +67,7 @@ def take_default_output(
     buffers = with_answers(planner, blanks, outputs, "the default configuration")
 
     worker.close()
-    worker.assign(instruments, buffers, scratch)
+    worker.assign(support, buffers, scratch)
     if failure := worker.verify(job, timeout_s).failure:
         if failure.kind not in _DISAGREEMENTS:
             raise _unusable(config, failure)

@@ -8,13 +8,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from itertools import islice, product
 
+from autotune.compile.pool import Compiled, CompilePool
+from autotune.measure.worker import CutShort, OutOfTime, Worker
 from autotune.problem.config import Config, Value, config_key, describe
 from autotune.problem.plan import Planner
 from autotune.problem.space import Space
 from autotune.results.store import Measurement, Store
-from autotune.sweep.compile_pool import Compiled, CompilePool
 from autotune.sweep.task import Task, measure
-from autotune.sweep.worker import CutShort, OutOfTime, Worker
 
 Point = tuple[Value, ...]
 

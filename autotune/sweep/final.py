@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import msgspec
 
+from autotune.measure.workspace import Job
 from autotune.problem.config import config_key
 from autotune.results.records import Failure, Final
 from autotune.results.store import Measurement, final_of
 from autotune.sweep.evaluator import Rig
-from autotune.sweep.measure.bench import Job
 
 FINALISTS = 8
 NEAR = 1.15

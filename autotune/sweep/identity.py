@@ -10,9 +10,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from autotune.devices.compiler import CompilerInfo
+from autotune.compile.compiler import CompilerInfo
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
+from autotune.measure.timing import method_on
 from autotune.problem.callbacks import call
 from autotune.problem.config import config_key
 from autotune.problem.plan import Planner, spelt
@@ -22,7 +23,6 @@ from autotune.results import records
 from autotune.results.kernel_tuner import provenance_of, read_document
 from autotune.results.records import Provenance
 from autotune.results.store import Store, locked_store
-from autotune.sweep.measure.timing import method_on
 
 _DIGITS = 12
 

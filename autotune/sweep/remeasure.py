@@ -5,14 +5,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from autotune.errors import AutotuneError
+from autotune.frontends.tune import assemble, case_on
+from autotune.measure.worker import Worker
 from autotune.problem.case import Case
 from autotune.problem.config import Config, describe
 from autotune.problem.definition import Problem
 from autotune.problem.plan import Planner
 from autotune.sweep.evaluator import Evaluator, Rig
 from autotune.sweep.final import run_final
-from autotune.sweep.tune import assemble, case_on
-from autotune.sweep.worker import Worker
 
 
 @contextmanager

@@ -6,14 +6,14 @@ from statistics import median
 
 import msgspec
 
+from autotune.compile.pool import Compiled
+from autotune.measure import stopping
+from autotune.measure.worker import Worker
+from autotune.measure.workspace import Job
 from autotune.problem.config import Config
 from autotune.problem.plan import Plan
-from autotune.results.records import Failure, Notes
+from autotune.results.records import EntryMetadata, Failure
 from autotune.results.store import Measurement, rounded
-from autotune.sweep.compile_pool import Compiled
-from autotune.sweep.measure import stopping
-from autotune.sweep.measure.bench import Job
-from autotune.sweep.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def measure(
 ) -> Measurement:
     """``best_ms`` is the time to beat, which decides how many samples are worth taking."""
     config, plan, earlier = task.config, task.plan, task.earlier
-    notes = Notes(plan=plan.digest, check=task.check)
+    notes = EntryMetadata(plan=plan.digest, check=task.check)
     if isinstance(compiled.outcome, Failure):
         notes = msgspec.structs.replace(notes, failure=compiled.outcome)
         return Measurement(config, notes, compile_ms=compiled.compile_ms)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from autotune.devices.cpu import describe_cpu
-from autotune.sweep import doctor
+from autotune.diagnose import doctor
 from tests.cli.test_tune import autotune
 from tests.stand_in.runtime import LAUNCH_FAILURE
 from tests.toolchains import compiler_or_skip

@@ -116,8 +116,8 @@ def test_a_gpu_without_its_packages_is_an_error_and_not_the_cpu(tmp_path):
     ("module", "absent"),
     [
         ("autotune.cli.main", {"numpy", "kernel_tuner", "matplotlib", "scipy"}),
-        ("autotune.sweep.worker_main", {"kernel_tuner", "scipy", "pandas"}),
-        ("autotune.sweep.compile_main", {"numpy"}),
+        ("autotune.measure.worker_main", {"kernel_tuner", "scipy", "pandas"}),
+        ("autotune.compile.main", {"numpy"}),
     ],
 )
 def test_heavy_imports_wait_until_they_are_needed(module, absent):

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from autotune.compile import gxx
 from autotune.deploy.best import targets_of
 from autotune.deploy.export.table import build_table
 from autotune.deploy.export.writing import export_of
 from autotune.deploy.gathering import open_libraries
-from autotune.devices import gxx
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from autotune.devices.device import DeviceFault
-from autotune.problem.launch import Step
+from autotune.problem.launch import ResolvedLaunch
 from autotune.problem.source import snapshot
 from tests.kernels.harness import compiler, device_for
 
@@ -64,7 +64,7 @@ def bound(device):
     def bind(name, array, *scalars, grid=(1, 1, 1), block=(1, 1, 1), shared_bytes=0):
         address = device.allocate(array.nbytes)
         device.upload(address, array)
-        step = Step(name, grid, block, (), shared_bytes)
+        step = ResolvedLaunch(name, grid, block, (), shared_bytes)
         work = device.bind(kernels[name], step, [np.uint64(address), *scalars])
 
         def read():

@@ -19,12 +19,12 @@ from autotune import AutotuneError, tune
 from autotune.devices import discovery
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import describe_devices, open_device
-from autotune.problem.launch import Step
+from autotune.measure.support import SupportKernels, support_unit
+from autotune.measure.timing import Timer, method_on
+from autotune.problem.launch import ResolvedLaunch
 from autotune.problem.plan import Planner
 from autotune.problem.source import snapshot
 from autotune.sweep.capacity import check_capacity
-from autotune.sweep.measure.instruments import Instruments, instruments_unit
-from autotune.sweep.measure.timing import Timer, method_on
 from tests.kernels.harness import compiler
 from tests.stand_in import runtime as status
 from tests.stand_in.runtime import Card
@@ -50,7 +50,7 @@ def compiled(device, unit=None):
 def counting(device, total, grid=(1, 1, 1), block=(64, 1, 1)):
     kernel = device.load(compiled(device))["count"]
     assert device.locate(kernel, compiled(device).variables["step"])[1] == 4
-    return device.bind(kernel, Step("count", grid, block, ()), [np.uint64(total)])
+    return device.bind(kernel, ResolvedLaunch("count", grid, block, ()), [np.uint64(total)])
 
 
 def use_everything(device):
@@ -71,8 +71,8 @@ def use_everything(device):
 
 
 def timer_on(device):
-    instruments = Instruments(device, compiled(device, instruments_unit()))
-    return instruments, Timer(instruments)
+    support = SupportKernels(device, compiled(device, support_unit()))
+    return support, Timer(support)
 
 
 def described(stand_in, monkeypatch, card):
@@ -220,12 +220,12 @@ def test_a_failed_launch_is_classified_and_ends_the_capture(
 
 def test_the_gate_holds_a_sample_until_all_of_it_is_queued():
     device = open_device("hip")
-    instruments, timer = timer_on(device)
+    support, timer = timer_on(device)
     word, seen = np.zeros(1, np.uint64), []
 
     def dawdling():
         before = int(word[0])
-        instruments.fill(word.ctypes.data, 8, before + 1)()
+        support.fill(word.ctypes.data, 8, before + 1)()
         time.sleep(0.05)
         seen.append(int(word[0]) - before)
 
@@ -238,20 +238,20 @@ def test_the_gate_holds_a_sample_until_all_of_it_is_queued():
 )
 def test_a_warm_sample_has_no_graph_before_rocm_6_4_2(stand_in, monkeypatch, version, graph):
     monkeypatch.setattr(stand_in, "version", version)
-    instruments, timer = timer_on(open_device("hip"))
+    support, timer = timer_on(open_device("hip"))
     stand_in.called.clear()
-    assert len(timer.warm(instruments.fill(instruments.device.allocate(8), 8, 0), 2)) == 2
+    assert len(timer.warm(support.fill(support.device.allocate(8), 8, 0), 2)) == 2
     assert ("hipGraphLaunch" in stand_in.called) == graph
-    assert ("graph" in method_on(instruments.device.info, "warm")) == graph
+    assert ("graph" in method_on(support.device.info, "warm")) == graph
 
 
 def test_the_gate_holds_all_runs_of_a_warm_sample_that_has_no_graph(monkeypatch):
-    instruments, timer = timer_on(open_device("hip"))
-    monkeypatch.setattr(instruments.device, "elapsed_ms", lambda *_: 0.25)
+    support, timer = timer_on(open_device("hip"))
+    monkeypatch.setattr(support.device, "elapsed_ms", lambda *_: 0.25)
     word, seen = np.zeros(1, np.uint64), []
 
     def dawdling():
-        instruments.fill(word.ctypes.data, 8, len(seen) + 1)()
+        support.fill(word.ctypes.data, 8, len(seen) + 1)()
         time.sleep(0.02)
         seen.append(int(word[0]))
 
@@ -268,11 +268,11 @@ def test_a_gpu_with_no_uuid_is_known_by_its_place_on_the_bus(stand_in, monkeypat
 
 
 def test_blocking_launches_are_refused(stand_in, monkeypatch):
-    instruments, timer = timer_on(open_device("hip"))
+    support, timer = timer_on(open_device("hip"))
     monkeypatch.setattr(stand_in, "blocking", True)
-    monkeypatch.setattr("autotune.sweep.measure.timing._GATE_POLLS", 1000)
+    monkeypatch.setattr("autotune.measure.timing._GATE_POLLS", 1000)
     with pytest.raises(AutotuneError, match="HIP_LAUNCH_BLOCKING"):
-        timer.cold(instruments.fill(instruments.device.allocate(8), 8, 0), 1)
+        timer.cold(support.fill(support.device.allocate(8), 8, 0), 1)
 
 
 def test_a_gpu_that_cannot_be_used_is_never_passed_over_in_silence(stand_in, monkeypatch):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from autotune.problem.launch import Step
+from autotune.problem.launch import ResolvedLaunch
 from autotune.problem.source import snapshot
 from tests.kernels.harness import compiler, device_for
 from tests.toolchains import compiler_or_skip
@@ -38,7 +38,7 @@ def test_they_give_pythons_values():
     device, memory = device_for("cpu"), np.zeros(len(CALLS) + 1)
     kernel = device.load(compiler("cpu32").compile(UNIT))["calls"]
     addresses = [np.uint64(memory[n:].ctypes.data) for n in (0, len(CALLS))]
-    device.bind(kernel, Step("calls", (1, 1, 1), (1, 1, 1), ()), addresses)()
+    device.bind(kernel, ResolvedLaunch("calls", (1, 1, 1), (1, 1, 1), ()), addresses)()
     assert dict(zip(CALLS, memory, strict=False)) == pytest.approx(CALLS, rel=5e-7)
 
 

@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from autotune.compile.architectures import ARCHITECTURES
+from autotune.compile.compiler import Usage
+from autotune.compile.occupancy import occupancy
+from autotune.compile.pool import CompilePool
+from autotune.compile.usage import with_usage
 from autotune.devices import host
-from autotune.devices.architectures import ARCHITECTURES
-from autotune.devices.compiler import Usage
-from autotune.devices.occupancy import occupancy
-from autotune.devices.usage import with_usage
+from autotune.diagnose.inspection import limits_of
 from autotune.problem.plan import Planner
 from autotune.problem.source import snapshot
 from autotune.problem.space import build_space
-from autotune.sweep.compile_pool import CompilePool
-from autotune.sweep.inspection import limits_of
 from tests.kernels.harness import PROBLEM, device_for, planner_for, variants
 from tests.toolchains import compiler_or_skip
 

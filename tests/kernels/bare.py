@@ -3,12 +3,12 @@
 import numpy as np
 
 from autotune import load_problem
-from autotune.devices.usage import with_usage
+from autotune.compile.cache import BinaryCache
+from autotune.compile.usage import with_usage
 from autotune.paths import binaries_folder
 from autotune.problem.covering import covering
 from autotune.problem.space import build_space
 from autotune.problem.workload import make_buffers
-from autotune.sweep.binary_cache import BinaryCache
 from tests.kernels.harness import UNTOUCHED, compiler, device_for, planner_for
 
 MIXED_SPACES = [

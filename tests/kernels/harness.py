@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_banded
 
 from autotune import load_problem
-from autotune.devices.compiler import compiler_for
+from autotune.compile.compiler import compiler_for
 from autotune.devices.discovery import open_device
 from autotune.paths import bundled
 from autotune.problem.plan import Planner

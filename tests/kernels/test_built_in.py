@@ -4,10 +4,10 @@ import pytest
 
 from autotune import problems
 from autotune.devices.cpu import describe_cpu
+from autotune.diagnose.self_test import self_test, trials
 from autotune.problem.covering import covering
 from autotune.problem.plan import Planner
 from autotune.problem.space import build_space
-from autotune.sweep.self_test import self_test, trials
 
 
 @pytest.mark.parametrize("warp_size", [32, 64])

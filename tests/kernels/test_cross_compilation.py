@@ -3,14 +3,14 @@
 import pytest
 
 from autotune import problems
-from autotune.devices.compiler import CompileError, compiler_for
+from autotune.compile.compiler import CompileError, compiler_for
+from autotune.diagnose.self_test import trials
+from autotune.measure.support import support_unit
 from autotune.problem.case import Limits
 from autotune.problem.covering import covering
 from autotune.problem.plan import Planner
 from autotune.problem.source import snapshot
 from autotune.problem.space import build_space
-from autotune.sweep.measure.instruments import instruments_unit
-from autotune.sweep.self_test import trials
 from tests.toolchains import compiler_or_skip
 
 WARP_SIZES = {"sm_80": 32, "sm_90": 32, "gfx90a": 64, "gfx942": 64, "gfx1100": 32}
@@ -54,7 +54,7 @@ def test_every_variant_compiles(target, problem):
 
 
 def test_the_instruments_and_all_of_portable_compile(target, tmp_path):
-    assert_compiles(target, instruments_unit())
+    assert_compiles(target, support_unit())
     source = snapshot(EVERY_HELPER, "all.cu", tmp_path)
     assert_compiles(
         target, source.unit({"EXPECTED": WARP_SIZES[target]}, ["all<float>", "all<double>"])

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune.devices.compiler import compiler_for
+from autotune.compile.compiler import compiler_for
 from autotune.devices.discovery import open_device
+from autotune.measure.memory import Memory
+from autotune.measure.support import SupportKernels, support_unit
+from autotune.measure.verification import Verifier
 from autotune.problem.tolerance import default_rtol, default_tolerance
 from autotune.problem.workload import Buffer
-from autotune.sweep.measure.instruments import Instruments, instruments_unit
-from autotune.sweep.measure.memory import Memory
-from autotune.sweep.measure.verification import Verifier
 
 seeded = settings(max_examples=25, derandomize=True, deadline=None)
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
@@ -22,14 +22,14 @@ patterns = st.sampled_from(["stretch", "interleaved", "scattered"])
 def passes(request):
     """The device's verdict, which the host must share."""
     device = open_device(request.param)
-    instruments = Instruments(device, compiler_for(device.info.target).compile(instruments_unit()))
+    support = SupportKernels(device, compiler_for(device.info.target).compile(support_unit()))
 
     def verdict(got, want, *inputs):
         got, want = got.ravel(), want.astype(got.dtype).ravel()
         rtol = default_rtol(want.dtype, want.size, inputs)
         tolerance = default_tolerance(want, want.dtype, rtol, inputs)
-        memory = Memory(instruments, [Buffer("y", None, want, None, tolerance)], {})
-        verifier = Verifier(instruments, memory)
+        memory = Memory(support, [Buffer("y", None, want, None, tolerance)], {})
+        verifier = Verifier(support, memory)
         failure = verifier.verify(lambda: device.upload(memory.live["y"].address, got))
         verifier.free()
         memory.free()

@@ -15,8 +15,8 @@ from autotune.results.records import (
     FORMAT_VERSION,
     CompilerRecord,
     DeviceRecord,
+    EntryMetadata,
     Failure,
-    Notes,
     Provenance,
     TimingRecord,
 )
@@ -99,10 +99,12 @@ def write_sweep(path, times=TIMES, *, kind="cuda", name="NVIDIA Made-up", finals
         for values, time in zip(itertools.product(*GRID.values()), times, strict=True):
             config = dict(zip(GRID, values, strict=True))
             if isinstance(time, str):
-                store.add(Measurement(config, Notes("p", failure=Failure("wrong_answer", "off"))))
+                store.add(
+                    Measurement(config, EntryMetadata("p", failure=Failure("wrong_answer", "off")))
+                )
             elif time is not None:
                 samples = tuple(time) if isinstance(time, list) else (time,) * 5
-                notes = Notes("p", dropped=len(samples) < 4)
+                notes = EntryMetadata("p", dropped=len(samples) < 4)
                 store.add(Measurement(config, notes, float(np.median(samples)), samples))
         store.conclude([final_of(key, [time]) for key, time in dict(finals).items()], None)
         store.save()

@@ -9,7 +9,7 @@ import pytest
 from autotune import load
 from autotune.results.journal import journal_path
 from autotune.results.merge import merge
-from autotune.results.records import Notes
+from autotune.results.records import EntryMetadata
 from autotune.results.store import Measurement, locked_store
 from tests.results.files import GRID, document, write, write_sweep
 
@@ -26,7 +26,7 @@ def killed(tmp_path):
     """A file with one entry of 4 ms, whose journal has one of 2 ms."""
     file = write_sweep(tmp_path / "a.json", [4.0, *[None] * 5])
     with locked_store(file) as store:
-        store.add(Measurement({"block": 64, "unroll": 1}, Notes("p"), 2.0, (2.0,)))
+        store.add(Measurement({"block": 64, "unroll": 1}, EntryMetadata("p"), 2.0, (2.0,)))
     return file
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from autotune import AutotuneError, load
 from autotune.results.journal import journal_path
-from autotune.results.records import FORMAT_VERSION, Notes
+from autotune.results.records import FORMAT_VERSION, EntryMetadata
 from autotune.results.store import Measurement, final_of, locked_store
 
 FORMATS = Path(__file__).parent / "formats"
@@ -21,7 +21,7 @@ PROVENANCE = msgspec.structs.replace(
 
 
 def measured(x, time_ms):
-    return Measurement({"x": x}, Notes(plan="p"), time_ms, (time_ms,))
+    return Measurement({"x": x}, EntryMetadata(plan="p"), time_ms, (time_ms,))
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

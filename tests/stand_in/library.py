@@ -11,11 +11,11 @@ import re
 import subprocess
 from pathlib import Path
 
+from autotune.compile.compiler import Binary, compiler_for
+from autotune.compile.hip_metadata import kernel_notes
+from autotune.compile.hiprtc import Hiprtc
 from autotune.devices import discovery, hip_runtime
-from autotune.devices.compiler import Binary, compiler_for
 from autotune.devices.cpu import describe_cpu
-from autotune.devices.hip_metadata import kernel_notes
-from autotune.devices.hiprtc import Hiprtc
 from tests.stand_in.runtime import Runtime
 
 FOLDER = "HIP_STAND_IN"

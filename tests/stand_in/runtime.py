@@ -19,10 +19,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from elftools.elf.elffile import ELFFile
 
+from autotune.compile.hip_metadata import kernel_notes, parameter_bytes
 from autotune.devices.cpu import CpuDevice
 from autotune.devices.device import DeviceFault
-from autotune.devices.hip_metadata import kernel_notes, parameter_bytes
-from autotune.problem.launch import Step
+from autotune.problem.launch import ResolvedLaunch
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, NO_BINARY = 1, 2, 100, 101, 209
 INVALID_HANDLE, NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, LAUNCH_FAILURE = 400, 500, 600, 700, 719
@@ -331,7 +331,9 @@ class Runtime:
         pointers = (c_void_p * len(sizes)).from_address(parameters)
         values = [np.void(ctypes.string_at(*pair)) for pair in zip(pointers, sizes, strict=True)]
         grid, block = (grid_x, grid_y, grid_z), (block_x, block_y, block_z)
-        run = self._cpu.bind(twin, Step(note[".name"], grid, block, (), shared_bytes), values)
+        run = self._cpu.bind(
+            twin, ResolvedLaunch(note[".name"], grid, block, (), shared_bytes), values
+        )
         module = self._functions[function][0]
 
         def task():

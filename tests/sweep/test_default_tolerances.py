@@ -8,7 +8,7 @@ from autotune import Output, tune
 from autotune.problem import workload
 from autotune.problem.tolerance import Tolerance
 from autotune.sweep import default_output
-from tests.compat.scripts import errors
+from tests.frontends.kernel_tuner.scripts import errors
 from tests.toys import kinds, toy, with_variants
 
 SLOW = "if (i == 0) for (volatile int k = 0; k < 3'000'000; ++k) {}"

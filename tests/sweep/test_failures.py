@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from autotune import AutotuneError, InPlace, Input, Launch, Output, Scratch, tune
-from autotune.sweep.measure import stopping
-from autotune.sweep.worker import Worker
+from autotune.measure import stopping
+from autotune.measure.worker import Worker
 from tests.toys import DOUBLE, cover, kinds, outcomes, toy, with_variants
 
 
@@ -86,7 +86,7 @@ def test_the_time_limit_does_not_discard_a_configuration_that_is_already_timed(
 
     monkeypatch.setattr(stopping, "samples_wanted", lambda samples, best_ms: 0 if samples else 3)
     monkeypatch.setattr(Worker, "time", time_until_the_deadline)
-    monkeypatch.setattr("autotune.sweep.tune.conclude", lambda *_, **__: None)
+    monkeypatch.setattr("autotune.frontends.tune.conclude", lambda *_, **__: None)
     assert tune(toy(), cache=tmp_path, time_limit=600).measured == 1
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from autotune import AutotuneError, tune
-from autotune.devices.compiler import Binary, CompilerInfo
+from autotune.compile.cache import BinaryCache
+from autotune.compile.compiler import Binary, CompilerInfo
 from autotune.problem.source import snapshot
-from autotune.sweep.binary_cache import BinaryCache
 from tests.toys import toy, with_variants
 
 

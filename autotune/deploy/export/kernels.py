@@ -4,10 +4,10 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 
+from autotune.compile.flags import hiprtc_flags, hiprtc_text, nvrtc_flags, target_for
 from autotune.deploy.targets import Target
-from autotune.devices.flags import hiprtc_flags, hiprtc_text, nvrtc_flags, target_for
 from autotune.errors import AutotuneError
-from autotune.problem.source import Unit, digest
+from autotune.problem.source import CompileUnit, digest
 
 _LINE = re.compile(r'^#line 1 "[^"\n]*"\n', re.MULTILINE)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*("[^"\n]+"|<[^>\n]+>)', re.MULTILINE)
@@ -33,7 +33,7 @@ class Variant:
     target: str
 
 
-def variant_of(unit: Unit, target: Target, prefix: str) -> Variant:
+def variant_of(unit: CompileUnit, target: Target, prefix: str) -> Variant:
     amd = target.vendor == "AMD"
     preamble = hiprtc_text(target.architecture, replace(unit, text="")) if amd else ""
     flags = [*(hiprtc_flags(unit) if amd else nvrtc_flags(unit)), *unit.flags]

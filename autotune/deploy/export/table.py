@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
+from autotune.compile.architectures import ARCHITECTURES
 from autotune.deploy.best import measured_gpus
 from autotune.deploy.choice import Choice, NothingFits
 from autotune.deploy.export.reach import Reach, Reaches
 from autotune.deploy.library import Library, Question
 from autotune.deploy.selection import choose, measured_on
 from autotune.deploy.targets import Target, identify
-from autotune.devices.architectures import ARCHITECTURES
 from autotune.errors import AutotuneError
 
 # No driver reports a longer one.

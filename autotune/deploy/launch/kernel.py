@@ -19,9 +19,9 @@ from autotune.devices import host
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
+from autotune.frontends.catalog import load_problem
 from autotune.paths import bundled
 from autotune.problem.callbacks import call
-from autotune.problem.catalog import load_problem
 from autotune.problem.config import Config
 from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.plan import Planner

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.compile.cache import BinaryCache
+from autotune.compile.compiler import CompileError, compiler_for
+from autotune.compile.usage import with_usage
 from autotune.deploy.launch.binding import Binding
-from autotune.devices.compiler import CompileError, compiler_for
 from autotune.devices.device import Device, DeviceFault, Kernel, Work
 from autotune.devices.discovery import open_device
-from autotune.devices.usage import with_usage
 from autotune.errors import AutotuneError
 from autotune.paths import binaries_folder
-from autotune.problem.source import Unit
-from autotune.sweep.binary_cache import BinaryCache
+from autotune.problem.source import CompileUnit
 
 
 class Block:
@@ -91,7 +91,7 @@ class Station:
             self.device.download(address, memory)
         return memory
 
-    def _kernels(self, unit: Unit) -> Mapping[str, Kernel]:
+    def _kernels(self, unit: CompileUnit) -> Mapping[str, Kernel]:
         if unit.digest not in self._loaded:
             binaries = BinaryCache(binaries_folder(), self._compiler.info)
             if (binary := binaries.get(unit)) is None:

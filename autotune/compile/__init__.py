@@ -1,0 +1,1 @@
+"""From source to binaries. None of this needs a GPU."""

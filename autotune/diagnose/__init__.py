@@ -1,0 +1,1 @@
+"""The commands that explain a kernel or a machine: doctor, inspect and profile."""

@@ -1,0 +1,183 @@
+"""Holding a run against a script's ``answer`` or its ``verify`` function.
+
+The device settles the usual case, a right answer. What it cannot pass goes to the host, where
+``numpy.allclose`` has the last word if the script gives ``atol``, as in Kernel Tuner. If it gives
+none, the tolerance follows the answer, and integers must be equal.
+"""
+
+import inspect
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.errors import AutotuneError
+from autotune.frontends.kernel_tuner.arrays import Arguments, name_of, on_host
+from autotune.problem.callbacks import call
+from autotune.problem.tolerance import Tolerance, default_rtol, default_tolerance
+from autotune.problem.workload import Buffer
+from autotune.results.records import Failure
+
+RTOL = 1e-5  # numpy.allclose's
+WRONG = ("wrong_answer", "nan")
+
+
+class _NotGiven(float):
+    """Kernel Tuner's default, told apart from a script that gives the same number."""
+
+
+DEFAULT_ATOL = _NotGiven(1e-6)
+
+
+class Answers:
+    def __init__(
+        self,
+        arguments: Arguments,
+        answer: Sequence[Any] | None = None,
+        atol: Any = DEFAULT_ATOL,
+        verify: Callable[..., Any] | None = None,
+    ) -> None:
+        if not (verify is None or callable(verify)):
+            raise AutotuneError(f"verify must be a function, not {verify!r}.")
+        if verify is None and not (isinstance(atol, Real) and 0 <= float(atol) < math.inf):
+            raise AutotuneError(f"atol must be a finite number from 0 up, not {atol!r}.")
+        answer = on_host("answer", answer)
+        if not isinstance(answer, list | tuple | None) or (
+            answer and len(answer) != len(arguments.values)
+        ):
+            raise AutotuneError(
+                f"answer must be a list of {len(arguments.values)} entries, one for each argument.",
+                "Give None for those that are not to be checked.",
+            )
+        self._arguments = arguments
+        self._atol_given = not isinstance(atol, _NotGiven)
+        self._atol = atol
+        self._defaults: dict[int, Tolerance] = {}
+        self._verify = verify
+        self._compared: dict[int, NDArray[Any]] = {}
+        self._on_device: set[int] = set()
+        self.answer = [
+            None if entry is None else np.asarray(on_host(f"answer[{place}]", entry))
+            for place, entry in enumerate(answer or ())
+        ] or None
+        # What a verify function or an observer is shown.
+        self.shown = [i for i in arguments.arrays if not self.answer or self.answer[i] is not None]
+
+    def buffers(self, compare: bool = True) -> list[Buffer]:
+        """Every array starts each run as the script gave it. Observers may stand in for a check."""
+        if compare and not self._verify:
+            self._compared = self._comparable()
+        for place in () if self._atol_given else self._compared:
+            if self._arguments.arrays[place].dtype.char in "efdFD":
+                self._defaults[place] = self._default(place)
+        buffers = []
+        for place, array in self._arguments.arrays.items():
+            name, initial = name_of(place), self._arguments.as_stored(place, array)
+            if place in self._compared and self._suits_device(place):
+                expected = self._arguments.as_stored(place, self._compared[place])
+                # Complex numbers are compared part by part there.
+                share = math.sqrt(0.5) if array.dtype.kind == "c" else 1.0
+                given = Tolerance(share * RTOL, share * float(self._atol))
+                tolerance = self._defaults.get(place, given)
+                expected = expected.astype(array.dtype, copy=False)
+                buffers.append(Buffer(name, initial, expected, tolerance=tolerance))
+                self._on_device.add(place)
+            else:
+                buffers.append(Buffer(name, initial, unchecked=True))
+        if self._compared and all(map(self._starts_right, self._compared)):
+            message = "The arguments equal the answer already: a kernel that does nothing passes."
+            warnings.warn(message, stacklevel=2)
+        return buffers
+
+    def wanted(self, failure: Failure | None) -> list[int]:
+        """The arrays that the host must see, after the device's verdict."""
+        if failure:
+            return list(self._compared) if failure.kind in WRONG else []
+        if self._verify:
+            return self.shown
+        return [place for place in self._compared if place not in self._on_device]
+
+    def judge(self, outputs: Mapping[int, NDArray[Any]]) -> Failure | None:
+        if self._verify:
+            takes_atol = "atol" in inspect.signature(self._verify).parameters
+            verify = partial(self._verify, atol=self._atol) if takes_atol else self._verify
+            answer = self.answer and [None if a is None else a.copy() for a in self.answer]
+            results = [outputs.get(place) for place in range(len(self._arguments.values))]
+            if call("verify", lambda: bool(verify(answer, results))):
+                return None
+            return Failure("wrong_answer", "verify refused the output")
+        for place, output in outputs.items():
+            wanted, got = self._compared[place].reshape(-1), output.reshape(-1)
+            if len(wrong := np.flatnonzero(~self._close(place, wanted, got))):
+                index = ", ".join(map(str, np.unravel_index(wrong[0], output.shape or (1,))))
+                limit = self._limit(place, wanted[wrong[:1]])
+                return Failure(
+                    "wrong_answer",
+                    f"{len(wrong):,} values of {name_of(place)} are wrong; at [{index}] it has "
+                    f"{got[wrong[0]]}, not {wanted[wrong[0]]} ({limit})",
+                )
+        return None
+
+    def _comparable(self) -> dict[int, NDArray[Any]]:
+        found = {}
+        for place, entry in enumerate(self.answer or ()):
+            if entry is None:
+                continue
+            if (array := self._arguments.arrays.get(place)) is None:
+                raise AutotuneError(
+                    f"answer[{place}] is for a scalar, which a kernel cannot change.", "Give None."
+                )
+            if entry.size != array.size:
+                raise AutotuneError(
+                    f"answer[{place}] has {entry.size:,} values, but its argument {array.size:,}."
+                )
+            if entry.dtype.kind in "OSU" or not np.can_cast(array.dtype, entry.dtype):
+                raise AutotuneError(
+                    f"answer[{place}] holds {entry.dtype}, and its argument {array.dtype}.",
+                    "Give the answer the argument's type, or a wider one.",
+                )
+            found[place] = entry
+        return found
+
+    def _default(self, place: int) -> Tolerance:
+        """Scripts were written for Kernel Tuner's rtol, so theirs is never tighter."""
+        arrays = self._arguments.arrays
+        inputs = [array for other, array in arrays.items() if other != place]
+        rtol = max(RTOL, default_rtol(arrays[place].dtype, arrays[place].size, inputs))
+        return default_tolerance(self._compared[place], arrays[place].dtype, rtol, inputs)
+
+    def _suits_device(self, place: int) -> bool:
+        """Whether all that the device would pass, the host would pass too."""
+        dtype, wanted = self._arguments.arrays[place].dtype, self._compared[place]
+        if dtype.kind in "iub":
+            return bool(np.array_equal(wanted, wanted.astype(dtype, copy=False)))
+        if dtype == np.float32 and wanted.dtype == np.float64:
+            return bool(np.abs(wanted).max(initial=0) <= np.finfo(np.float32).max)
+        return bool(dtype == wanted.dtype and dtype.char in "efdFD")
+
+    def _starts_right(self, place: int) -> bool:
+        wanted, start = self._compared[place].reshape(-1), self._arguments.arrays[place].reshape(-1)
+        # A sample nearly always settles it, with no pass over a large array.
+        steps = (1 + len(start) // 4096, 1)
+        return all(self._close(place, wanted[::step], start[::step]).all() for step in steps)
+
+    def _exact(self, place: int) -> bool:
+        dtype = self._arguments.arrays[place].dtype
+        return bool(dtype.names) or (dtype.kind in "iub" and not self._atol_given)
+
+    def _limit(self, place: int, wanted: NDArray[Any]) -> str:
+        if default := self._defaults.get(place):
+            return f"rtol {default.rtol:.2g}, atol {default.atol_at(wanted)[0]:.2g}"
+        return "compared exactly" if self._exact(place) else f"atol {self._atol:g}"
+
+    def _close(self, place: int, wanted: NDArray[Any], got: NDArray[Any]) -> NDArray[np.bool_]:
+        if self._exact(place):
+            return np.asarray(wanted == got)
+        if default := self._defaults.get(place):
+            return ~default.misses(got, wanted)
+        return np.asarray(np.isclose(wanted, got, RTOL, self._atol, equal_nan=True))

@@ -1,0 +1,145 @@
+"""The file that a script names in ``cache``. What Kernel Tuner wrote there stays as it is."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from kernel_tuner import util
+
+from autotune.errors import AutotuneError
+from autotune.problem.config import Config, describe
+from autotune.results.kernel_tuner import ERROR_WORDS, failure_of, notes_of, read_document
+from autotune.results.records import EntryMetadata, Failure
+from autotune.results.store import Store, locked_store
+
+_ANOTHER = "Name another file in cache=. This one has not been changed."
+
+
+def cache_path(cache: Any) -> Path:
+    if not isinstance(cache, str | os.PathLike):
+        raise AutotuneError(f"cache must name a file, not {cache!r}.")
+    name = os.fspath(cache)
+    return Path(name if name.endswith(".json") else f"{name}.json").expanduser().resolve()
+
+
+def header_for(
+    kernel_name: str, problem_size: Any, parameters: Mapping[str, Sequence[Any]], goals: list[str]
+) -> dict[str, Any]:
+    size = "callable" if callable(problem_size) else _listed(_as_json(problem_size))
+    return {
+        "kernel_name": kernel_name,
+        "problem_size": size,
+        "tune_params_keys": list(parameters),
+        "tune_params": _as_json(parameters),
+        "objective": goals,
+    }
+
+
+def as_result(entry: Mapping[str, Any], objective: str) -> tuple[dict[str, Any], Failure | None]:
+    """An entry as a script sees it, with the failures of every release spelt as in 1.5."""
+    result = {key: value for key, value in entry.items() if key != "autotune"}
+    failure = failure_of(dict(entry), "time" if "time" in entry else objective)
+    if failure:
+        word = next((v for v in entry.values() if v in ERROR_WORDS), "RuntimeFailedConfig")
+        result["__error__"] = getattr(util, word)()
+    return result, failure
+
+
+def read_for_simulation(path: Path, header: Mapping[str, Any]) -> dict[str, Any]:
+    if not path.exists():
+        raise AutotuneError(f"simulation_mode needs an existing cache, and {path} is not there.")
+    document = read_document(path)
+    _check_header(path, document, header)
+    if not all(isinstance(entry, dict) for entry in document["cache"].values()):
+        raise AutotuneError(f"{path} has a damaged entry.", "Mend the file.")
+    return document
+
+
+class Cache:
+    """With no store, it holds nothing and writes nothing."""
+
+    def __init__(self, store: Store | None = None, header: Mapping[str, Any] | None = None) -> None:
+        self._store = store
+        self._header = header or {}
+        self.entries: Mapping[str, dict[str, Any]] = store.document["cache"] if store else {}
+        self.changed = False
+
+    def foreign(self, key: str) -> bool:
+        return key in self.entries and not notes_of(self.entries[key]).plan
+
+    def check_plans(self, configs: Mapping[str, Config], digest: Callable[[Config], str]) -> None:
+        """Refuse timings of another kernel. Kernel Tuner's own entries cannot tell."""
+        for key, entry in self.entries.items():
+            plan = notes_of(entry).plan
+            if self._store and plan and key in configs and plan != digest(configs[key]):
+                raise AutotuneError(
+                    f"{self._store.path} was measured with other source, macros, flags, launch "
+                    f"shapes or sizes of arguments, first at {describe(configs[key])}.",
+                    _ANOTHER,
+                )
+
+    def put(self, key: str, result: Mapping[str, Any], notes: Callable[[], EntryMetadata]) -> None:
+        if not self._store or self.foreign(key):
+            return
+        entry = {k: str(v) if isinstance(v, util.ErrorConfig) else v for k, v in result.items()}
+        entry = _as_json({**entry, "autotune": msgspec.to_builtins(notes())})
+        if self.changed:
+            self._store.put(key, entry)
+            return
+        # The file appears with its first entry: Kernel Tuner cannot reopen one that has none.
+        document = self._store.document
+        document.update({**self._header, **document})
+        for name, values in self._header["tune_params"].items():
+            with suppress(KeyError, TypeError):
+                known = document["tune_params"][name]
+                known += [value for value in values if value not in known]
+        document["cache"][key] = entry
+        self._store.save()
+        self.changed = True
+
+
+@contextmanager
+def open_cache(path: Path | None, header: Mapping[str, Any]) -> Iterator[Cache]:
+    if path is None:
+        yield Cache()
+        return
+    with locked_store(path) as store:
+        if path.exists():
+            _check_header(path, store.document, header)
+        cache = Cache(store, header)
+        try:
+            yield cache
+        except BaseException:
+            if cache.changed:
+                with suppress(AutotuneError):  # The journal holds it all; report the first trouble.
+                    store.save()
+            raise
+        if cache.changed:
+            store.save()
+
+
+def _check_header(path: Path, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    for key in ("device_name", "kernel_name", "problem_size", "tune_params_keys"):
+        theirs, ours = found.get(key), wanted.get(key)
+        if key == "problem_size":
+            if theirs is None or ours == "callable":
+                continue
+            theirs = _listed(theirs)
+        if ours is not None and theirs != ours:
+            raise AutotuneError(f"{path} has the {key} {theirs!r}, not {ours!r}.", _ANOTHER)
+
+
+def _listed(size: Any) -> list[Any]:
+    return size if isinstance(size, list) else [size]
+
+
+def _as_json(value: Any) -> Any:
+    def simpler(odd: Any) -> Any:
+        return odd.tolist() if isinstance(odd, np.ndarray | np.generic) else str(odd)
+
+    return json.loads(json.dumps(value, default=simpler, skipkeys=True))

@@ -1,0 +1,71 @@
+"""Kernel Tuner's ``run_kernel``, on this engine."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from autotune.errors import AutotuneError, KernelFailed
+from autotune.frontends.kernel_tuner.answers import Answers
+from autotune.frontends.kernel_tuner.arrays import Arguments
+from autotune.frontends.kernel_tuner.recipe import Kernel
+from autotune.frontends.kernel_tuner.refusals import check_kernel, device_spec, refuse
+from autotune.frontends.kernel_tuner.session import Session
+from autotune.frontends.kernel_tuner.shape import Shape, block_names
+from autotune.results.records import Failure
+
+
+def run_kernel(
+    kernel_name: str,
+    kernel_source: Any,
+    problem_size: Any,
+    arguments: Sequence[Any],
+    params: Mapping[str, Any],
+    grid_div_x: Any = None,
+    grid_div_y: Any = None,
+    grid_div_z: Any = None,
+    lang: str | None = None,
+    device: int = 0,
+    platform: int = 0,
+    smem_args: Mapping[str, Any] | None = None,
+    cmem_args: Mapping[str, Any] | None = None,
+    texmem_args: None = None,
+    compiler: None = None,
+    compiler_options: Sequence[str] | None = None,
+    defines: Mapping[str, Any] | None = None,
+    block_size_names: Sequence[str] | None = None,
+    quiet: bool = False,
+    log: None = None,
+) -> list[Any]:
+    """Run one configuration once, and give every argument as the kernel left it.
+
+    The arguments are those of Kernel Tuner 1.5. ``params`` may be a result of ``tune_kernel``.
+    """
+    refuse(texmem_args=texmem_args, compiler=compiler, platform=platform, log=log)
+    if not isinstance(params, Mapping):
+        raise AutotuneError(f"params must be a dict with a value for each name, not {params!r}.")
+    names = block_names(block_size_names, params)
+    kernel = Kernel(
+        name=kernel_name,
+        source=kernel_source,
+        shape=Shape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
+        defines=defines,
+        compiler_options=compiler_options,
+    )
+    given = Arguments(arguments, cmem_args)
+    spec = device_spec(check_kernel(kernel, lang, given, params), device)
+    # As macros, a result's measurements would replace the kernel's own names, such as `time`.
+    config = dict(params)
+    if "timestamp" in params:
+        measured = ("time", "times", "timestamp")
+        config = {k: v for k, v in params.items() if k.isidentifier() and k not in measured}
+    with ExitStack() as stack:
+        session = Session(stack, spec, kernel, given)
+        if not quiet:
+            print(f"Using: {session.info.name}")
+        session.load(Answers(given))
+        (trial,) = session.checked([config], timeout_s=math.inf)
+        outputs = trial.failure or session.outputs(list(given.arrays))
+    if isinstance(outputs, Failure):
+        raise KernelFailed(f"{kernel_name} failed with {outputs.kind}: {outputs.message}")
+    return [outputs.get(place, value) for place, value in enumerate(given.values)]

@@ -1,0 +1,151 @@
+"""Holding one run against the reference, on the device: only a few counters come back."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.devices.device import Work
+from autotune.measure.memory import Guarded, Memory, word_bytes
+from autotune.measure.support import COMPARE, TALLY, SupportKernels
+from autotune.results.records import Failure
+
+
+class Verifier:
+    def __init__(self, support: SupportKernels, memory: Memory) -> None:
+        self._support = support
+        self._memory = memory
+        self._constants = [
+            *memory.inputs.values(),
+            *memory.expected.values(),
+            *memory.pristine.values(),
+        ]
+        self._slots = len(memory.live) + len(self._constants)
+        self._tallies = support.device.allocate(self._slots * TALLY.itemsize)
+        self._bands: dict[str, int] = {}
+        for name, buffer in memory.buffers.items():
+            if bands := buffer.tolerance.bands:
+                table = np.array([(band.least, band.atol) for band in bands], np.float64)
+                self._bands[name] = support.device.allocate(table.nbytes)
+                support.device.upload(self._bands[name], table)
+        self._sound = self._constant_checksums()
+        self._input_checksums = dict(zip(memory.inputs, self._sound, strict=False))
+
+    def verify(self, work: Work, keep_scratch: bool = False) -> Failure | None:
+        """Leaves the inputs and the reference sound, whatever the kernel did to them."""
+        failure = self._attempt(work, keep_scratch)
+        if failure and self._repair():
+            # The damage may be an earlier configuration's, so this one gets a clean start.
+            failure = self._attempt(work, keep_scratch)
+            if failure:
+                self._repair()
+        return failure
+
+    def free(self) -> None:
+        for address in (self._tallies, *self._bands.values()):
+            self._support.device.free(address)
+
+    def _attempt(self, work: Work, keep_scratch: bool) -> Failure | None:
+        memory, inputs = self._memory, self._memory.inputs
+        for name, array in memory.live.items():
+            if keep_scratch and name not in memory.buffers:
+                array.poison_guards()
+            elif name not in inputs:
+                array.poison_all()()
+        memory.restore_in_place()
+        work()
+        tallies = self._tally(self._checks())
+        failures = (self._judge(*pair) for pair in zip(memory.live, tallies, strict=False))
+        # A write out of bounds may well be the cause of the rest.
+        found = sorted(filter(None, failures), key=lambda failure: failure.kind != "out_of_bounds")
+        return found[0] if found else None
+
+    def _checks(self) -> Iterable[Work]:
+        for slot, (name, array) in enumerate(self._memory.live.items()):
+            yield array.check_guards(self._slot(slot))
+            if name in self._input_checksums:
+                yield array.checksum(self._slot(slot))
+            elif name in self._memory.expected:
+                yield self._compare(name, array, self._slot(slot))
+
+    def _compare(self, name: str, array: Guarded, tally: int) -> Work:
+        buffer = self._memory.buffers[name]
+        width = word_bytes(buffer.model.dtype)
+        count = array.nbytes // width
+        atol = buffer.tolerance.atol if buffer.model.dtype.kind in "fc" else -1
+        arrays = (array.address, self._memory.expected[name].address, count, array.poison)
+        tolerances = (np.float64(buffer.tolerance.rtol), np.float64(atol))
+        bands = (self._bands.get(name, 0), np.int32(buffer.model.dtype.kind == "c"))
+        return self._support.over(count, COMPARE[width], *arrays, *tolerances, *bands, tally)
+
+    def _judge(self, name: str, tally: np.void) -> Failure | None:
+        if tally["guard_bytes"]:
+            return Failure(
+                "out_of_bounds", f"{tally['guard_bytes']} bytes were written outside '{name}'"
+            )
+        if tally["checksum"] != self._input_checksums.get(name, 0):
+            return Failure("input_modified", f"the input '{name}' was changed")
+        if tally["stray"] and self._memory.buffers[name].untouched is None:
+            # Nothing is masked: an integer of the reference happens to equal the poison.
+            tally["wrong"], tally["stray"] = tally["wrong"] + tally["stray"], 0
+        bands = self._memory.buffers[name].tolerance.bands if name in self._bands else ()
+        for band, count, first in zip(
+            bands, tally["borrowed"], tally["first_borrowed_inverted"], strict=False
+        ):
+            if count > band.cancelled:
+                tally["wrong"] += count
+                tally["first_inverted"] = max(tally["first_inverted"], first)
+        for field, kind, what in (
+            ("stray", "out_of_bounds", "were written where the reference is masked"),
+            ("nans", "nan", "are NaN"),
+            ("unwritten", "wrong_answer", "were never written"),
+            ("wrong", "wrong_answer", "are wrong"),
+        ):
+            if tally[field]:
+                first = self._example(name, int(~tally["first_inverted"]))
+                return Failure(kind, f"{tally[field]:,} values of '{name}' {what}; {first}")
+        return None
+
+    def _example(self, name: str, word: int) -> str:
+        buffer = self._memory.buffers[name]
+        assert buffer.expected is not None
+        dtype = buffer.expected.dtype
+        item = word * word_bytes(dtype) // dtype.itemsize
+        got = np.empty(1, dtype)
+        self._support.device.download(self._memory.live[name].address + item * dtype.itemsize, got)
+        index = ", ".join(map(str, np.unravel_index(item, buffer.expected.shape or (1,))))
+        text = f"the first fault is {name}[{index}] = {got[0]}"
+        if buffer.untouched is not None and buffer.untouched.flat[item]:
+            return text
+        want = buffer.expected.reshape(-1)[item : item + 1]
+        if dtype.kind not in "fc":
+            return f"{text}, not {want[0]} (compared exactly)"
+        rtol, atol = buffer.tolerance.rtol, buffer.tolerance.atol_at(want)[0]
+        return f"{text}, not {want[0]} (rtol {rtol:.2g}, atol {atol:.2g})"
+
+    def _repair(self) -> bool:
+        """Upload the constant arrays again if any of them, or their guards, changed."""
+        damaged = self._constant_checksums() != self._sound
+        if damaged:
+            self._memory.upload()
+        return damaged
+
+    def _constant_checksums(self) -> list[int]:
+        """With sound guards, these are the plain checksums."""
+        tallies = self._tally(
+            check(self._slot(slot))
+            for slot, array in enumerate(self._constants)
+            for check in (array.checksum, array.check_guards)
+        )
+        return [int(tally["checksum"]) + int(tally["guard_bytes"]) for tally in tallies]
+
+    def _slot(self, slot: int) -> int:
+        return self._tallies + slot * TALLY.itemsize
+
+    def _tally(self, checks: Iterable[Work]) -> NDArray[np.void]:
+        tallies = np.empty(self._slots, TALLY)
+        self._support.fill(self._tallies, tallies.nbytes, 0)()
+        for check in checks:
+            check()
+        self._support.device.download(self._tallies, tallies)
+        return tallies
