@@ -88,7 +88,7 @@ def default_rtol(dtype: np.dtype[Any], count: int, inputs: Sequence[NDArray[Any]
     terms = max(first / max(count, 1), math.sqrt(first * second / max(count, 1)))
     signed = any(_both_signs(_sample(array)) for array in inputs if array.dtype.kind in "ifc")
     # A few signed sums may all be small by chance, and then hide the size of their terms.
-    factor = 0.75 if not signed else 4 if count >= 8 else 16
+    factor = 1 if not signed else 4 if count >= 8 else 16
     return eps * max(100, factor * math.sqrt(min(terms, _LONGEST_SUM)))
 
 
@@ -103,7 +103,7 @@ def default_tolerance(
         return Tolerance(rtol)
     groups = _populations(values)
     # Where an input has small values of its own, small outputs are taken to come from those.
-    doubt = len(groups) > 1 and not any(map(_has_populations, inputs))
+    doubt = len(groups) > 1 and not any(map(_has_small_values, inputs))
     kept: list[tuple[NDArray[Any], float]] = []
     for group, below in zip(groups, [*groups[1:], None], strict=True):
         least = 0.0 if below is None else _border(below, group)
@@ -120,7 +120,7 @@ def default_tolerance(
     for group, least in kept:
         if not _is_constant(group):
             density += whole * group.size / max(_median(group), _LEAST_SCALE)
-        bands.append(Band(least, max(rtol * _median(group), floor), _at_most(2 * density * least)))
+        bands.append(Band(least, max(rtol * _scale(group), floor), _at_most(2 * density * least)))
     # A zero may be what is left of the largest terms, but not of fill values or of a few spikes.
     common = (
         band
@@ -135,7 +135,7 @@ def _sample(array: NDArray[Any]) -> NDArray[Any]:
     flat = array.ravel(order="K")
     if flat.size <= _SAMPLE:
         return _larger_part(flat)
-    drawn = flat[np.random.default_rng(0).integers(flat.size, size=_SAMPLE)]
+    drawn = flat[np.random.default_rng(0).choice(flat.size, _SAMPLE, replace=False)]
     if np.count_nonzero(drawn) < 64:  # So sparse that all the rest are few.
         chunks = (flat[start : start + _CHUNK] for start in range(0, flat.size, _CHUNK))
         drawn = np.concatenate([chunk[chunk != 0] for chunk in chunks])
@@ -151,11 +151,14 @@ def _larger_part(array: NDArray[Any]) -> NDArray[Any]:
 def _ascending(values: NDArray[Any]) -> NDArray[Any]:
     """The finite values other than 0, by magnitude."""
     values = values[np.isfinite(values) & (values != 0)]
-    return values[np.argsort(np.abs(values))]
+    return np.take(values, np.argsort(np.abs(values)))
 
 
-def _has_populations(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "fc" and len(_populations(_ascending(_sample(array)))) > 1
+def _has_small_values(array: NDArray[Any]) -> bool:
+    if array.dtype.kind not in "fc":
+        return False
+    groups = _populations(_ascending(_sample(array)))
+    return len(groups) > 1 and _median(groups[-1]) < _median(groups[0]) / 1000
 
 
 def _populations(values: NDArray[Any]) -> list[NDArray[Any]]:
@@ -199,15 +202,21 @@ def _is_residue(small: NDArray[Any], large: NDArray[Any]) -> bool:
     A subtraction leaves few significant bits, and so few different values. A reference in higher
     precision leaves the rounding of the inputs: either sign, and about the last bit of ``large``.
     """
-    if _is_constant(large):
+    if _is_constant(large) or not (_both_signs(large) or _both_signs(small)):
         return False
     if _unused_bits(small) >= _unused_bits(large) + _LOST_BITS:
         return True
-    last_bits = _median(small) / _median(large) / float(np.finfo(small.dtype).eps)
-    if small[small.size // 4] == small[3 * small.size // 4]:  # A constant field leaves one value.
-        return _both_signs(large) and last_bits < 4
-    repeats = 2 < np.unique(small).size < small.size / 4 and np.unique(large).size > large.size / 2
-    return _both_signs(small) and (repeats or 1 / 8 < last_bits < 2)
+    limits = np.finfo(small.dtype)
+    last_bits = _median(small) / _median(large) / float(limits.eps)
+    if _both_signs(small) and 1 / 8 < last_bits < 2:
+        return True
+    variety = np.unique(large).size / large.size
+    if variety < 1 / 2 or _median(small) < limits.smallest_normal:
+        return False  # Values would repeat anyway.
+    different = np.unique(small).size
+    if last_bits < 4:
+        return different < 0.9 * variety * small.size
+    return _both_signs(small) and 2 < different < small.size / 4
 
 
 def _unused_bits(values: NDArray[Any]) -> float:
@@ -223,6 +232,11 @@ def _border(small: NDArray[Any], large: NDArray[Any]) -> float:
 
 def _median(group: NDArray[Any]) -> float:
     return abs(float(group[(group.size - 1) // 2])) / 2 + abs(float(group[group.size // 2])) / 2
+
+
+def _scale(group: NDArray[Any]) -> float:
+    """The median, or more for a population so wide that its largest terms dwarf that."""
+    return max(_median(group), abs(float(group[(group.size - 1) * 9 // 10])) / 4)
 
 
 def _is_constant(group: NDArray[Any]) -> bool:

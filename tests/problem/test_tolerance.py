@@ -92,6 +92,13 @@ def test_values_spread_over_many_decades_are_each_checked(passes, rng, decades, 
     assert not passes(np.where(abs(want) < np.quantile(abs(want), 0.2), 0, got), want, terms)
 
 
+def test_small_whole_numbers_among_large_positive_values_are_not_taken_for_rounding(passes):
+    rng = np.random.default_rng(0)
+    small = some(rng, 1000, 0.4, "scattered")
+    want = np.where(small, rng.integers(1, 4, 1000), rng.uniform(1e6, 2e6, 1000)).astype("f4")
+    assert not passes(np.where(small, 0, want), want)
+
+
 def test_small_float16_outputs_are_checked(passes):
     want = np.random.default_rng(0).uniform(0.5, 1.5, 1000) * np.tile([100, 0.01], 500)
     assert not passes(np.where(want < 1, 0, want).astype("f2"), want)
