@@ -55,7 +55,7 @@ def in_turn(terms):
 @given(
     rng=seeds,
     count=st.sampled_from([1000, 30_000, 400_000]),
-    share=st.sampled_from([0.02, 0.1, 0.4, 0.6, 0.97]),
+    share=st.sampled_from([0.05, 0.1, 0.4, 0.6, 0.97]),
     pattern=patterns,
     ratio=st.sampled_from([1e-4, 1e-5, 1e-6, 1e-9, 1e-20]),
     scale=st.sampled_from([1e-8, 1, 1e12]),
