@@ -88,7 +88,8 @@ def default_rtol(dtype: np.dtype[Any], count: int, inputs: Sequence[NDArray[Any]
     terms = max(first / max(count, 1), math.sqrt(first * second / max(count, 1)))
     signed = any(_both_signs(_sample(array)) for array in inputs if array.dtype.kind in "ifc")
     # A few signed sums may all be small by chance, and then hide the size of their terms.
-    factor = 1 if not signed else 4 if count >= 8 else 16
+    # Sums of one sign must still show a lost tail: 64 terms of a million.
+    factor = 0.25 if not signed else 4 if count >= 8 else 16
     return eps * max(100, factor * math.sqrt(min(terms, _LONGEST_SUM)))
 
 

@@ -123,7 +123,7 @@ def test_a_few_values_among_millions_of_zeros_set_the_tolerance(passes):
 @seeded
 @given(
     rng=seeds,
-    shape=st.sampled_from([(1, 10**6), (16, 65_536), (300, 4096), (20_000, 49), (300_000, 5)]),
+    shape=st.sampled_from([(1, 50_000), (16, 65_536), (300, 4096), (20_000, 49), (300_000, 5)]),
     signed=st.booleans(),
     dtype=st.sampled_from(["f4", "f8"]),
 )
@@ -133,6 +133,13 @@ def test_dot_products_pass_in_any_order_and_fused(passes, rng, shape, signed, dt
     assert passes(in_turn(a * b), fused, a, b)
     assert passes((a * b).sum(axis=1), in_turn((a * b)[:, ::-1]), a, b)
     assert not passes(in_turn((a * b)[:, : shape[1] * 99 // 100]), fused, a, b)
+
+
+def test_a_sum_of_a_million_passes_in_blocks_and_fails_without_its_tail(passes):
+    terms = np.random.default_rng(0).uniform(0.5, 1.5, 10**6).astype("f4")
+    want = terms.sum(dtype="f8", keepdims=True)
+    assert passes(in_turn(terms.reshape(1, -1, 64).sum(axis=2)), want, terms)
+    assert not passes(terms[:-70].sum(keepdims=True), want, terms)
 
 
 @pytest.mark.parametrize(("dtype", "depth"), [("f2", 256), ("f4", 64), ("f4", 8192), ("c8", 512)])
