@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from autotune.compile.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
+from autotune.compile.compiler import Binary, CompileError, CompilerInfo
 from autotune.compile.flags import hiprtc_flags, hiprtc_text, target_for
+from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit
 
@@ -33,69 +34,33 @@ class Hiprtc:
     def compile(self, unit: CompileUnit) -> Binary:
         target = f"--offload-arch={target_for(self._target, unit)}"
         flags = [target, *self.info.flags[1:], *hiprtc_flags(unit), *unit.flags]
-        return _compile(replace(unit, text=hiprtc_text(self._target, unit)), flags)
+        return _api().compile(replace(unit, text=hiprtc_text(self._target, unit)), flags)
 
 
 @cache
-def _api() -> Any:
+def _api() -> RtcApi:
     try:
         from hip import hiprtc
 
         hiprtc.hiprtcVersion()  # The first call loads the library.
     except (ImportError, RuntimeError, OSError) as error:
         raise AutotuneError(f"hiprtc is not available: {error}", INSTALL_HINT) from None
-    return hiprtc
+
+    def destroy(program: Any) -> None:
+        api.call("DestroyProgram", program.createRef())
+
+    api = RtcApi(hiprtc, "hiprtc", hiprtc.hiprtcResult.HIPRTC_SUCCESS, "GetCode", str, destroy)
+    return api
 
 
 @cache
 def _release() -> str:
     """Results and binaries are kept by this, and hiprtcVersion's 9.0 is no release of ROCm."""
+    unit = CompileUnit(_TELLS_THE_RELEASE, (), (), (), "")
     try:
-        log = _compile(
-            CompileUnit(_TELLS_THE_RELEASE, (), (), (), ""), ["--offload-arch=gfx90a"]
-        ).log
+        log = _api().compile(unit, ["--offload-arch=gfx90a"]).log
     except CompileError as error:
         log = str(error)
     if not (versions := re.findall(r"warning: ((?:HIP|clang) \d\S*)", log)):
         raise AutotuneError(f"hiprtc loads, but does not compile: {log[:300]}", INSTALL_HINT)
     return ", ".join(versions)
-
-
-def _compile(unit: CompileUnit, flags: list[str]) -> Binary:
-    api = _api()
-    names = [name.encode() for name, _ in unit.headers]
-    texts = [text.encode() for _, text in unit.headers]
-    program = _checked(
-        api.hiprtcCreateProgram(unit.text.encode(), b"kernel.cu", len(names), texts, names)
-    )
-    try:
-        for name in (*unit.kernels, *(f"&{variable}" for variable in unit.variables)):
-            _checked(api.hiprtcAddNameExpression(program, name.encode()))
-        (status,) = api.hiprtcCompileProgram(program, len(flags), [f.encode() for f in flags])
-        log = _fetch(program, api.hiprtcGetProgramLogSize, api.hiprtcGetProgramLog)
-        message = log.rstrip(b"\0").decode(errors="replace")
-        if status != api.hiprtcResult.HIPRTC_SUCCESS:
-            raise CompileError(message or status.name)
-
-        def lowered(name: str) -> str:
-            return str(_checked(api.hiprtcGetLoweredName(program, name.encode())))
-
-        symbols = {kernel: lowered(kernel) for kernel in unit.kernels}
-        variables = {variable: lowered(f"&{variable}") for variable in unit.variables}
-        image = _fetch(program, api.hiprtcGetCodeSize, api.hiprtcGetCode)
-        return Binary(image, symbols, message, variables=variables)
-    finally:
-        _checked(api.hiprtcDestroyProgram(program.createRef()))
-
-
-def _fetch(program: Any, size_of: Any, read: Any) -> bytes:
-    data = bytearray(_checked(size_of(program)))
-    if data:
-        _checked(read(program, data))
-    return bytes(data)
-
-
-def _checked(answer: tuple[Any, ...]) -> Any:
-    if answer[0] != _api().hiprtcResult.HIPRTC_SUCCESS:
-        raise CompilerCrash(answer[0].name)
-    return answer[-1]

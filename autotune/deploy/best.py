@@ -8,13 +8,13 @@ from autotune.deploy.choice import Choice
 from autotune.deploy.gathering import open_libraries
 from autotune.deploy.library import Library
 from autotune.deploy.selection import choose
-from autotune.deploy.sizes import Size
 from autotune.deploy.targets import Target, check_architecture, identify
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
 from autotune.problem.definition import Files, PathLike, Problem
+from autotune.results.index import Size
 from autotune.results.load import Source
 from autotune.results.objective import Direction
 

@@ -1,7 +1,6 @@
 """What is known of one problem at one size on one device: a sweep, or only its winner."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from autotune.deploy.targets import CPU, Target, identify
 from autotune.errors import AutotuneError
 from autotune.paths import bundled, results_folder
 from autotune.problem.config import Config, Value
+from autotune.results.index import may_hold
 from autotune.results.json_file import NotResultsError, read_json
 from autotune.results.load import Source, load, scan
 from autotune.results.objective import TIME, Direction, Objective
@@ -25,14 +25,14 @@ Point: TypeAlias = tuple[Value, ...]
 WINNERS_FORMAT = 1
 # Other tools' sizes have no names.
 AXES = ("x", "y", "z")
+# The depth of a column decides which algorithm wins, so results never carry over to another.
+EXACT = "levels"
 
 # The failures that show a wrong result or a stray access, in our words and in T4's and KTT's.
 WRONG_KINDS = frozenset(
     {"wrong_answer", "nan", "out_of_bounds", "input_modified", "illegal_address"}
     | {"correctness", "ValidationFailed"}
 )
-
-_OUR_FILE = re.compile(r"(\w+)-(float\d+)-.*-[0-9a-f]{12}\.json(\.gz)?", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,7 +42,7 @@ class Evidence:
     ``precision`` and ``space_size`` are None, and ``source_hash`` is empty, where another tool
     wrote the file. ``fitness`` is the winner's, such that less is better. ``wrong`` are the
     configurations that gave a wrong answer. ``plans`` has the digest of what each was measured
-    with; a winner that is ``unplanned`` was listed without one.
+    with. ``provenance`` is the header of a sweep of ours; a listed winner has none.
     """
 
     file: str
@@ -58,18 +58,15 @@ class Evidence:
     failed: frozenset[Point] = frozenset()
     wrong: frozenset[Point] = frozenset()
     plans: Mapping[Point, str] = field(default_factory=dict)
-    unplanned: bool = False
     shared_bytes: Mapping[Point, int] = field(default_factory=dict)
     precision: str | None = None
     layout: str | None = None
     timing: str | None = None
     files: Mapping[str, str] = field(default_factory=dict)
     source_hash: str = ""
-    toolchain: str = ""
     space_size: int | None = None
-    restrictions: tuple[str, ...] = ()
     default: Mapping[str, Value] | None = None
-    warp_size: int | None = None
+    provenance: Provenance | None = None
     checked_against: str | None = None
 
     def config(self, point: Point) -> dict[str, Value]:
@@ -82,6 +79,11 @@ class Evidence:
     @property
     def foreign(self) -> bool:
         return self.precision is None
+
+    @property
+    def unplanned(self) -> bool:
+        """Whether it is a winner that was listed without the digest of its plan."""
+        return not (self.foreign or self.provenance or self.plans)
 
     @property
     def exhaustive(self) -> bool:
@@ -131,13 +133,8 @@ def read_evidence(
 
 def stored_evidence(problem: str, precision: str | None, notes: list[str]) -> list[Evidence]:
     """The user's own sweeps of a problem and the shipped winners. Names spare opening the rest."""
-    slug = re.sub(r"\W+", "_", problem, flags=re.ASCII).strip("_")[:40]
-
-    def may_fit(file: Path) -> bool:
-        parts = _OUR_FILE.fullmatch(file.name)
-        return not parts or (parts[1] == slug and precision in (None, parts[2]))
-
-    files = [*filter(may_fit, scan(results_folder())), bundled("cache") / "winners.json"]
+    files = [file for file in scan(results_folder()) if may_hold(file, problem, precision)]
+    files.append(bundled("cache") / "winners.json")
     return [e for e in _readable(files, notes) if e.problem == problem and not e.foreign]
 
 
@@ -183,7 +180,6 @@ def _of_winner(winner: _Winner, file: Path) -> Evidence:
         names=tuple(winner.config),
         efficiency={point: 1.0},
         plans={point: winner.plan} if winner.plan else {},
-        unplanned=not winner.plan,
         checked_against=winner.checked_against,
         fitness=winner.time_ms,
         time_ms=winner.time_ms,
@@ -243,18 +239,11 @@ def _of_results(results: Results) -> Evidence:
         timing=facts.timing.mode if facts else None,
         files={name: file.name for name, file in facts.files.items()} if facts else {},
         source_hash=facts.source_hash if facts else "",
-        toolchain=_toolchain(facts) if facts else "",
         space_size=facts.space_size if facts else None,
-        restrictions=facts.restrictions if facts else (),
         default=facts.default if facts else None,
-        warp_size=facts.device.warp_size if facts else None,
+        provenance=facts,
         checked_against=results.checked_against,
     )
-
-
-def _toolchain(facts: Provenance) -> str:
-    driver = f", driver {facts.device.driver}" if facts.device.driver else ""
-    return f"{facts.compiler.name} {facts.compiler.version}{driver}"
 
 
 def _checked_size(size: Mapping[str, int], origin: str | os.PathLike[str]) -> Mapping[str, int]:

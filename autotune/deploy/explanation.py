@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from autotune.deploy.choice import Match, Support
-from autotune.deploy.evidence import Evidence
+from autotune.deploy.evidence import EXACT, Evidence
 from autotune.deploy.library import Library, Question
-from autotune.deploy.sizes import EXACT, Size
 from autotune.deploy.targets import Target
 from autotune.problem.config import describe
+from autotune.results.index import Size
 from autotune.results.naming import printable
 
 ONLY_DEFAULT = (

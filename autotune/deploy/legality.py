@@ -93,13 +93,14 @@ class _StoredRules:
     def __init__(self, evidence: Sequence[Evidence], question: Question, limits: Limits) -> None:
         self._limits = limits
         self._evidence = [e for e in evidence if not e.foreign]
+        headers = [e.provenance for e in evidence if e.provenance]
         self._facts: Mapping[str, Any] = {}
         if question.precision in PRECISIONS:
             case = Case(**vars(question), files={}, limits=limits)
             self._facts = case.facts()
         known = [*self._facts, *(name for e in self._evidence for name in e.names)]
         self._rules: list[Expression] = []
-        for text in dict.fromkeys(text for e in self._evidence for text in e.restrictions):
+        for text in dict.fromkeys(text for header in headers for text in header.restrictions):
             try:
                 self._rules.append(parse(text, known))
             except AutotuneError:

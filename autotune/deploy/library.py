@@ -7,13 +7,13 @@ from numbers import Integral
 from pathlib import Path
 
 from autotune.deploy.evidence import AXES, Evidence
-from autotune.deploy.sizes import Size, distance
 from autotune.deploy.staleness import Staleness
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.case import PRECISIONS
 from autotune.problem.definition import PathLike, Problem
 from autotune.problem.size import read_size
+from autotune.results.index import Size, distance
 
 _UNNAMED = re.compile(r"\d{1,18}([x,]\d{1,18}){0,2}", re.ASCII)
 

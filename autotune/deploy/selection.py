@@ -8,16 +8,17 @@ from itertools import product
 from typing import get_args
 
 from autotune.deploy.choice import Choice, Match, NothingFits, Support
-from autotune.deploy.evidence import Evidence, Point
+from autotune.deploy.evidence import EXACT, Evidence, Point
 from autotune.deploy.explanation import ONLY_DEFAULT, explain, why_nothing
 from autotune.deploy.legality import Rules, rules_for
 from autotune.deploy.library import Library, Question
-from autotune.deploy.sizes import EXACT, Size, distance, nearness
 from autotune.deploy.targets import Target, abbreviates, model_of
 from autotune.deploy.wrong_answers import WrongAnswer
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value, describe
+from autotune.results.index import Size, distance, nearness
 from autotune.results.naming import printable
+from autotune.results.records import Provenance
 
 MATCHES: tuple[Match, ...] = get_args(Match)
 # Devices are compared with each other only at sizes within this factor.
@@ -226,10 +227,15 @@ def _support(config: Config, sweep: Evidence, stale: bool) -> Support:
         space_size=sweep.space_size,
         file=sweep.file,
         source_hash=sweep.source_hash,
-        toolchain=sweep.toolchain,
+        toolchain=_toolchain(sweep.provenance) if sweep.provenance else "",
         stale=stale,
         checked_against=sweep.checked_against,
     )
+
+
+def _toolchain(facts: Provenance) -> str:
+    driver = f", driver {facts.device.driver}" if facts.device.driver else ""
+    return f"{facts.compiler.name} {facts.compiler.version}{driver}"
 
 
 def _notes(
@@ -282,7 +288,7 @@ def _choice(
         layout=question.layout,
         config=config,
         match=match,
-        efficiency=len(shares) / sum(1 / share for share in shares) if shares else None,
+        efficiency=statistics.harmonic_mean(shares) if shares else None,
         stale=any(each.stale for each in support),
         checked_against=next((c for c in ("default", None, "reference") if c in checks), None),
         explanation=" ".join([explanation, *caveats]),

@@ -92,7 +92,10 @@ class Staleness:
     def _possible_planners(self, problem: Problem, sweep: Evidence) -> Iterator[Planner]:
         """With the given input files, or else with none: another grid has another size."""
         limits = sweep.device.limits[0]
-        limits = replace(limits, warp_size=sweep.warp_size or limits.warp_size)
+        if sweep.provenance:
+            limits = replace(
+                limits, warp_size=sweep.provenance.device.warp_size or limits.warp_size
+            )
         for files in (self._files if sweep.files else {}, {}):
             with suppress(AutotuneError):
                 case = problem.case(

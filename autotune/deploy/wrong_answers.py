@@ -49,6 +49,7 @@ class WrongAnswers:
 
     def _mended(self, old: Evidence, config: Config) -> bool:
         def case(sweep: Evidence) -> tuple[object, ...]:
-            return sweep.size, sweep.precision, sweep.layout, sweep.files, sweep.warp_size
+            warp_size = sweep.provenance and sweep.provenance.device.warp_size
+            return sweep.size, sweep.precision, sweep.layout, sweep.files, warp_size
 
         return any(case(new) == case(old) and self.verified(new, config) for new in self._evidence)

@@ -9,6 +9,7 @@ from typing import Any
 
 import cupy
 import numpy as np
+import pynvml
 from cuda.bindings import driver as bindings
 from cupy.cuda import driver, runtime
 from numpy.typing import NDArray
@@ -199,12 +200,12 @@ def _describe(index: int) -> DeviceInfo:
 def _driver_version() -> str:
     version = runtime.driverGetVersion()
     cuda = f"CUDA {version // 1000}.{version % 1000 // 10}"
-    with suppress(OSError, AttributeError):
-        nvml, release = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.create_string_buffer(96)
-        if nvml.nvmlInit_v2() == 0:
-            nvml.nvmlSystemGetDriverVersion(release, len(release))
-            nvml.nvmlShutdown()
-            return f"{release.value.decode()} ({cuda})"
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            return f"{pynvml.nvmlSystemGetDriverVersion()} ({cuda})"
+        finally:
+            pynvml.nvmlShutdown()
     return cuda
 
 

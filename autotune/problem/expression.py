@@ -74,6 +74,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 class Expression:
     names: frozenset[str]
     evaluate: Evaluate
+    tree: ast.expr
 
 
 def parse(text: str, known: Collection[str]) -> Expression:
@@ -82,10 +83,10 @@ def parse(text: str, known: Collection[str]) -> Expression:
         raise AutotuneError(f"A restriction is longer than {MAX_CHARACTERS} characters.")
     try:
         builder = Builder(known)
-        evaluate = builder.build(syntax_tree(text), 0)
+        evaluate = builder.build(tree := syntax_tree(text), 0)
     except AutotuneError as error:
         raise AutotuneError(f"In the restriction {text!r}: {error.cause}", error.remedy) from None
-    return Expression(frozenset(builder.names), evaluate)
+    return Expression(frozenset(builder.names), evaluate, tree)
 
 
 def syntax_tree(text: str) -> ast.expr:

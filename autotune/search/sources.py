@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autotune.errors import AutotuneError
+from autotune.results.index import distance, is_named_for
 from autotune.results.load import Source, load, load_all
 from autotune.results.records import Provenance
 from autotune.results.table import Results
@@ -56,11 +57,9 @@ def read_priors(sources: Source | Iterable[Source] | None) -> Given:
 
 def in_cache(folder: Path, path: Path, facts: Provenance) -> list[Results]:
     """Other sweeps of the problem, precision and layout of ``path``. Damaged ones are ignored."""
-    # A file's name starts with just those, which spares reading the others.
-    start = "-".join(path.name.split("-")[: 3 if facts.layout else 2])
     dated = []
     for file in folder.iterdir():
-        if file != path and file.match(f"{start}-*") and file.name.endswith((".json", ".json.gz")):
+        if file != path and is_named_for(file, facts.problem, facts.precision, facts.layout):
             try:
                 dated.append((-file.stat().st_mtime, file))
             except OSError:
@@ -129,11 +128,10 @@ def _distinct(found: Iterable[Results], taken: set[str | None]) -> list[Results]
 def _distance(theirs: Provenance | None, ours: Provenance | None) -> tuple[float, ...]:
     if not (theirs and ours):
         return (math.inf,)
-    sizes = (math.log((1 + theirs.size.get(name, 0)) / (1 + n)) for name, n in ours.size.items())
     return (
         theirs.layout != ours.layout,
         theirs.precision != ours.precision,
         theirs.source_hash != ours.source_hash,
         theirs.timing.mode != ours.timing.mode,
-        sum(map(abs, sizes)) + (theirs.device.name != ours.device.name),
+        math.log(distance(ours.size, theirs.size)) + (theirs.device.name != ours.device.name),
     )

@@ -14,6 +14,7 @@ from autotune.deploy.gathering import open_libraries
 from autotune.deploy.selection import choose
 from autotune.deploy.targets import identify
 from autotune.paths import bundled
+from autotune.problem.expression import parse
 from tests.deploy.programs import export, run, tool
 from tests.deploy.sweeps import (
     A100,
@@ -269,7 +270,7 @@ def test_a_file_with_no_size_precision_or_name(tmp_path):
     ],
 )
 def test_which_restrictions_only_bound_a_size(restriction, expected):
-    assert is_threshold(restriction, "n") == expected
+    assert is_threshold(parse(restriction, ["n", "block"]).tree, "n") == expected
 
 
 def test_a_size_that_is_only_bounded_may_differ_from_the_measured_one(tmp_path):

@@ -4,10 +4,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from autotune.deploy.evidence import EXACT
 from autotune.deploy.export import gt4py
 from autotune.deploy.export.provenance import sources_of
 from autotune.deploy.export.table import Row, Scope, Table
-from autotune.deploy.sizes import EXACT
 from autotune.problem.expression import parse
 
 FORMAT = 1

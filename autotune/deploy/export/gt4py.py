@@ -11,10 +11,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from autotune.deploy.choice import Choice, NothingFits
+from autotune.deploy.evidence import EXACT
 from autotune.deploy.export.table import Row, Scope, Table
 from autotune.deploy.legality import planner_for
 from autotune.deploy.selection import choose
-from autotune.deploy.sizes import EXACT
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value
 

@@ -9,11 +9,11 @@ from typing import Literal, TypeAlias
 
 import jinja2
 
+from autotune.deploy.evidence import EXACT
 from autotune.deploy.explanation import ONLY_DEFAULT
 from autotune.deploy.export import text
 from autotune.deploy.export.provenance import sources_of
 from autotune.deploy.export.table import Row, Scope, Table
-from autotune.deploy.sizes import EXACT
 from autotune.problem.config import Value
 
 Kind: TypeAlias = Literal["int", "long", "real", "text"]

@@ -9,17 +9,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from autotune.deploy.choice import Choice
+from autotune.deploy.evidence import EXACT
 from autotune.deploy.export.thresholds import is_threshold
 from autotune.deploy.legality import planner_for, rules_for
 from autotune.deploy.library import Library, Question
 from autotune.deploy.selection import choose
-from autotune.deploy.sizes import EXACT, Size
 from autotune.deploy.targets import Target
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
 from autotune.problem.config import Config
 from autotune.problem.expression import parse
 from autotune.problem.space import declared_space
+from autotune.results.index import Size
 
 _FACTORS = (2**16, 2**8, 2**4, 4, 2)
 _LARGEST = 2**62
@@ -92,7 +93,7 @@ class Reaches:
             return all(
                 isinstance(text, str)
                 and rule.names & varying == {name}
-                and is_threshold(text, name)
+                and is_threshold(parse(text, rule.names).tree, name)
                 for text, rule in rules
                 if name in rule.names
             )

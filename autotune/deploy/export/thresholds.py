@@ -6,10 +6,9 @@ _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _MONOTONIC = ("ceil", "floor", "min", "max", "sqrt", "log2")
 
 
-def is_threshold(restriction: str, name: str) -> bool:
+def is_threshold(restriction: ast.expr, name: str) -> bool:
     """Whether ``name`` occurs once, and its growth can change the outcome only once."""
-    tree = ast.parse(f"(\n{restriction}\n)", mode="eval").body
-    return _count(tree, name) == 1 and _flips_once(tree, name)
+    return _count(restriction, name) == 1 and _flips_once(restriction, name)
 
 
 def _count(node: ast.expr, name: str) -> int:

@@ -44,7 +44,7 @@ def export_of(
     problems = [make(table) for table in tables]
     document = {"format": documents.FORMAT, "generator": "portable-autotune", "problems": problems}
     notes = [
-        f"GT4Py has no option for these parameters of {each['problem']}: {', '.join(names)}."
+        f"These parameters of {each['problem']} are not passed on to GT4Py: {', '.join(names)}."
         for each in problems
         if (names := each.get("unmapped"))
     ]

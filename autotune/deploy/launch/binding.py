@@ -1,7 +1,8 @@
 """What the shapes, types and strides of a call come to: a case, a configuration and launches."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from autotune.problem.case import Limits
 from autotune.problem.config import Config
 from autotune.problem.definition import Problem
 from autotune.problem.expression import parse
+from autotune.problem.launch import ResolvedLaunch
 from autotune.problem.plan import Plan, Planner
 from autotune.problem.signature import Call, Form, Signature
 
@@ -41,6 +43,12 @@ class Binding:
     names: Sequence[Sequence[str | np.generic]]
     choice: Choice | None
 
+    @cached_property
+    def launches(self) -> list[ResolvedLaunch]:
+        """The plan's launches with their scalars by name, so that each call can give its own."""
+        steps = zip(self.plan.steps if self.plan else (), self.names, strict=True)
+        return [replace(step, arguments=tuple(names)) for step, names in steps]
+
     def values(self, numbers: Mapping[str, float]) -> dict[str, np.generic]:
         """All scalars, by name."""
         values = dict(self.scalars)
@@ -51,7 +59,7 @@ class Binding:
         return values
 
 
-def bind(
+def resolve(
     problem: Problem,
     views: Mapping[str, View],
     numbers: Mapping[str, float],

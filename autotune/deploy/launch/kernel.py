@@ -11,7 +11,7 @@ from autotune.deploy.best import best
 from autotune.deploy.choice import Choice
 from autotune.deploy.launch import arrays, checks
 from autotune.deploy.launch.arrays import View
-from autotune.deploy.launch.binding import Binding, bind
+from autotune.deploy.launch.binding import Binding, resolve
 from autotune.deploy.launch.repeats import Placed, Repeats, put
 from autotune.deploy.launch.station import Block, Station, station_on
 from autotune.deploy.launch.tables import CheckedTables
@@ -143,7 +143,9 @@ class Kernel:
 
         if (binding := self._bindings.get(key())) is None:
             case, limits = self.case, station.device.info.limits
-            binding = bind(self._problem, views, numbers, case.layout, case.files, limits, choose)
+            binding = resolve(
+                self._problem, views, numbers, case.layout, case.files, limits, choose
+            )
             self._options |= binding.options
             put(self._bindings, key(), binding)
         return binding

@@ -15,6 +15,7 @@ from autotune.compile.cache import BinaryCache
 from autotune.compile.compiler import CompileError, compiler_for
 from autotune.compile.usage import with_usage
 from autotune.deploy.launch.binding import Binding
+from autotune.devices.binding import bind
 from autotune.devices.device import Device, DeviceFault, Kernel, Work
 from autotune.devices.discovery import open_device
 from autotune.errors import AutotuneError
@@ -45,20 +46,12 @@ class Station:
         self._queue_lock = threading.Lock()
 
     def launches(
-        self, binding: Binding, values: Mapping[str, np.generic], stream: int | None
+        self, binding: Binding, values: Mapping[str, int | np.generic], stream: int | None
     ) -> list[Work]:
         if binding.plan is None:
             return []
         kernels = self._kernels(binding.plan.unit)
-        return [
-            self.device.bind(
-                kernels[step.kernel],
-                step,
-                [values[name] if isinstance(name, str) else name for name in names],
-                stream,
-            )
-            for step, names in zip(binding.plan.steps, binding.names, strict=True)
-        ]
+        return bind(self.device, kernels, binding.launches, values, stream)
 
     def run_on_copies(
         self,
@@ -78,8 +71,7 @@ class Station:
                 addresses[name] = block.address
             for name, array in arrays.items():
                 self.device.upload(addresses[name], array)
-            values = {**scalars, **{name: np.uint64(at) for name, at in addresses.items()}}
-            for launch in self.launches(binding, values, None):
+            for launch in self.launches(binding, {**scalars, **addresses}, None):
                 launch()
             for name in binding.outputs:
                 self.device.download(addresses[name], arrays[name])
