@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import autotune
-from autotune.deploy.evidence import WRONG_KINDS
+from autotune.deploy.summary import WRONG_KINDS
 
 CACHE = Path(__file__).parents[1] / "cache"
 IDENTITY = ("problem", "device", "precision", "layout", "size", "timing")

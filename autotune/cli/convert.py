@@ -10,13 +10,13 @@ import typer
 from autotune.cli import reading
 from autotune.cli.output import ForceFlag, JsonFlag, print_json
 from autotune.errors import AutotuneError
-from autotune.files.output import Output
+from autotune.files.output import OutputKind
 
 if TYPE_CHECKING:
     from autotune.results.table import Results
 
 
-class Format(StrEnum):
+class ConvertFormat(StrEnum):
     kernel_tuner = "kernel-tuner"
     t4 = "t4"
     csv = "csv"
@@ -24,10 +24,10 @@ class Format(StrEnum):
 
 
 _ENDINGS = {
-    r"[._-]t4\.json": Format.t4,
-    r"\.json": Format.kernel_tuner,
-    r"\.csv": Format.csv,
-    r"\.graphml": Format.graphml,
+    r"[._-]t4\.json": ConvertFormat.t4,
+    r"\.json": ConvertFormat.kernel_tuner,
+    r"\.csv": ConvertFormat.csv,
+    r"\.graphml": ConvertFormat.graphml,
 }
 
 
@@ -40,7 +40,8 @@ def convert(
         ),
     ],
     style: Annotated[
-        Format | None, typer.Option("--format", help="The format, where the name does not say.")
+        ConvertFormat | None,
+        typer.Option("--format", help="The format, where the name does not say."),
     ] = None,
     neighbours: reading.NeighboursOption = reading.Neighbours.adjacent,
     objective: reading.ObjectiveOption = None,
@@ -61,14 +62,14 @@ def convert(
     for note in results.notes:
         reading.note(f"{file}: {note}")
     match style:
-        case Format.kernel_tuner:
-            kind, text = Output.CACHE, writers.kernel_tuner_text(cache, results)
-        case Format.t4:
-            kind, text = Output.T4, writers.t4_text(cache, results)
-        case Format.csv:
-            kind, text = Output.CSV, writers.results_csv(results)
-        case Format.graphml:
-            kind, text = Output.GRAPHML, _graphml(results, neighbours)
+        case ConvertFormat.kernel_tuner:
+            kind, text = OutputKind.CACHE, writers.kernel_tuner_text(cache, results)
+        case ConvertFormat.t4:
+            kind, text = OutputKind.T4, writers.t4_text(cache, results)
+        case ConvertFormat.csv:
+            kind, text = OutputKind.CSV, writers.results_csv(results)
+        case ConvertFormat.graphml:
+            kind, text = OutputKind.GRAPHML, _graphml(results, neighbours)
     writers.write_converted(output, text, kind, results, force=force)
     if as_json:
         print_json({"file": str(output), "format": style.value, "configurations": len(results)})
@@ -76,7 +77,7 @@ def convert(
         print(output)
 
 
-def _format_of(output: Path) -> Format:
+def _format_of(output: Path) -> ConvertFormat:
     for ending, style in _ENDINGS.items():
         if re.search(ending + r"(\.gz)?$", output.name, re.IGNORECASE):
             return style

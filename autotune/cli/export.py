@@ -10,7 +10,7 @@ from autotune.cli import best, case, reading
 from autotune.cli.output import ForceFlag, JsonFlag, print_json
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     c = "c"
     fortran = "fortran"
     json = "json"
@@ -19,7 +19,7 @@ class Format(StrEnum):
 
 
 def export(
-    kind: Annotated[Format, typer.Option("--format", help="What to write.")],
+    kind: Annotated[ExportFormat, typer.Option("--format", help="What to write.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="A file, or a folder if it has no suffix.")
     ],
@@ -47,11 +47,11 @@ def export(
     from autotune.deploy.best import targets_of
     from autotune.deploy.export.table import build_table
     from autotune.deploy.export.writing import export_of
-    from autotune.deploy.gathering import open_libraries
+    from autotune.deploy.loading import open_indexes
     from autotune.results.naming import printable
 
     with best.choosing(as_json):
-        libraries = open_libraries(
+        indexes = open_indexes(
             files or (),
             problem,
             precision=precision,
@@ -60,8 +60,8 @@ def export(
             objective=objective,
             direction=direction.value if direction else None,
         )
-        devices = targets_of(libraries[0], device) if device and "all" not in device else []
-        tables = [build_table(each, devices, size or (), precision, layout) for each in libraries]
+        devices = targets_of(indexes[0], device) if device and "all" not in device else []
+        tables = [build_table(each, devices, size or (), precision, layout) for each in indexes]
         made = export_of(tables, kind.value, output, any(each.emulated for each in devices))
     made.write(force=force)
     notes = list(dict.fromkeys([*(note for table in tables for note in table.notes), *made.notes]))
@@ -71,7 +71,7 @@ def export(
         print_json(
             {
                 "format": kind.value,
-                "problems": [table.library.name for table in tables],
+                "problems": [table.index.name for table in tables],
                 "files": [str(file) for file in made.files],
                 "stale": any(row.choice.stale for table in tables for row in table.rows),
                 "notes": notes,

@@ -70,8 +70,8 @@ def profile(
 
 
 def _summary(found: Profile) -> Iterable[str]:
+    from autotune.report.number_format import duration
     from autotune.report.verdicts import reading, verdict
-    from autotune.report.words import duration
 
     yield f"device    {found.device.name}, under {found.profiler}, with its clocks left alone"
     yield f"config    {describe(found.config)}"
@@ -87,7 +87,7 @@ def _summary(found: Profile) -> Iterable[str]:
 
 
 def _rows(found: Profile) -> Iterable[list[str]]:
-    from autotune.report.words import duration
+    from autotune.report.number_format import duration
 
     def row(title: str, form: str, values: Iterable[float | None]) -> list[str]:
         return [title, *("–" if value is None else form.format(value) for value in values)]

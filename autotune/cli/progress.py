@@ -10,7 +10,7 @@ from rich.console import Console
 
 from autotune.cli.output import say
 from autotune.problem.config import describe
-from autotune.report.words import duration
+from autotune.report.number_format import duration
 from autotune.sweep.outcome import Progress
 
 LINE_INTERVAL_S = 10.0

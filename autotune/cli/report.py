@@ -9,7 +9,7 @@ import typer
 from autotune.cli import reading
 from autotune.cli.output import ForceFlag, JsonFlag, print_json
 from autotune.errors import AutotuneError
-from autotune.files.output import Output, check_output, write_output
+from autotune.files.output import OutputKind, check_output, write_output
 
 
 @reading.reads_study
@@ -28,10 +28,10 @@ def report(
     if output.exists() and not output.is_dir():
         raise AutotuneError(f"{output} is not a folder.", "Give -o a folder for index.html.")
     page = output / "index.html"
-    check_output(page, Output.REPORT, force=force)
+    check_output(page, OutputKind.REPORT, force=force)
     study = read()
     if study.groups:
-        write_output(page, page_of(study).encode(), Output.REPORT, force=force)
+        write_output(page, page_of(study).encode(), OutputKind.REPORT, force=force)
     if as_json:
         problems = [
             {"problem": group.title, "conclusions": list(map(asdict, conclusions_of(group)))}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from autotune.results.table import Results
 
 
-class Format(StrEnum):
+class TableFormat(StrEnum):
     table = "table"
     csv = "csv"
     markdown = "markdown"
@@ -24,7 +24,9 @@ class Format(StrEnum):
 def top(
     files: reading.Files,
     count: Annotated[int, typer.Option("-n", min=1, help="How many from each file.")] = 5,
-    style: Annotated[Format, typer.Option("--format", help="How to print them.")] = Format.table,
+    style: Annotated[
+        TableFormat, typer.Option("--format", help="How to print them.")
+    ] = TableFormat.table,
     label: reading.Labels = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
@@ -80,14 +82,14 @@ def _leaders(results: "Results", count: int) -> list[dict[str, Any]]:
     ]
 
 
-def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: Format) -> None:
+def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: TableFormat) -> None:
     from autotune.report import markup
-    from autotune.report.tables import Cell, table_of
-    from autotune.report.words import quantity
+    from autotune.report.number_format import quantity
+    from autotune.report.tables import TableCell, table_of
     from autotune.results.convert import csv_text
     from autotune.results.naming import printable
 
-    if style is Format.csv:
+    if style is TableFormat.csv:
         entries = [entry for _, some in leaders for entry in some]
         keys = ["file", "device", "rank", "time_ms"]
         keys += ["objective", "value"] * any(entry["objective"] != "time" for entry in entries)
@@ -103,7 +105,7 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: Format)
                 [
                     entry["device"],
                     entry["rank"],
-                    Cell(quantity(entry["value"], results), entry["value"]),
+                    TableCell(quantity(entry["value"], results), entry["value"]),
                     "twice" if entry["remeasured"] else None,
                     entry["bound"] and entry["bound"]["by"],
                     *entry["config"].values(),
@@ -113,8 +115,10 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: Format)
         )
         if number:
             print()
-        if style is Format.table:
+        if style is TableFormat.table:
             print(printable(results.path))
             print_table(table.header, ([cell.text for cell in row] for row in table.rows))
         else:
-            print((markup.markdown if style is Format.markdown else markup.latex)(table), end="")
+            print(
+                (markup.markdown if style is TableFormat.markdown else markup.latex)(table), end=""
+            )

@@ -121,8 +121,8 @@ def tune(
 
 
 def _summary(sweep: Sweep, shard: str | None) -> Iterable[str]:
+    from autotune.report.number_format import duration
     from autotune.report.verdicts import verdict
-    from autotune.report.words import duration
     from autotune.results.records import NO_REFERENCE
 
     if sweep.device.emulated:

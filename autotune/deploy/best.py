@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from autotune.deploy.choice import Choice
-from autotune.deploy.gathering import open_libraries
-from autotune.deploy.library import Library
+from autotune.deploy.index import ResultIndex
+from autotune.deploy.loading import open_indexes
 from autotune.deploy.selection import choose
-from autotune.deploy.targets import Target, check_architecture, identify
+from autotune.deploy.targets import TargetDevice, check_architecture, identify
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
@@ -44,7 +44,7 @@ def best(
     for every measured GPU. A list of them gives the one most portable configuration.
     ``architecture`` and ``limits`` describe a single device whose name does not tell them.
     """
-    (library,) = open_libraries(
+    (index,) = open_indexes(
         sources,
         problem,
         only_one=True,
@@ -54,17 +54,17 @@ def best(
         objective=objective,
         direction=direction,
     )
-    targets = targets_of(library, device, architecture, limits)
-    question = library.question(size, precision, layout, targets[0].emulated)
-    return choose(library, targets, question)
+    targets = targets_of(index, device, architecture, limits)
+    query = index.query(size, precision, layout, targets[0].emulated)
+    return choose(index, targets, query)
 
 
 def targets_of(
-    library: Library,
+    index: ResultIndex,
     device: Devices | None,
     architecture: str | None = None,
     limits: Limits | None = None,
-) -> list[Target]:
+) -> list[TargetDevice]:
     if device is None:
         device = "" if architecture else host.default_device()
     listed = list(device) if isinstance(device, list | tuple) else [device]
@@ -81,18 +81,18 @@ def targets_of(
         elif not isinstance(each, str):
             raise AutotuneError(f"{each!r} is not the name of a device.")
         elif each == "all":
-            targets += measured_gpus(library)
+            targets += measured_gpus(index)
         else:
             targets.append(identify(each, architecture, limits))
     if not targets:
-        raise AutotuneError(f"No GPU has results for {library.name}.", "Name a device.")
+        raise AutotuneError(f"No GPU has results for {index.name}.", "Name a device.")
     if architecture and not targets[0].emulated:
         check_architecture(architecture)
     return list(dict.fromkeys(targets))
 
 
-def measured_gpus(library: Library) -> list[Target]:
-    gpus = {e.device for e in library.evidence if not e.device.emulated}
+def measured_gpus(index: ResultIndex) -> list[TargetDevice]:
+    gpus = {e.device for e in index.sweeps if not e.device.emulated}
     return sorted(gpus, key=lambda gpu: (gpu.name, gpu.architecture))
 
 

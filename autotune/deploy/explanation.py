@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from autotune.deploy.choice import Match, Support
-from autotune.deploy.evidence import EXACT, Evidence
-from autotune.deploy.library import Library, Question
-from autotune.deploy.targets import Target
+from autotune.deploy.index import Query, ResultIndex
+from autotune.deploy.summary import EXACT, SweepSummary
+from autotune.deploy.targets import TargetDevice
 from autotune.problem.config import describe
 from autotune.results.index import Size
 from autotune.results.naming import printable
@@ -17,7 +17,7 @@ ONLY_DEFAULT = (
 
 
 def explain(
-    targets: Sequence[Target], match: Match, question: Question, support: Sequence[Support]
+    targets: Sequence[TargetDevice], match: Match, query: Query, support: Sequence[Support]
 ) -> str:
     target, names = targets[0], ", ".join(target.label for target in targets)
     if len(targets) > 1:
@@ -30,7 +30,7 @@ def explain(
         kind = "most portable" if len(support) > 1 else "best"
         opening = f"The {kind} configuration on {printable(kin)} devices with results"
         opening += f", not measured on {names} itself" if target.name else ""
-    figures = "; ".join(_figure(each, question.size, len(support) > 1) for each in support)
+    figures = "; ".join(_figure(each, query.size, len(support) > 1) for each in support)
     if len(support) == 1 and match != "device":
         figures += f", on {printable(support[0].device)}"
     warning = " Stale: the kernel or its launch has been edited since." * any(
@@ -40,20 +40,20 @@ def explain(
 
 
 def why_nothing(
-    emulated: bool, question: Question, library: Library, fitting: Sequence[Evidence]
+    emulated: bool, query: Query, index: ResultIndex, fitting: Sequence[SweepSummary]
 ) -> str:
     """Why no measured configuration serves."""
-    kin = [e for e in library.evidence if e.device.emulated == emulated]
-    case = (question.precision, question.layout)
+    kin = [e for e in index.sweeps if e.device.emulated == emulated]
+    case = (query.precision, query.layout)
     alike = [e for e in kin if e.foreign or (e.precision, e.layout) == case]
     if fitting:
         reason = "no measured configuration is legal here"
     elif alike:
         depths = ", ".join(map(str, sorted({e.size[EXACT] for e in alike})))
-        reason = f"there are results for {EXACT}={depths}, and none for {question.size[EXACT]}"
+        reason = f"there are results for {EXACT}={depths}, and none for {query.size[EXACT]}"
     elif kin:
-        layout = f" with the {question.layout} layout" if question.layout else ""
-        reason = f"there are no results for {question.precision}{layout}"
+        layout = f" with the {query.layout} layout" if query.layout else ""
+        reason = f"there are no results for {query.precision}{layout}"
     else:
         reason = f"there are no results from {'the CPU emulator' if emulated else 'a GPU'}"
     return printable(reason)

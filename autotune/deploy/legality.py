@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from autotune.deploy.evidence import Evidence
-from autotune.deploy.library import Library, Question
+from autotune.deploy.index import Query, ResultIndex
+from autotune.deploy.summary import SweepSummary
 from autotune.errors import AutotuneError
 from autotune.problem.case import PRECISIONS, Case, Limits
 from autotune.problem.config import Config, Value
@@ -35,22 +35,22 @@ class Rules(Protocol):
         """The value lists of this case, if they are known."""
 
 
-def rules_for(library: Library, question: Question, limits: Limits) -> Rules:
-    if library.problem:
-        return _ProblemRules(planner_for(library, question, limits))
-    return _StoredRules(library.evidence, question, limits)
+def rules_for(index: ResultIndex, query: Query, limits: Limits) -> Rules:
+    if index.problem:
+        return _ProblemRules(planner_for(index, query, limits))
+    return _StoredRules(index.sweeps, query, limits)
 
 
-def planner_for(library: Library, question: Question, limits: Limits) -> Planner:
-    assert library.problem
-    case = library.problem.case(
-        size=question.size,
-        precision=question.precision,
-        layout=question.layout,
-        files=library.files,
+def planner_for(index: ResultIndex, query: Query, limits: Limits) -> Planner:
+    assert index.problem
+    case = index.problem.case(
+        size=query.size,
+        precision=query.precision,
+        layout=query.layout,
+        files=index.files,
         limits=limits,
     )
-    return Planner(library.problem, case)
+    return Planner(index.problem, case)
 
 
 class _ProblemRules:
@@ -90,15 +90,15 @@ class _ProblemRules:
 class _StoredRules:
     """What results alone can tell: their restrictions in text, and Kernel Tuner's block sizes."""
 
-    def __init__(self, evidence: Sequence[Evidence], question: Question, limits: Limits) -> None:
+    def __init__(self, sweeps: Sequence[SweepSummary], query: Query, limits: Limits) -> None:
         self._limits = limits
-        self._evidence = [e for e in evidence if not e.foreign]
-        headers = [e.provenance for e in evidence if e.provenance]
+        self._sweeps = [e for e in sweeps if not e.foreign]
+        headers = [e.provenance for e in sweeps if e.provenance]
         self._facts: Mapping[str, Any] = {}
-        if question.precision in PRECISIONS:
-            case = Case(**vars(question), files={}, limits=limits)
+        if query.precision in PRECISIONS:
+            case = Case(**vars(query), files={}, limits=limits)
             self._facts = case.facts()
-        known = [*self._facts, *(name for e in self._evidence for name in e.names)]
+        known = [*self._facts, *(name for e in self._sweeps for name in e.names)]
         self._rules: list[Expression] = []
         for text in dict.fromkeys(text for header in headers for text in header.restrictions):
             try:
@@ -120,7 +120,7 @@ class _StoredRules:
         return dict(config) if holds else None
 
     def defaults(self) -> Sequence[Config]:
-        return [e.default for e in sorted(self._evidence, key=lambda e: e.file) if e.default]
+        return [e.default for e in sorted(self._sweeps, key=lambda e: e.file) if e.default]
 
     def pinned(self) -> frozenset[str]:
         return frozenset(name for rule in self._rules for name in rule.names)

@@ -8,11 +8,11 @@ from itertools import product
 from typing import get_args
 
 from autotune.deploy.choice import Choice, Match, NothingFits, Support
-from autotune.deploy.evidence import EXACT, Evidence, Point
 from autotune.deploy.explanation import ONLY_DEFAULT, explain, why_nothing
+from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.legality import Rules, rules_for
-from autotune.deploy.library import Library, Question
-from autotune.deploy.targets import Target, abbreviates, model_of
+from autotune.deploy.summary import EXACT, Point, SweepSummary
+from autotune.deploy.targets import TargetDevice, abbreviates, model_of
 from autotune.deploy.wrong_answers import WrongAnswer
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value, describe
@@ -34,13 +34,13 @@ class _Panel:
     """One sweep for each of some devices, at or near one measured size."""
 
     match: Match
-    sweeps: tuple[Evidence, ...]
+    sweeps: tuple[SweepSummary, ...]
 
 
 def choose(
-    library: Library,
-    targets: Sequence[Target],
-    question: Question,
+    index: ResultIndex,
+    targets: Sequence[TargetDevice],
+    query: Query,
     *,
     elsewhere: bool = False,
     only: Callable[[Config], bool] = lambda _: True,
@@ -52,35 +52,35 @@ def choose(
     """
     if len({target.emulated for target in targets}) > 1:
         raise AutotuneError("The CPU emulator and a GPU cannot share a choice.", "Ask for each.")
-    stale, wrong_answers = library.staleness.of, library.wrong_answers
-    rules = [rules_for(library, question, limits) for t in targets for limits in t.limits]
+    stale, wrong_answers = index.staleness.of, index.wrong_answers
+    rules = [rules_for(index, query, limits) for t in targets for limits in t.limits]
     room = min(limits.max_shared_bytes for t in targets for limits in t.limits)
-    fitting = [e for e in library.evidence if _fits(e, question, targets[0].emulated)]
-    here = [[e for e in measured_on(t, fitting) if e.size == question.size] for t in targets]
+    fitting = [e for e in index.sweeps if _fits(e, query, targets[0].emulated)]
+    here = [[e for e in measured_on(t, fitting) if e.size == query.size] for t in targets]
     failed_here = [e for sweeps in here for e in sweeps if e.failed and not stale(e)]
     avoided: list[WrongAnswer] = []
 
     def right_here(config: Config) -> bool:
         return not elsewhere and all(
-            any(wrong_answers.verified(e, config) and not library.other_files(e) for e in sweeps)
+            any(wrong_answers.verified(e, config) and not index.other_files(e) for e in sweeps)
             for sweeps in here
         )
 
     def legal(
-        config: Config, sweeps: Sequence[Evidence] = (), trust_edits: bool = False
+        config: Config, sweeps: Sequence[SweepSummary] = (), trust_edits: bool = False
     ) -> dict[str, Value] | None:
         if any(e.shared_bytes.get(e.point(config), 0) > room for e in sweeps):
             return None
         if not only(config) or not (admitted := _admitted(rules, config)):
             return None
-        wrong = wrong_answers.of(admitted, question.precision, question.layout)
+        wrong = wrong_answers.of(admitted, query.precision, query.layout)
         if wrong and not (trust_edits and wrong.edited) and not right_here(admitted):
             avoided.append(wrong)
             return None
         return None if any(e.point(config) in e.failed for e in failed_here) else admitted
 
     def measured(trust_edits: bool = False) -> Choice | None:
-        ladders = [list(_panels(target, fitting, question.size, library)) for target in targets]
+        ladders = [list(_panels(target, fitting, query.size, index)) for target in targets]
         for step in range(max(map(len, ladders))):
             panels = [ladder[min(step, len(ladder) - 1)] for ladder in ladders]
             sweeps = tuple(dict.fromkeys(sweep for panel in panels for sweep in panel.sweeps))
@@ -88,32 +88,32 @@ def choose(
             for found in _ranked(sweeps):
                 if config := legal(found, sweeps, trust_edits and len(current) == len(sweeps)):
                     ran = (e for e in current if e.point(found) in e.efficiency)
-                    if any(library.staleness.changed(e, e.point(found)) for e in ran):
+                    if any(index.staleness.changed(e, e.point(found)) for e in ran):
                         return measured(trust_edits)  # That sweep now counts as stale.
                     match = max((panel.match for panel in panels), key=MATCHES.index)
                     support = tuple(_support(found, sweep, stale(sweep)) for sweep in sweeps)
-                    explanation = explain(targets, match, question, support)
-                    notes = _notes(library, fitting, support, config, avoided)
-                    return _choice(library, question, config, match, support, explanation, notes)
+                    explanation = explain(targets, match, query, support)
+                    notes = _notes(index, fitting, support, config, avoided)
+                    return _choice(index, query, config, match, support, explanation, notes)
         return None
 
     if choice := measured():
         return choice
-    reason = why_nothing(targets[0].emulated, question, library, fitting)
-    explanation = f"The default of {printable(library.name)}, of unknown efficiency: {reason}."
+    reason = why_nothing(targets[0].emulated, query, index, fitting)
+    explanation = f"The default of {printable(index.name)}, of unknown efficiency: {reason}."
     for default in (default for each in rules for default in each.defaults()):
         if config := legal(default):
-            notes = _notes(library, fitting, (), config, avoided)
-            return _choice(library, question, config, "default", (), explanation, notes)
+            notes = _notes(index, fitting, (), config, avoided)
+            return _choice(index, query, config, "default", (), explanation, notes)
     # An early bug may have spoilt every configuration. Those that today's code passes then serve.
     if avoided and (choice := measured(trust_edits=True)):
         return choice
     names = ", ".join(target.label for target in targets)
     raise NothingFits(
-        f"No configuration of {library.name} is known to run on {names}"
-        f"{' at ' * bool(question.size)}{describe(question.size)}: "
+        f"No configuration of {index.name} is known to run on {names}"
+        f"{' at ' * bool(query.size)}{describe(query.size)}: "
         f"{reason}, and no default fits." + "".join(f" {wrong}" for wrong in avoided[-1:]),
-        "Tune it there" + ("." if library.problem else ", or give the problem with --problem."),
+        "Tune it there" + ("." if index.problem else ", or give the problem with --problem."),
     )
 
 
@@ -122,16 +122,16 @@ def _admitted(rules: Sequence[Rules], config: Config) -> dict[str, Value] | None
     return admitted if admitted and all(each.admit(admitted) for each in rules[1:]) else None
 
 
-def _fits(evidence: Evidence, question: Question, emulated: bool) -> bool:
-    case = (question.precision, question.layout)
+def _fits(evidence: SweepSummary, query: Query, emulated: bool) -> bool:
+    case = (query.precision, query.layout)
     return (
         evidence.device.emulated == emulated
         and (evidence.foreign or (evidence.precision, evidence.layout) == case)
-        and evidence.size.get(EXACT) == question.size.get(EXACT)
+        and evidence.size.get(EXACT) == query.size.get(EXACT)
     )
 
 
-def measured_on(target: Target, fitting: Sequence[Evidence]) -> list[Evidence]:
+def measured_on(target: TargetDevice, fitting: Sequence[SweepSummary]) -> list[SweepSummary]:
     """A name that opens with its vendor is the driver's, and so is not short for another."""
     if target.emulated:
         warp_size = target.limits[0].warp_size
@@ -148,32 +148,32 @@ def measured_on(target: Target, fitting: Sequence[Evidence]) -> list[Evidence]:
 
 
 def _panels(
-    target: Target, fitting: Sequence[Evidence], size: Size, library: Library
+    target: TargetDevice, fitting: Sequence[SweepSummary], size: Size, index: ResultIndex
 ) -> Iterator[_Panel]:
     """Where to look, in order: current results, those that cannot be told, and then stale ones.
 
     Sizes that were measured on the given input files come before nearer ones that were not.
     """
-    pools: dict[Match, list[Evidence]] = {
+    pools: dict[Match, list[SweepSummary]] = {
         "device": measured_on(target, fitting),
         "architecture": [e for e in fitting if e.device.architecture == target.architecture != ""],
         "vendor": [e for e in fitting if e.device.vendor == target.vendor != ""],
         "portable": list(fitting),
     }
 
-    def preference(e: Evidence) -> tuple[object, ...]:
-        doubts = (library.other_files(e), e.checked_against == "default", e.timing == "warm")
+    def preference(e: SweepSummary) -> tuple[object, ...]:
+        doubts = (index.other_files(e), e.checked_against == "default", e.timing == "warm")
         return (*doubts, e.fitness, -len(e.efficiency), e.file)
 
-    def age(e: Evidence) -> int:
-        return 2 if library.staleness.of(e) else int(e.unplanned and bool(library.problem))
+    def age(e: SweepSummary) -> int:
+        return 2 if index.staleness.of(e) else int(e.unplanned and bool(index.problem))
 
     for wanted, (match, pool) in product(range(3), pools.items()):
         usable = [e for e in pool if e.efficiency and age(e) == wanted]
         anchors = {tuple(e.size.values()): e.size for e in usable}.values()
-        own = [e.size for e in usable if not library.other_files(e)]
+        own = [e.size for e in usable if not index.other_files(e)]
         for anchor in sorted(anchors, key=lambda at: (at not in own, nearness(at, size))):
-            sweeps: dict[frozenset[str], Evidence] = {}
+            sweeps: dict[frozenset[str], SweepSummary] = {}
             for e in sorted(usable, key=lambda e: (nearness(e.size, anchor), preference(e))):
                 if distance(anchor, e.size) <= ALIKE:
                     sweeps.setdefault(model_of(e.device.name), e)
@@ -181,12 +181,12 @@ def _panels(
             yield _Panel(match, tuple(order))
 
 
-def _ranked(sweeps: tuple[Evidence, ...]) -> Iterator[Config]:
+def _ranked(sweeps: tuple[SweepSummary, ...]) -> Iterator[Config]:
     return (dict(zip(names, point, strict=True)) for names, point in _ranking(sweeps))
 
 
 @lru_cache(maxsize=32)
-def _ranking(sweeps: tuple[Evidence, ...]) -> list[tuple[tuple[str, ...], Point]]:
+def _ranking(sweeps: tuple[SweepSummary, ...]) -> list[tuple[tuple[str, ...], Point]]:
     """Those that fail on the fewest devices first, and among them by the harmonic mean.
 
     Where a device has not tried a configuration, its median stands in. Otherwise the default,
@@ -209,11 +209,11 @@ def _ranking(sweeps: tuple[Evidence, ...]) -> list[tuple[tuple[str, ...], Point]
     return sorted(candidates, key=cost)
 
 
-def _efficiency(point: Point, sweep: Evidence) -> float | None:
+def _efficiency(point: Point, sweep: SweepSummary) -> float | None:
     return sweep.efficiency.get(point, 0.0 if point in sweep.failed or sweep.exhaustive else None)
 
 
-def _support(config: Config, sweep: Evidence, stale: bool) -> Support:
+def _support(config: Config, sweep: SweepSummary, stale: bool) -> Support:
     share = _efficiency(sweep.point(config), sweep)
     timed = share and sweep.time_ms and sweep.time_ms == sweep.fitness
     return Support(
@@ -239,28 +239,28 @@ def _toolchain(facts: Provenance) -> str:
 
 
 def _notes(
-    library: Library,
-    fitting: Sequence[Evidence],
+    index: ResultIndex,
+    fitting: Sequence[SweepSummary],
     support: Sequence[Support],
     config: Config,
     avoided: Sequence[WrongAnswer],
 ) -> list[str]:
-    notes = list(library.notes)
-    stale = [e for e in fitting if library.staleness.of(e)]
-    elsewhere = [e for e in stale if e.files and library.other_files(e)]
+    notes = list(index.notes)
+    stale = [e for e in fitting if index.staleness.of(e)]
+    elsewhere = [e for e in stale if e.files and index.other_files(e)]
     if files := sorted({e.file for e in stale if e not in elsewhere}):
         notes.append(f"Stale, since the kernel or its launch has been edited: {', '.join(files)}.")
     for e in elsewhere:
         options = " ".join(f"--file {name}={file}" for name, file in e.files.items())
         notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
     used = [e for e in fitting if any((e.file, e.size) == (s.file, s.size) for s in support)]
-    if any(map(library.other_files, used)):
+    if any(map(index.other_files, used)):
         notes.append(_OTHER_FILES)
     if any(each.checked_against == "default" for each in support):
         notes.append(ONLY_DEFAULT)
     for wrong in avoided[:1]:
         notes.append(f"{'Before an edit,' if wrong.config == config else 'Passed over:'} {wrong}")
-    if not library.problem:
+    if not index.problem:
         notes.append("Without the problem, neither staleness nor every restriction can be checked.")
     elif unplanned := sorted({e.file for e in used if e.unplanned}):
         notes.append(
@@ -270,8 +270,8 @@ def _notes(
 
 
 def _choice(
-    library: Library,
-    question: Question,
+    index: ResultIndex,
+    query: Query,
     config: dict[str, Value],
     match: Match,
     support: tuple[Support, ...],
@@ -282,10 +282,10 @@ def _choice(
     checks = {each.checked_against for each in support}
     shares = [each.efficiency for each in support if each.efficiency]
     return Choice(
-        problem=library.name,
-        size=dict(question.size),
-        precision=question.precision,
-        layout=question.layout,
+        problem=index.name,
+        size=dict(query.size),
+        precision=query.precision,
+        layout=query.layout,
         config=config,
         match=match,
         efficiency=statistics.harmonic_mean(shares) if shares else None,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from autotune.deploy.evidence import Evidence, Point
+from autotune.deploy.summary import Point, SweepSummary
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config
 from autotune.problem.definition import PathLike, Problem
@@ -26,16 +26,16 @@ class Staleness:
 
     def __init__(self, problem: Problem | None, files: Mapping[str, PathLike]) -> None:
         self._problem, self._files = problem, files
-        self._planners: dict[Evidence, Planner | None] = {}
-        self._stale: dict[Evidence, bool] = {}
-        self._changed: dict[tuple[Evidence, Point], bool] = {}
+        self._planners: dict[SweepSummary, Planner | None] = {}
+        self._stale: dict[SweepSummary, bool] = {}
+        self._changed: dict[tuple[SweepSummary, Point], bool] = {}
 
-    def of(self, sweep: Evidence) -> bool:
+    def of(self, sweep: SweepSummary) -> bool:
         if sweep not in self._stale:
             self._stale[sweep] = any(self.changed(sweep, point) for point in _sample(sweep))
         return self._stale[sweep]
 
-    def changed(self, sweep: Evidence, point: Point) -> bool:
+    def changed(self, sweep: SweepSummary, point: Point) -> bool:
         """Whether this entry was measured with other code. If so, its whole sweep is stale."""
         if not self._problem or sweep.foreign:
             return False
@@ -45,14 +45,14 @@ class Staleness:
             self._stale[sweep] = True
         return self._changed[sweep, point]
 
-    def restricted(self, sweep: Evidence, config: Config) -> bool:
+    def restricted(self, sweep: SweepSummary, config: Config) -> bool:
         """Whether a restriction now rules a configuration out at the sweep's size."""
         with suppress(AutotuneError):
             if planner := self._planner(sweep):
                 return bool(broken_rule(planner, declared_space(planner)[1], config))
         return False
 
-    def _differs(self, sweep: Evidence, point: Point) -> bool:
+    def _differs(self, sweep: SweepSummary, point: Point) -> bool:
         if self._source and not self._source.digest.startswith(sweep.source_hash):
             return True
         if self._source and point not in sweep.plans:
@@ -68,7 +68,7 @@ class Staleness:
         except AutotuneError:
             return not self._forgotten(planner, sweep, config)
 
-    def _forgotten(self, planner: Planner, sweep: Evidence, config: Config) -> bool:
+    def _forgotten(self, planner: Planner, sweep: SweepSummary, config: Config) -> bool:
         """Whether the space has shrunk past a configuration, which then need not be planned."""
         with suppress(AutotuneError):
             values = declared_space(planner)[0]
@@ -83,13 +83,13 @@ class Staleness:
         assert self._problem
         return Planner(self._problem, self._problem.case(files=self._files)).fixed_source
 
-    def _planner(self, sweep: Evidence) -> Planner | None:
+    def _planner(self, sweep: SweepSummary) -> Planner | None:
         """For the sweep's own case; None if the problem no longer takes that."""
         if self._problem and sweep not in self._planners:
             self._planners[sweep] = next(self._possible_planners(self._problem, sweep), None)
         return self._planners.get(sweep)
 
-    def _possible_planners(self, problem: Problem, sweep: Evidence) -> Iterator[Planner]:
+    def _possible_planners(self, problem: Problem, sweep: SweepSummary) -> Iterator[Planner]:
         """With the given input files, or else with none: another grid has another size."""
         limits = sweep.device.limits[0]
         if sweep.provenance:
@@ -110,7 +110,7 @@ class Staleness:
                 yield planner
 
 
-def _sample(sweep: Evidence) -> Iterator[Point]:
+def _sample(sweep: SweepSummary) -> Iterator[Point]:
     seen: set[object] = set()
     for rank, point in enumerate([*sweep.efficiency, *sorted(sweep.failed, key=repr)]):
         if rank < _LEADERS or not seen.issuperset(enumerate(point)):

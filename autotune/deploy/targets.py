@@ -38,7 +38,7 @@ _PACKAGING = re.compile(r"PCIE|SXM\d?|OAM|NVL|HBM\dE?|\d+GB?")
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetDevice:
     """``name`` is empty for any device of an architecture or a vendor, and those where unknown.
 
     ``limits`` has one entry for each thing that the device might be.
@@ -60,12 +60,14 @@ class Target:
 
 def identify(
     name: str, architecture: str | None = None, limits: Limits | None = None, vendor: str = ""
-) -> Target:
+) -> TargetDevice:
     """A target from a model, an architecture or a vendor, filling in what is not given."""
     architecture = architecture or (limits.architecture if limits else "")
     if vendor == CPU or re.match(r"cpu(?![a-z])", name, re.IGNORECASE):
         warp_size = 64 if re.search(r"(?:^cpu:?|warp )64\b", name) else 32
-        return Target(name, architecture, CPU, (limits or _emulator(warp_size, architecture),))
+        return TargetDevice(
+            name, architecture, CPU, (limits or _emulator(warp_size, architecture),)
+        )
     if _ARCHITECTURE.fullmatch(spelt := name.strip().lower()):
         name, architecture = "", architecture or spelt
     architecture = base_of(architecture.partition("+")[0]) or _architecture_of_model(name)
@@ -73,7 +75,7 @@ def identify(
     if name.strip().upper() == vendor.upper():
         name = ""
     known = (replace(limits, architecture=architecture),) if limits else ()
-    return Target(name, architecture, vendor, known or _limits(architecture, vendor))
+    return TargetDevice(name, architecture, vendor, known or _limits(architecture, vendor))
 
 
 def check_architecture(architecture: str) -> None:

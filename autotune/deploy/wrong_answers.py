@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autotune.deploy.evidence import Evidence
 from autotune.deploy.staleness import Staleness
+from autotune.deploy.summary import SweepSummary
 from autotune.problem.config import Config, describe
 from autotune.results.naming import printable
 
@@ -14,7 +14,7 @@ class WrongAnswer:
     """``edited`` says that the code has changed since, which may or may not have mended it."""
 
     config: Config
-    sweep: Evidence
+    sweep: SweepSummary
     edited: bool
 
     def __str__(self) -> str:
@@ -25,9 +25,9 @@ class WrongAnswer:
 
 
 class WrongAnswers:
-    def __init__(self, evidence: Sequence[Evidence], staleness: Staleness) -> None:
-        self._evidence, self._staleness = evidence, staleness
-        self._sweeps = [sweep for sweep in evidence if sweep.wrong]
+    def __init__(self, sweeps: Sequence[SweepSummary], staleness: Staleness) -> None:
+        self._sweeps, self._staleness = sweeps, staleness
+        self._sweeps = [sweep for sweep in sweeps if sweep.wrong]
 
     def of(self, config: Config, precision: str | None, layout: str | None) -> WrongAnswer | None:
         """One that still stands; of today's code, if there is one."""
@@ -42,14 +42,14 @@ class WrongAnswers:
                     found.append(WrongAnswer(config, sweep, edited))
         return min(found, key=lambda wrong: (wrong.edited, wrong.sweep.file), default=None)
 
-    def verified(self, sweep: Evidence, config: Config) -> bool:
+    def verified(self, sweep: SweepSummary, config: Config) -> bool:
         """Whether this sweep found the configuration right, with today's code."""
         point = sweep.point(config)
         return point in sweep.efficiency and not self._staleness.changed(sweep, point)
 
-    def _mended(self, old: Evidence, config: Config) -> bool:
-        def case(sweep: Evidence) -> tuple[object, ...]:
+    def _mended(self, old: SweepSummary, config: Config) -> bool:
+        def case(sweep: SweepSummary) -> tuple[object, ...]:
             warp_size = sweep.provenance and sweep.provenance.device.warp_size
             return sweep.size, sweep.precision, sweep.layout, sweep.files, warp_size
 
-        return any(case(new) == case(old) and self.verified(new, config) for new in self._evidence)
+        return any(case(new) == case(old) and self.verified(new, config) for new in self._sweeps)

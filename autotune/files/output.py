@@ -19,7 +19,7 @@ _ONE_KEY_A_LINE = rb'\{\n(?:".*\n)*?"tune_params_keys": \[["\]]'
 _PAGE = rb"(?is)\s*<!doctype html>.{,300}content=\"default-src 'none'; .{,400}?<title>"
 
 
-class Output(Enum):
+class OutputKind(Enum):
     """What commands write, each with the pattern that tells such a file by its content.
 
     Users keep these files: a pattern may be widened, but must go on matching what it matched.
@@ -45,7 +45,7 @@ class Output(Enum):
         return re.match(self.value, _content(path) or b"") is not None
 
 
-def check_output(path: Path, kind: Output | None, *, force: bool = False) -> None:
+def check_output(path: Path, kind: OutputKind | None, *, force: bool = False) -> None:
     """Refuse to replace a file, unless it is empty or earlier output of the same kind.
 
     ``kind`` is None for what users go on to edit, which is never replaced without ``force``.
@@ -57,13 +57,13 @@ def check_output(path: Path, kind: Output | None, *, force: bool = False) -> Non
     raise AutotuneError(f"{path} exists already{why}. Nothing was written.", OTHER_NAME)
 
 
-def write_output(path: Path, data: bytes, kind: Output, *, force: bool = False) -> None:
+def write_output(path: Path, data: bytes, kind: OutputKind, *, force: bool = False) -> None:
     write_outputs({path: data}, kind, force=force)
 
 
 def write_outputs(
     files: Mapping[Path, bytes],
-    kind: Output | None,
+    kind: OutputKind | None,
     *,
     force: bool = False,
     obsolete: Iterable[Path] = (),

@@ -31,7 +31,8 @@ from autotune.problem.workload import inputs_digest, make_buffers, reference_dig
 from autotune.results.load import Source, load
 from autotune.results.records import Failure, Final
 from autotune.search.guidance import GUIDED, check_prior, default_strategy, guidance_for
-from autotune.search.sources import Given, read_priors
+from autotune.search.sources import PriorSources as Given
+from autotune.search.sources import read_priors
 from autotune.sweep.capacity import check_capacity
 from autotune.sweep.cluster.shard import read_shard
 from autotune.sweep.default_output import take_default_output

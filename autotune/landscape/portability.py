@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.problem.config import Value
 
 TARGET = 0.95
@@ -15,7 +15,7 @@ _MOST_PORTABLE = 5
 
 
 @dataclass(frozen=True)
-class Choice:
+class RatedConfig:
     """A configuration and its efficiency on each device: NaN where it is not valid there.
 
     ``score`` is the harmonic mean on the devices that it was chosen for.
@@ -32,9 +32,9 @@ class Portability:
 
     columns: tuple[str, ...]
     rows: tuple[str, ...]
-    choices: tuple[Choice, ...]
+    choices: tuple[RatedConfig, ...]
     common_configurations: int
-    most_portable: tuple[Choice, ...]
+    most_portable: tuple[RatedConfig, ...]
 
     @property
     def matrix(self) -> NDArray[np.float64]:
@@ -57,15 +57,15 @@ class Efficiencies:
     configs: tuple[tuple[Value, ...], ...]
     table: NDArray[np.float64]
 
-    def choice(self, row: int, devices: Sequence[int]) -> Choice:
-        return Choice(
+    def choice(self, row: int, devices: Sequence[int]) -> RatedConfig:
+        return RatedConfig(
             dict(zip(self.names, self.configs[row], strict=True)),
             tuple(self.table[row].tolist()),
             float(_harmonic_mean(self.table[[row]][:, devices])[0]),
         )
 
 
-def efficiencies_of(spaces: Sequence[Space]) -> Efficiencies:
+def efficiencies_of(spaces: Sequence[MeasuredSpace]) -> Efficiencies:
     """Match configurations by their values, on the parameters that all devices have."""
     names = tuple(
         name
@@ -86,7 +86,9 @@ def efficiencies_of(spaces: Sequence[Space]) -> Efficiencies:
     return Efficiencies(names, tuple(rows), table)
 
 
-def portability_of(spaces: Sequence[Space], efficiencies: Efficiencies) -> Portability | None:
+def portability_of(
+    spaces: Sequence[MeasuredSpace], efficiencies: Efficiencies
+) -> Portability | None:
     """None where no configuration is valid on every device."""
     common = np.flatnonzero(np.isfinite(efficiencies.table).all(axis=1))
     if not len(common):
@@ -104,7 +106,7 @@ def portability_of(spaces: Sequence[Space], efficiencies: Efficiencies) -> Porta
     table = efficiencies.table[common]
     overall = _harmonic_mean(table)
 
-    def best(devices: list[int], count: int) -> list[Choice]:
+    def best(devices: list[int], count: int) -> list[RatedConfig]:
         # Among equals on these devices, the one that does best on all.
         order = np.lexsort((-overall, -_harmonic_mean(table[:, devices])))
         return [efficiencies.choice(row, devices) for row in common[order[:count]]]
@@ -118,7 +120,7 @@ def portability_of(spaces: Sequence[Space], efficiencies: Efficiencies) -> Porta
     )
 
 
-def smallest_cover(efficiencies: Efficiencies) -> tuple[Choice, ...]:
+def smallest_cover(efficiencies: Efficiencies) -> tuple[RatedConfig, ...]:
     """The fewest configurations among which every device finds TARGET of its best. Exact."""
     from scipy.optimize import LinearConstraint, milp
 

@@ -20,7 +20,7 @@ _LEADING_MINIMA = 16
 
 
 @dataclass(frozen=True)
-class Method:
+class AnalysisOptions:
     """The choices that the measures depend on."""
 
     neighbours: Neighbours = "adjacent"
@@ -30,12 +30,12 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class MeasuredSpace:
     """``label`` is unique within a group. Landscapes use the first timings, bounds the last."""
 
     results: Results
     label: str
-    method: Method
+    method: AnalysisOptions
 
     @property
     def valid(self) -> int:

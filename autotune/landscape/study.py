@@ -12,14 +12,14 @@ from autotune.landscape import grouping
 from autotune.landscape.graph import check_limits
 from autotune.landscape.neighbours import Neighbours
 from autotune.landscape.portability import (
-    Choice,
     Efficiencies,
     Portability,
+    RatedConfig,
     efficiencies_of,
     portability_of,
     smallest_cover,
 )
-from autotune.landscape.space import Method, Space
+from autotune.landscape.space import AnalysisOptions, MeasuredSpace
 from autotune.results.kernel_tuner import LEAST_VALUE
 from autotune.results.load import Source, load_all, nothing_valid
 from autotune.results.objective import Direction
@@ -33,7 +33,7 @@ class Group:
     """The spaces of one problem at one size, a device each, with vendors side by side."""
 
     title: str
-    spaces: tuple[Space, ...]
+    spaces: tuple[MeasuredSpace, ...]
     grouping_notes: tuple[str, ...] = ()
 
     @cached_property
@@ -46,7 +46,7 @@ class Group:
         return portability_of(self.spaces, self._efficiencies) if len(self.spaces) > 1 else None
 
     @cached_property
-    def cover(self) -> tuple[Choice, ...]:
+    def cover(self) -> tuple[RatedConfig, ...]:
         """The fewest configurations that give every device 95%; empty for one device."""
         return smallest_cover(self._efficiencies) if len(self.spaces) > 1 else ()
 
@@ -75,11 +75,11 @@ class Study:
     """All that was read. ``skipped`` says which files were left out, and why."""
 
     groups: tuple[Group, ...]
-    method: Method
+    method: AnalysisOptions
     skipped: tuple[str, ...] = ()
 
     @property
-    def spaces(self) -> tuple[Space, ...]:
+    def spaces(self) -> tuple[MeasuredSpace, ...]:
         return tuple(space for group in self.groups for space in group.spaces)
 
     @property
@@ -132,14 +132,14 @@ def analyze(
             usable.append(results)
         else:
             skipped.append(nothing_valid(stored))
-    method = Method(neighbours, paper, resamples, seed)
+    method = AnalysisOptions(neighbours, paper, resamples, seed)
     drafts = grouping.grouped(usable)
     titles = grouping.numbered([grouping.title_of(draft.members) for draft in drafts])
     groups = []
     for title, draft in zip(titles, drafts, strict=True):
         members = sorted(draft.members, key=lambda results: (not results.vendor, results.vendor))
         named = zip(members, grouping.distinct_labels(members), strict=True)
-        spaces = tuple(Space(results, label, method) for results, label in named)
+        spaces = tuple(MeasuredSpace(results, label, method) for results, label in named)
         groups.append(Group(title, spaces, tuple(draft.notes)))
     return Study(tuple(groups), method, tuple(skipped))
 

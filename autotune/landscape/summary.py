@@ -7,9 +7,9 @@ from msgspec import to_builtins
 
 from autotune.landscape.centrality import MARGINS
 from autotune.landscape.graph import has_whole_product
-from autotune.landscape.portability import TARGET, Choice
+from autotune.landscape.portability import TARGET, RatedConfig
 from autotune.landscape.search import MARGIN
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group, Study
 
 
@@ -37,7 +37,7 @@ def summary_of(study: Study) -> dict[str, object]:
     }
 
 
-def _space(space: Space, group: Group) -> dict[str, object]:
+def _space(space: MeasuredSpace, group: Group) -> dict[str, object]:
     results, interval, noise = space.results, space.centrality_interval, space.noise
     return {
         "file": str(results.path) if results.path else None,
@@ -95,6 +95,6 @@ def _portability(group: Group) -> dict[str, object] | None:
     }
 
 
-def _choice(choice: Choice) -> dict[str, object]:
+def _choice(choice: RatedConfig) -> dict[str, object]:
     efficiency = [None if math.isnan(value) else value for value in choice.efficiency]
     return {"config": choice.config, "efficiency": efficiency, "score": choice.score}

@@ -23,7 +23,7 @@ from autotune.nightly.outputs import OutputMeans, means_of
 from autotune.nightly.reading import reading_of
 from autotune.nightly.record import Cell, Entry
 from autotune.nightly.revisions import load_with_its_kernels
-from autotune.nightly.task import Task
+from autotune.nightly.task import CellTask as Task
 from autotune.problem.callbacks import explain
 from autotune.problem.case import Case
 from autotune.problem.definition import Problem

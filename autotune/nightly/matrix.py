@@ -11,7 +11,7 @@ from autotune.devices.discovery import check_spec
 from autotune.errors import AutotuneError, unknown
 from autotune.frontends.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
 from autotune.nightly.builds import target_limits
-from autotune.nightly.plan import Block, Plan, blaming
+from autotune.nightly.plan import MatrixBlock, NightlyPlan, blaming
 from autotune.nightly.record import WORKING_TREE, Cell
 from autotune.nightly.revisions import Revision, resolve
 from autotune.problem.definition import Problem
@@ -27,14 +27,14 @@ class Work:
     Their keys are a problem and a revision, in the plan's words.
     """
 
-    plan: Plan
+    plan: NightlyPlan
     cells: tuple[Cell, ...]
     problem_files: Mapping[str, Path]
     revisions: Mapping[tuple[str, str], Revision]
     notes: tuple[str, ...]
 
 
-def work_of(plan: Plan, retune: bool = False) -> Work:
+def work_of(plan: NightlyPlan, retune: bool = False) -> Work:
     """Measurements come first, so that a night cut short has lost only build times."""
     _check_settings(plan)
     files: dict[str, Path] = {}
@@ -76,12 +76,12 @@ class _Item:
     text: str
 
 
-def _each(block: Block, name: str) -> Iterator[_Item]:
+def _each(block: MatrixBlock, name: str) -> Iterator[_Item]:
     for place, text in enumerate(getattr(block.matrix, name) or ()):
         yield _Item(f"{block.key(name)}[{place}]", text)
 
 
-def _check_settings(plan: Plan) -> None:
+def _check_settings(plan: NightlyPlan) -> None:
     with blaming(plan.file, "output"):
         nearest = next(path for path in (plan.output, *plan.output.parents) if path.exists())
         if not nearest.is_dir():
@@ -103,7 +103,7 @@ def _check_settings(plan: Plan) -> None:
             check_strategy(strategy)
 
 
-def _check_block(plan: Plan, block: Block) -> None:
+def _check_block(plan: NightlyPlan, block: MatrixBlock) -> None:
     matrix = block.matrix
     with blaming(plan.file, block.key("problems")):
         if not matrix.problems:
@@ -125,7 +125,7 @@ def _check_block(plan: Plan, block: Block) -> None:
             check_flags(flags)
 
 
-def _check_cases(plan: Plan, block: Block, problem: Problem) -> None:
+def _check_cases(plan: NightlyPlan, block: MatrixBlock, problem: Problem) -> None:
     with blaming(plan.file, block.key("files")):
         files = {name: plan.locate(path) for name, path in block.matrix.files.items()}
         problem.case(files=files)
@@ -139,7 +139,7 @@ def _check_cases(plan: Plan, block: Block, problem: Problem) -> None:
                     raise unknown(f"{option} of {problem.name}:", item.text, known)
 
 
-def _problem_file(plan: Plan, name: str) -> Path:
+def _problem_file(plan: NightlyPlan, name: str) -> Path:
     built_in = built_in_files()
     if name in built_in:
         return built_in[name]
@@ -150,12 +150,12 @@ def _problem_file(plan: Plan, name: str) -> Path:
     return file.resolve()
 
 
-def _devices(block: Block) -> tuple[str, ...]:
+def _devices(block: MatrixBlock) -> tuple[str, ...]:
     given = block.matrix.devices
     return (host.default_device(),) if given is None else given
 
 
-def _cells(block: Block, retune: bool) -> Iterator[Cell]:
+def _cells(block: MatrixBlock, retune: bool) -> Iterator[Cell]:
     m = block.matrix
     cases = product(m.sizes or [None], m.precisions or [None], m.layouts or [None])
     for problem, (size, precision, layout), flags, revision in product(

@@ -12,7 +12,7 @@ from autotune.nightly import summary
 from autotune.nightly.history import Night, Point, Series
 from autotune.nightly.record import Record
 from autotune.problem.config import describe
-from autotune.report.words import duration
+from autotune.report.number_format import duration
 from autotune.results.naming import printable
 
 WIDTH, HEIGHT, MARGIN = 280, 48, 6

@@ -46,7 +46,7 @@ class Matrix(Struct, frozen=True, kw_only=True):
     retune: bool = False
 
 
-class Search(Struct, frozen=True, kw_only=True):
+class RetuneOptions(Struct, frozen=True, kw_only=True):
     """How to retune: the options of ``tune`` with the same names."""
 
     strategy: Text | None = None
@@ -61,11 +61,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     winners: Some[Text] = ()
     threshold_percent: Annotated[float, Meta(ge=0, le=1e6)] = THRESHOLD_PERCENT
     cell_timeout_s: Seconds = 3600.0
-    search: Search = Search()
+    search: RetuneOptions = RetuneOptions()
 
 
 @dataclass(frozen=True)
-class Block:
+class MatrixBlock:
     """A matrix, and for each key that its own table gave, that key's full name."""
 
     matrix: Matrix
@@ -76,10 +76,10 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Plan:
+class NightlyPlan:
     file: Path
     settings: Settings
-    blocks: tuple[Block, ...]
+    blocks: tuple[MatrixBlock, ...]
 
     def locate(self, path: str) -> Path:
         """A path written in the plan: relative ones start at its folder."""
@@ -104,13 +104,13 @@ def blaming(file: Path, key: str) -> Iterator[None]:
         raise AutotuneError(f"{file}, key {key}: {error.strerror}: {error.filename}.") from None
 
 
-def read_plan(file: Path) -> Plan:
+def read_plan(file: Path) -> NightlyPlan:
     document = _parse(file)
     if isinstance(version := document.get("format"), int) and version > FORMAT_VERSION:
         raise AutotuneError(f"{file}, key format: format {version} needs a later release.")
     _check_keys(file, "", document, (*_keys(Settings), *_keys(Matrix), "matrix"))
     if isinstance(search := document.get("search"), dict):
-        _check_keys(file, "search.", search, _keys(Search))
+        _check_keys(file, "search.", search, _keys(RetuneOptions))
     settings = _converted(file, "", document, Settings)
     defaults = _converted(file, "", document, Matrix)
 
@@ -126,8 +126,8 @@ def read_plan(file: Path) -> Plan:
         own = _converted(file, prefix, table, Matrix)
         matrix = msgspec.structs.replace(defaults, **{key: getattr(own, key) for key in table})
         given = (key for key in _keys(Matrix) if key in table or key not in document)
-        blocks.append(Block(matrix, {key: prefix + key for key in given}))
-    return Plan(file, settings, tuple(blocks))
+        blocks.append(MatrixBlock(matrix, {key: prefix + key for key in given}))
+    return NightlyPlan(file, settings, tuple(blocks))
 
 
 def _parse(file: Path) -> dict[str, Any]:

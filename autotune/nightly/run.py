@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from autotune.errors import AutotuneError
 from autotune.files.atomic import write_file
-from autotune.files.output import Output, check_output, write_output
+from autotune.files.output import OutputKind, check_output, write_output
 from autotune.nightly.history import Night, night_of
 from autotune.nightly.matrix import Work
 from autotune.nightly.page import page_of
@@ -46,7 +46,7 @@ def run_plan(
 ) -> Outcome:
     """``report`` gets each cell's number and entry. An interrupted run keeps what it has."""
     output = work.plan.output
-    check_output(output / PAGE, Output.TRENDS, force=force)
+    check_output(output / PAGE, OutputKind.TRENDS, force=force)
     with _alone_in(output), tempfile.TemporaryDirectory(prefix="autotune-") as scratch:
         earlier, notes = read_history(output, REMEMBERED_RUNS - 1)
         record = Record(
@@ -71,7 +71,7 @@ def run_plan(
             summary = night_summary(night)
             write_file(folder / SUMMARY, summary.markdown().encode())
             page = page_of(night, work.plan.file.stem)
-            write_output(output / PAGE, page.encode(), Output.TRENDS, force=force)
+            write_output(output / PAGE, page.encode(), OutputKind.TRENDS, force=force)
     return Outcome(folder, output / PAGE, night, summary)
 
 

@@ -25,7 +25,7 @@ _CRON_BYTES = 998
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class ScheduledJob:
     name: str
     command: Sequence[str]
     variables: Mapping[str, str]
@@ -39,7 +39,9 @@ class Job:
         return f"{self.hour:02}:{self.minute:02}"
 
 
-def job_for(plan: Path, cells: Sequence[Cell], at: str, options: Sequence[str] = ()) -> Job:
+def job_for(
+    plan: Path, cells: Sequence[Cell], at: str, options: Sequence[str] = ()
+) -> ScheduledJob:
     clock = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", at)
     if not clock:
         raise AutotuneError(f"--at cannot read {at!r}.", "Give a time of day, such as 02:30.")
@@ -52,7 +54,7 @@ def job_for(plan: Path, cells: Sequence[Cell], at: str, options: Sequence[str] =
                 "Remove its line breaks and other control characters.",
             )
     cards = (cell.device for cell in cells if cell.device and not cell.device.startswith("cpu"))
-    return Job(
+    return ScheduledJob(
         name="autotune-" + (re.sub(r"[^A-Za-z0-9]+", "-", plan.stem).strip("-")[:60] or "nightly"),
         command=command,
         variables=variables,
@@ -63,7 +65,7 @@ def job_for(plan: Path, cells: Sequence[Cell], at: str, options: Sequence[str] =
     )
 
 
-def cron(job: Job) -> dict[str, str]:
+def cron(job: ScheduledJob) -> dict[str, str]:
     """Each scheduler's function gives its files' texts, by name."""
     # To cron, % ends the command and a backslash escapes, even within quotes. Some versions also
     # halve two backslashes, so each is parted from what follows by an empty pair of quotes.
@@ -76,7 +78,7 @@ def cron(job: Job) -> dict[str, str]:
     return {"crontab": f"{job.minute} {job.hour} * * * {command}\n"}
 
 
-def systemd(job: Job) -> dict[str, str]:
+def systemd(job: ScheduledJob) -> dict[str, str]:
     def quoted(text: str) -> str:
         return '"' + re.sub(r'[\\"]', r"\\\g<0>", text).replace("%", "%%") + '"'
 
@@ -104,7 +106,7 @@ def systemd(job: Job) -> dict[str, str]:
     return {f"{job.name}.service": _text(service), f"{job.name}.timer": _text(timer)}
 
 
-def slurm(job: Job) -> dict[str, str]:
+def slurm(job: ScheduledJob) -> dict[str, str]:
     variables = {k: v for k, v in job.variables.items() if k not in _CHOOSE_A_CARD}
     lines = [
         "#!/bin/sh",

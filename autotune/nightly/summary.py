@@ -8,8 +8,8 @@ from autotune.nightly.comparison import Comparison
 from autotune.nightly.history import Night, Series
 from autotune.nightly.pairing import Pairing
 from autotune.report.markup import markdown, markdown_text
-from autotune.report.tables import Cell, Table, table_of
-from autotune.report.words import duration
+from autotune.report.number_format import duration
+from autotune.report.tables import Table, TableCell, table_of
 from autotune.results.naming import printable
 
 EMULATED = "Times from the CPU emulator say nothing of a GPU, and differ widely from run to run."
@@ -136,16 +136,16 @@ def _interval(comparison: Comparison) -> str | None:
     return f"{change.low:+.1%} to {change.high:+.1%}" if change else None
 
 
-def _time(time_ms: float | None) -> Cell | None:
-    return None if time_ms is None else Cell(duration(time_ms), time_ms)
+def _time(time_ms: float | None) -> TableCell | None:
+    return None if time_ms is None else TableCell(duration(time_ms), time_ms)
 
 
-def _seconds(time_s: float | None) -> Cell | None:
-    return None if time_s is None else Cell(f"{time_s:,.2f} s", time_s)
+def _seconds(time_s: float | None) -> TableCell | None:
+    return None if time_s is None else TableCell(f"{time_s:,.2f} s", time_s)
 
 
-def _change(change: float | None) -> Cell | None:
-    return None if change is None else Cell(f"{change:+.1%}", change)
+def _change(change: float | None) -> TableCell | None:
+    return None if change is None else TableCell(f"{change:+.1%}", change)
 
 
 def _gathered(warnings: Sequence[tuple[str, str]], rows: int) -> list[str]:

@@ -9,7 +9,7 @@ import msgspec
 
 from autotune.errors import AutotuneError
 from autotune.nightly.matrix import Work
-from autotune.nightly.plan import Search
+from autotune.nightly.plan import RetuneOptions
 from autotune.nightly.record import RESULTS, WORKING_TREE, Cell, Entry
 from autotune.nightly.revisions import Revision, check_out
 from autotune.problem.source import digest
@@ -19,14 +19,14 @@ _MESSAGE_CHARACTERS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class CellTask:
     """A cell with its paths found. Its results go to ``subfolder`` of ``run_folder``."""
 
     cell: Cell
     problem_file: Path
     files: Mapping[str, Path]
     winners: tuple[Path, ...]
-    search: Search
+    search: RetuneOptions
     run_folder: Path
     subfolder: Path
 
@@ -58,7 +58,7 @@ class Runner:
             notes=tuple(map(self._shareable, entry.notes)),
         )
 
-    def _task(self, cell: Cell, revision: Revision | None) -> Task:
+    def _task(self, cell: Cell, revision: Revision | None) -> CellTask:
         plan, file = self._work.plan, self._work.problem_files[cell.problem]
         if revision:
             if revision.commit not in self._trees:
@@ -67,7 +67,7 @@ class Runner:
             file = self._trees[revision.commit] / revision.file
             if not file.is_file():
                 raise AutotuneError(f"There is no {revision.file} at {cell.revision}.")
-        return Task(
+        return CellTask(
             cell=cell,
             problem_file=file,
             files={name: plan.locate(path) for name, path in cell.files.items()},
@@ -102,7 +102,7 @@ def _folder_name(*words: str) -> str:
     return f"{plain}_{digest(words)[:8]}"
 
 
-def _in_a_process(task: Task, timeout_s: float) -> Entry:
+def _in_a_process(task: CellTask, timeout_s: float) -> Entry:
     child = Child("autotune.nightly.cell_main")
     try:
         entry: Entry = child.call("run", task, timeout_s=timeout_s)

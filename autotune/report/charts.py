@@ -13,11 +13,11 @@ from matplotlib.ticker import FuncFormatter
 from numpy.typing import NDArray
 
 from autotune.landscape.centrality import MARGINS
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
+from autotune.report.number_format import factor, percent
 from autotune.report.style import INK, Looks, caption, fitted, percent_tick
 from autotune.report.tables import ties_of
-from autotune.report.words import factor, percent
 
 Inches = tuple[float, float]
 
@@ -88,7 +88,7 @@ def noise(panel: SubFigure, group: Group, looks: Looks) -> None:
 
 def _device_rows(
     axes: Axes,
-    spaces: Sequence[Space],
+    spaces: Sequence[MeasuredSpace],
     heading: str,
     figures: Sequence[str],
     *,

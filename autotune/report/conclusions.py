@@ -7,11 +7,11 @@ import numpy as np
 
 from autotune.landscape.portability import TARGET, Portability
 from autotune.landscape.search import MARGIN
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
+from autotune.report.number_format import amount, counted, factor, listed, percent
 from autotune.report.tables import AT_MARGIN
 from autotune.report.verdicts import doubt
-from autotune.report.words import amount, counted, factor, listed, percent
 from autotune.results.naming import printable
 
 # An interval on centrality whose ends are this far apart does not support a ranking of devices.
@@ -42,7 +42,7 @@ def conclusions_of(group: Group) -> list[Conclusion]:
     return [Conclusion(topic, printable(" ".join(parts))) for topic, parts in found if parts]
 
 
-def _cautions(spaces: Sequence[Space]) -> list[str]:
+def _cautions(spaces: Sequence[MeasuredSpace]) -> list[str]:
     parts = []
     if spaces[0].results.emulated:
         parts.append("The kernel was emulated on the CPU, so these timings say nothing of a GPU.")
@@ -61,7 +61,7 @@ def _cautions(spaces: Sequence[Space]) -> list[str]:
     return parts
 
 
-def _gain(spaces: Sequence[Space]) -> list[str]:
+def _gain(spaces: Sequence[MeasuredSpace]) -> list[str]:
     least, *_, most = sorted([*spaces, spaces[0]], key=lambda space: space.max_over_median)
     text = f"The best configuration performs {factor(most.max_over_median)} as well as the median"
     if len(spaces) == 1:
@@ -77,7 +77,7 @@ def _gain(spaces: Sequence[Space]) -> list[str]:
     return parts
 
 
-def _bounds(spaces: Sequence[Space]) -> list[str]:
+def _bounds(spaces: Sequence[MeasuredSpace]) -> list[str]:
     places: dict[str, list[str]] = {}
     doubts, far = [], []
     for space in spaces:
@@ -103,12 +103,12 @@ def _bounds(spaces: Sequence[Space]) -> list[str]:
     return parts
 
 
-def _difficulty(spaces: Sequence[Space]) -> list[str]:
+def _difficulty(spaces: Sequence[MeasuredSpace]) -> list[str]:
     if not spaces:
         return []
     easiest, *_, hardest = sorted([*spaces, spaces[0]], key=lambda space: space.effort.local)
 
-    def cost(space: Space) -> str:
+    def cost(space: MeasuredSpace) -> str:
         return f"on {space.label} (random search: {amount(space.effort.random)})"
 
     text = (
@@ -160,7 +160,7 @@ def _portability(group: Group) -> list[str]:
     return parts
 
 
-def _parameters(spaces: Sequence[Space]) -> list[str]:
+def _parameters(spaces: Sequence[MeasuredSpace]) -> list[str]:
     leaders: dict[str, list[str]] = {}
     for space in spaces:
         if space.effects and (share := space.effects[0].variance_share) >= 0.01:
@@ -172,7 +172,7 @@ def _parameters(spaces: Sequence[Space]) -> list[str]:
     )
 
 
-def _noise(spaces: Sequence[Space]) -> list[str]:
+def _noise(spaces: Sequence[MeasuredSpace]) -> list[str]:
     by_vendor: dict[str, list[str]] = {}
     for space in spaces:
         if space.noise:

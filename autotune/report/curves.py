@@ -14,9 +14,9 @@ from matplotlib.ticker import MaxNLocator
 
 from autotune.landscape.study import Group
 from autotune.report.charts import Inches
+from autotune.report.number_format import counted, percent
 from autotune.report.style import FAINT, INK, Looks, caption, percent_tick
-from autotune.report.tables import Cell, Table, table_of
-from autotune.report.words import counted, percent
+from autotune.report.tables import Table, TableCell, table_of
 from autotune.search.grid import Floats
 from autotune.search.priors import usable_priors
 
@@ -125,8 +125,8 @@ def search_table(group: Group) -> Table | None:
     if not any(space.effects for space in group.spaces):
         return None
 
-    def cell(share: float) -> Cell:
-        return Cell(percent(share, 1), share)
+    def cell(share: float) -> TableCell:
+        return TableCell(percent(share, 1), share)
 
     rows = (
         [

@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure, SubFigure
 
 from autotune.errors import AutotuneError, unknown
-from autotune.files.output import CREATOR, Output, check_output, write_output
+from autotune.files.output import CREATOR, OutputKind, check_output, write_output
 from autotune.landscape.study import Group, Study
 from autotune.report import charts, curves, flow, limits
 from autotune.report.style import COLOURS, Looks, fitted, house_style, looks_of
@@ -85,7 +85,7 @@ def check_request(kind: str, path: Path, *, force: bool = False) -> str:
         raise AutotuneError(
             f"Cannot tell an image format from the name {path}.", "End it in .png, .svg or .pdf."
         )
-    check_output(path, Output.FIGURE, force=force)
+    check_output(path, OutputKind.FIGURE, force=force)
     return image_format
 
 
@@ -129,7 +129,7 @@ def plot(
             "Give fewer files, or use 'autotune report'.",
         )
     drawn = image(kind, groups, looks_of(study), image_format)
-    write_output(Path(path), drawn, Output.FIGURE, force=force)
+    write_output(Path(path), drawn, OutputKind.FIGURE, force=force)
     return [group.title for group in groups]
 
 
@@ -140,7 +140,7 @@ def plot_curves(title: str, replayed: curves.Curves, path: Path, *, force: bool 
         figure = Figure((6, 3.8), layout="constrained")
         panel = figure.add_subfigure(figure.add_gridspec(1, 1)[0])
         curves.draw(panel, [fitted(title, 66)], [COLOURS[0]], [replayed])
-        write_output(path, _saved(figure, image_format), Output.FIGURE, force=force)
+        write_output(path, _saved(figure, image_format), OutputKind.FIGURE, force=force)
 
 
 def image(kind: str, groups: Sequence[Group], looks: Looks, image_format: str) -> bytes:

@@ -8,11 +8,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import SubFigure
 
 from autotune.landscape.basins import passes_between, steepest_steps
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
 from autotune.report.charts import Inches
+from autotune.report.number_format import counted
 from autotune.report.style import FAINT, INK, Looks, caption, percent_tick
-from autotune.report.words import counted
 
 WHOLE_UP_TO = 60
 
@@ -40,7 +40,7 @@ def flow(panel: SubFigure, group: Group, looks: Looks) -> None:
         axes.grid(visible=False, axis="x")
 
 
-def _whole_graph(axes: Axes, space: Space, colour: str) -> str:
+def _whole_graph(axes: Axes, space: MeasuredSpace, colour: str) -> str:
     """Every valid node in a column of its own, each basin a tree below its minimum."""
     graph = space.graph
     steps = steepest_steps(graph)
@@ -70,7 +70,7 @@ def _whole_graph(axes: Axes, space: Space, colour: str) -> str:
     return f"{counted(space.valid, 'valid configuration')}, "
 
 
-def _minima_tree(axes: Axes, space: Space, colour: str, width_inches: float) -> str:
+def _minima_tree(axes: Axes, space: MeasuredSpace, colour: str, width_inches: float) -> str:
     """Minima as peaks, joined at the height of the best pass between them."""
     minima = {minimum.node: minimum for minimum in space.minima}
     passes = passes_between(space.graph, space.minima)

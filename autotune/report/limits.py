@@ -14,11 +14,11 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from autotune.landscape.centrality import Vector
 from autotune.landscape.resources import Resources
 from autotune.landscape.roof import Roof
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
 from autotune.report.charts import Inches
+from autotune.report.number_format import duration, listed, rate
 from autotune.report.style import FAINT, INK, Looks, caption, fitted, percent_tick
-from autotune.report.words import duration, listed, rate
 
 _MOST_TICKS = 6
 _AXES = {
@@ -60,7 +60,7 @@ def roofline(panel: SubFigure, group: Group, looks: Looks) -> None:
     _legend(panel, "_", [space for space in group.spaces if not space.roof])
 
 
-def _roof(axes: Axes, space: Space, roof: Roof, colour: str) -> None:
+def _roof(axes: Axes, space: MeasuredSpace, roof: Roof, colour: str) -> None:
     left, right = axes.get_xlim()
     for name, gb_per_s in (
         ("measured roof", roof.copy_gb_per_s),
@@ -115,7 +115,9 @@ def resources(panel: SubFigure, group: Group, looks: Looks) -> None:
     _legend(panel, "o", [space for space in group.spaces if not space.resources])
 
 
-def _against_time(axes: Axes, space: Space, stored: Resources, field: str, colour: str) -> None:
+def _against_time(
+    axes: Axes, space: MeasuredSpace, stored: Resources, field: str, colour: str
+) -> None:
     values = getattr(stored, field) / (1024 if field == "shared_bytes" else 1)
     if np.isnan(values).all():
         axes.text(0.5, 0.5, "not stored", transform=axes.transAxes, ha="center", color=FAINT)
@@ -133,7 +135,7 @@ def _against_time(axes: Axes, space: Space, stored: Resources, field: str, colou
             axes.axhline(floor_ms, label="highest floor", **_STYLES["highest floor"])
 
 
-def _alpha(space: Space) -> float:
+def _alpha(space: MeasuredSpace) -> float:
     return 1.0 if space.valid < 60 else 0.45
 
 
@@ -141,13 +143,13 @@ def _draw(axes: Axes, name: str, across: Any, up: Any, **changes: Any) -> None:
     axes.plot(across, up, label=name, **_STYLES[name], **changes)
 
 
-def _mark_rows(axes: Axes, space: Space, across: Vector, up: Vector) -> None:
+def _mark_rows(axes: Axes, space: MeasuredSpace, across: Vector, up: Vector) -> None:
     for name, row in (("winner", space.best_row), ("default", space.default_row)):
         if row is not None:
             _draw(axes, name, across[row], up[row])
 
 
-def _legend(panel: SubFigure, marker: str, left_out: list[Space]) -> None:
+def _legend(panel: SubFigure, marker: str, left_out: list[MeasuredSpace]) -> None:
     """Names what is drawn, and the devices that are not."""
     drawn = {line.get_label() for axes in panel.axes for line in axes.lines}
     size = 5 if marker == "o" else 14

@@ -13,8 +13,8 @@ from autotune.landscape.study import Group, Study
 from autotune.report import curves, tables
 from autotune.report.conclusions import conclusions_of
 from autotune.report.figures import KINDS, check_devices, image
-from autotune.report.glance import extremes_of, measured_groups
 from autotune.report.markup import numeric_columns
+from autotune.report.overview import extremes_of, measured_groups
 from autotune.report.style import Looks, looks_of
 from autotune.report.tables import Table, table_of
 from autotune.results.naming import printable

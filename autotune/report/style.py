@@ -10,7 +10,7 @@ from typing import TypeAlias
 import matplotlib as mpl
 import seaborn as sns
 
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Study
 from autotune.results.naming import EMULATION, printable
 
@@ -63,7 +63,7 @@ def fitted(text: object, width: int, lines: int = 3) -> str:
     return "\n".join(wrapped)
 
 
-def caption(space: Space, width: int = 24, lines: int = 2) -> str:
+def caption(space: MeasuredSpace, width: int = 24, lines: int = 2) -> str:
     """A device's label, and whether its sweep can be compared with others."""
     name = fitted(space.label, width, lines)
     if space.results.emulated and EMULATION not in name.replace("\n", " "):

@@ -5,11 +5,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from autotune.landscape.centrality import MARGINS
-from autotune.landscape.portability import TARGET, Choice
+from autotune.landscape.portability import TARGET, RatedConfig
 from autotune.landscape.search import MARGIN
-from autotune.landscape.space import Space
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
-from autotune.report.words import amount, duration, factor, percent, proportion, quantity, rate
+from autotune.report.number_format import (
+    amount,
+    duration,
+    factor,
+    percent,
+    proportion,
+    quantity,
+    rate,
+)
 from autotune.results.bounds import bound_of
 from autotune.results.naming import printable
 
@@ -17,7 +25,7 @@ AT_MARGIN = MARGINS.index(MARGIN)
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     """``number`` sorts the cell and aligns it right; text has none."""
 
     text: str
@@ -28,10 +36,10 @@ class Cell:
 class Table:
     title: str
     header: tuple[str, ...]
-    rows: tuple[tuple[Cell, ...], ...]
+    rows: tuple[tuple[TableCell, ...], ...]
 
 
-_NONE = Cell("–")
+_NONE = TableCell("–")
 
 
 def table_of(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -45,33 +53,35 @@ def table_of(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]
     )
 
 
-def _cell(value: object) -> Cell:
-    if isinstance(value, Cell):
+def _cell(value: object) -> TableCell:
+    if isinstance(value, TableCell):
         return value
     if value is None:
         return _NONE
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300:
-        return Cell(str(value), value)
-    return Cell(printable(value))
+        return TableCell(str(value), value)
+    return TableCell(printable(value))
 
 
-def _count(number: int) -> Cell:
-    return Cell(f"{number:,}", number)
+def _count(number: int) -> TableCell:
+    return TableCell(f"{number:,}", number)
 
 
-def _share(share: float | None, decimals: int = 1) -> Cell:
-    return _NONE if share is None or math.isnan(share) else Cell(percent(share, decimals), share)
+def _share(share: float | None, decimals: int = 1) -> TableCell:
+    return (
+        _NONE if share is None or math.isnan(share) else TableCell(percent(share, decimals), share)
+    )
 
 
-def _factor(ratio: float | None) -> Cell:
-    return _NONE if ratio is None else Cell(factor(ratio), ratio)
+def _factor(ratio: float | None) -> TableCell:
+    return _NONE if ratio is None else TableCell(factor(ratio), ratio)
 
 
-def _duration(time_ms: float | None) -> Cell:
-    return _NONE if time_ms is None else Cell(duration(time_ms), time_ms)
+def _duration(time_ms: float | None) -> TableCell:
+    return _NONE if time_ms is None else TableCell(duration(time_ms), time_ms)
 
 
-def _name(space: Space) -> str:
+def _name(space: MeasuredSpace) -> str:
     return f"{space.label} (partial)" if space.partial else space.label
 
 
@@ -81,7 +91,7 @@ def _varying(group: Group) -> list[str]:
 
 
 def impact(group: Group) -> Table:
-    def row(space: Space) -> list[object]:
+    def row(space: MeasuredSpace) -> list[object]:
         spread, results = space.distribution, space.results
         least_first = results.objective.direction == "min"
         values = [spread.min, spread.median, spread.max][:: 1 if least_first else -1]
@@ -89,7 +99,7 @@ def impact(group: Group) -> Table:
             _name(space),
             _count(space.valid),
             _count(len(results) - space.valid),
-            *(Cell(quantity(value, results), value) for value in values),
+            *(TableCell(quantity(value, results), value) for value in values),
             _factor(space.max_over_median),
             _factor(space.gain_over_default),
         ]
@@ -99,11 +109,11 @@ def impact(group: Group) -> Table:
 
 
 def winners(group: Group) -> Table:
-    def row(space: Space) -> list[object]:
+    def row(space: MeasuredSpace) -> list[object]:
         results = space.results
         again = float(results.final_time_ms[space.best_row])
         unknown = math.isnan(again) or results.score is not None
-        time = None if unknown else Cell(quantity(again, results), again)
+        time = None if unknown else TableCell(quantity(again, results), again)
         return [_name(space), time, *map(space.best.get, names)]
 
     names = _varying(group)
@@ -129,8 +139,8 @@ def bounds(group: Group) -> Table | None:
 
 
 def ceilings(group: Group) -> Table | None:
-    def figure(value: float | None) -> Cell:
-        return Cell(rate(value), value) if value else _NONE
+    def figure(value: float | None) -> TableCell:
+        return TableCell(rate(value), value) if value else _NONE
 
     rows = [
         [
@@ -147,17 +157,17 @@ def ceilings(group: Group) -> Table | None:
 
 
 def difficulty(group: Group) -> Table:
-    def row(space: Space) -> list[object]:
+    def row(space: MeasuredSpace) -> list[object]:
         graph, effort, band = space.graph, space.effort, space.centrality_interval
         centrality = float(space.centrality[AT_MARGIN])
         ends = [float(band.low[AT_MARGIN]), float(band.high[AT_MARGIN])] if band else []
         return [
             _name(space),
             *map(_count, (graph.nodes, graph.edges, graph.local_minima)),
-            Cell(proportion(centrality), centrality),
-            Cell("–".join(map(proportion, ends)), ends[0]) if ends else None,
-            Cell(amount(effort.random), effort.random),
-            Cell(f"{amount(effort.local)} ± {amount(effort.local_error)}", effort.local),
+            TableCell(proportion(centrality), centrality),
+            TableCell("–".join(map(proportion, ends)), ends[0]) if ends else None,
+            TableCell(amount(effort.random), effort.random),
+            TableCell(f"{amount(effort.local)} ± {amount(effort.local_error)}", effort.local),
         ]
 
     method = group.spaces[0].method
@@ -192,7 +202,9 @@ def parameters(group: Group) -> Table | None:
         [
             name,
             *(
-                Cell(f"{percent(e.variance_share)} / {percent(e.worst_loss)}", e.variance_share)
+                TableCell(
+                    f"{percent(e.variance_share)} / {percent(e.worst_loss)}", e.variance_share
+                )
                 if (e := column.get(name))
                 else None
                 for column in effects
@@ -254,7 +266,9 @@ def cover(group: Group) -> Table | None:
     return _choices(title, group, group.cover, scored=False) if group.cover else None
 
 
-def _choices(title: str, group: Group, choices: Sequence[Choice], *, scored: bool = True) -> Table:
+def _choices(
+    title: str, group: Group, choices: Sequence[RatedConfig], *, scored: bool = True
+) -> Table:
     names = _varying(group)
     rows = (
         [
@@ -268,18 +282,18 @@ def _choices(title: str, group: Group, choices: Sequence[Choice], *, scored: boo
 
 
 def side_by_side(groups: Sequence[Group]) -> Table:
-    def row(group: Group, space: Space) -> list[object]:
+    def row(group: Group, space: MeasuredSpace) -> list[object]:
         results, effort = space.results, space.effort
         values = results.settled_time_ms if results.score is None else results.score
         best = float(values[space.best_row])
         return [
             group.title,
             _name(space),
-            Cell(quantity(best, results), best),
+            TableCell(quantity(best, results), best),
             space.bound.by if space.bound else None,
             _factor(space.max_over_median),
             _factor(space.gain_over_default),
-            None if space.partial else Cell(amount(effort.local), effort.local),
+            None if space.partial else TableCell(amount(effort.local), effort.local),
         ]
 
     header = ["problem", "device", "winner", "bound by", "best / median", "over the default"]

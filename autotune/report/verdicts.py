@@ -1,6 +1,6 @@
 """What binds a configuration, in words."""
 
-from autotune.report.words import percent
+from autotune.report.number_format import percent
 from autotune.results.bounds import BOUND_SHARE, IMPLAUSIBLE_SHARE, Bound, Floors
 
 _COUNTS = {"memory": "bytes_moved", "arithmetic": "flops"}

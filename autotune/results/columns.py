@@ -14,7 +14,7 @@ from autotune.results import naming
 from autotune.results.kernel_tuner import (
     FAILED_VALUE,
     LEAST_VALUE,
-    Cache,
+    CacheDocument,
     as_value,
     failure_of,
     in_order,
@@ -40,7 +40,10 @@ class _Header(msgspec.Struct):
 
 
 def to_results(
-    cache: Cache, path: Path, objective: str | None = None, direction: Direction | None = None
+    cache: CacheDocument,
+    path: Path,
+    objective: str | None = None,
+    direction: Direction | None = None,
 ) -> Results:
     try:
         return _to_results(cache, path, objective, direction)
@@ -49,7 +52,7 @@ def to_results(
 
 
 def _to_results(
-    cache: Cache, path: Path, objective_name: str | None, direction: Direction | None
+    cache: CacheDocument, path: Path, objective_name: str | None, direction: Direction | None
 ) -> Results:
     header = msgspec.convert(cache.document, _Header)
     provenance = provenance_of(cache.document, path)

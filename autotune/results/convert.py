@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError
-from autotune.files.output import OTHER_NAME, Output, check_output, write_output
-from autotune.results.kernel_tuner import ERROR_WORDS, Cache
+from autotune.files.output import OTHER_NAME, OutputKind, check_output, write_output
+from autotune.results.kernel_tuner import ERROR_WORDS, CacheDocument
 from autotune.results.load import load
 from autotune.results.naming import printable
 from autotune.results.store import document_lines
@@ -18,12 +18,12 @@ from autotune.results.t4 import to_t4
 from autotune.results.table import Results
 
 
-def kernel_tuner_text(cache: Cache, results: Results) -> str:
+def kernel_tuner_text(cache: CacheDocument, results: Results) -> str:
     """A cache that Kernel Tuner 1.5 replays, whatever the age or the format of the source."""
     return "".join(document_lines(_completed(cache, results)))
 
 
-def t4_text(cache: Cache, results: Results) -> str:
+def t4_text(cache: CacheDocument, results: Results) -> str:
     return json.dumps(to_t4(_completed(cache, results), results), indent=1) + "\n"
 
 
@@ -47,10 +47,10 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def write_converted(
-    path: Path, text: str, kind: Output, results: Results, *, force: bool = False
+    path: Path, text: str, kind: OutputKind, results: Results, *, force: bool = False
 ) -> None:
     """An earlier cache or T4 file may be the last copy of a sweep, so it must lose nothing."""
-    if kind in (Output.CACHE, Output.T4) and not force:
+    if kind in (OutputKind.CACHE, OutputKind.T4) and not force:
         check_output(path, kind)
         if kind.made(path) and not _measurements(load(path)) <= _measurements(results):
             raise AutotuneError(
@@ -71,7 +71,7 @@ def _measurements(results: Results) -> set[tuple[object, ...]]:
     return found
 
 
-def _completed(cache: Cache, results: Results) -> dict[str, Any]:
+def _completed(cache: CacheDocument, results: Results) -> dict[str, Any]:
     """The document with every field that Kernel Tuner needs and older files lack."""
     entries = {}
     for row, (key, stored) in enumerate(cache.document["cache"].items()):

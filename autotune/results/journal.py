@@ -22,7 +22,7 @@ from autotune.results.json_file import read_json
 _LINE = msgspec.json.Decoder(dict[str, dict[str, Any]])
 
 
-class _Owner(msgspec.Struct, frozen=True):
+class _CacheStamp(msgspec.Struct, frozen=True):
     """A cache file as it was when its journal began: its number of entries, and a digest."""
 
     entries: int
@@ -34,7 +34,7 @@ class Journal:
     """``torn`` counts the lines that could not be read. Version 0.1.0 wrote no ``owner``."""
 
     path: Path
-    owner: _Owner | None
+    owner: _CacheStamp | None
     entries: dict[str, dict[str, Any]]
     torn: int
 
@@ -81,7 +81,7 @@ def read_journal(cache_file: Path) -> Journal:
     except OSError as error:
         raise AutotuneError(f"Cannot read {cache_file} or its journal: {error.strerror}.") from None
     try:
-        owner = msgspec.json.decode(first, type=_Owner)
+        owner = msgspec.json.decode(first, type=_CacheStamp)
     except (msgspec.DecodeError, UnicodeDecodeError):
         owner, lines = None, [first, *lines]
     entries: dict[str, dict[str, Any]] = {}
@@ -134,10 +134,12 @@ def set_aside_foreign_journal(cache_file: Path) -> None:
     warnings.warn(message, stacklevel=2)
 
 
-def _owner(document: dict[str, Any], entries: int) -> _Owner:
+def _owner(document: dict[str, Any], entries: int) -> _CacheStamp:
     """The digest covers the header and the first entries, however the file is laid out."""
     begun = {**document, "cache": dict(islice(document["cache"].items(), max(entries, 0)))}
-    return _Owner(entries, hashlib.sha256(json.dumps(begun, sort_keys=True).encode()).hexdigest())
+    return _CacheStamp(
+        entries, hashlib.sha256(json.dumps(begun, sort_keys=True).encode()).hexdigest()
+    )
 
 
 def _could_follow(entries: dict[str, dict[str, Any]], document: dict[str, Any]) -> bool:

@@ -21,7 +21,7 @@ LEAST_VALUE = 1e-20
 
 
 @dataclass(frozen=True)
-class Cache:
+class CacheDocument:
     """Any file of results as a Kernel Tuner document, with what was odd about it."""
 
     document: dict[str, Any]
@@ -111,7 +111,7 @@ def failed_entry(word: str, kind: str) -> dict[str, Any]:
 
 def assemble(
     header: dict[str, Any], rows: list[tuple[dict[str, Any], dict[str, Any]]], path: Path
-) -> Cache:
+) -> CacheDocument:
     """A document from another format's pairs of a configuration and its measurements."""
     names = list(rows[0][0]) if rows else []
     entries: dict[str, dict[str, Any]] = {}
@@ -126,7 +126,7 @@ def assemble(
         entries.setdefault(config_key(values.values()), {**values, **measured, **values})
     lists = {name: in_order(entry[name] for entry in entries.values()) for name in names}
     repeats = len(rows) - len(entries)
-    return Cache(
+    return CacheDocument(
         {"tune_params_keys": names, "tune_params": lists, **header, "cache": entries},
         (f"{repeats} results repeat a configuration; the first counts.",) if repeats else (),
     )

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from autotune.errors import AutotuneError
-from autotune.results.kernel_tuner import Cache, assemble, failed_entry
+from autotune.results.kernel_tuner import CacheDocument, assemble, failed_entry
 from autotune.results.t4 import ms_per
 
 
@@ -15,7 +15,7 @@ class _Pair(msgspec.Struct, rename="pascal"):
     value: Any
 
 
-class _Result(msgspec.Struct, rename="pascal"):
+class _KttResult(msgspec.Struct, rename="pascal"):
     configuration: list[_Pair]
     status: str
     total_duration: float
@@ -27,13 +27,13 @@ class _Metadata(msgspec.Struct, rename="pascal"):
     device: str = ""
 
 
-class _File(msgspec.Struct, rename="pascal"):
+class _KttFile(msgspec.Struct, rename="pascal"):
     metadata: _Metadata
-    results: list[_Result]
+    results: list[_KttResult]
 
 
-def from_ktt(content: dict[str, Any], path: Path) -> Cache:
-    file = msgspec.convert(content, _File)
+def from_ktt(content: dict[str, Any], path: Path) -> CacheDocument:
+    file = msgspec.convert(content, _KttFile)
     scale = ms_per(file.metadata.time_unit, path)
     kernels = list(dict.fromkeys(r.kernel_name for r in file.results if r.kernel_name))
     if len(kernels) > 1:

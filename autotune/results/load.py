@@ -13,7 +13,7 @@ from autotune.errors import AutotuneError, unknown
 from autotune.results.columns import to_results
 from autotune.results.journal import read_journal
 from autotune.results.json_file import NotResultsError, read_json
-from autotune.results.kernel_tuner import Cache
+from autotune.results.kernel_tuner import CacheDocument
 from autotune.results.ktt import from_ktt
 from autotune.results.naming import EMULATION, stem_of, vendor_of
 from autotune.results.objective import Direction
@@ -53,7 +53,7 @@ def load(
     return to_results(read_cache(file), file, objective, direction)
 
 
-def read_cache(path: Path) -> Cache:
+def read_cache(path: Path) -> CacheDocument:
     """A file in any of the formats, told apart by content, as a Kernel Tuner document."""
     if path.is_dir():
         raise AutotuneError(f"{path} is a folder.", "Give one file.")
@@ -63,7 +63,7 @@ def read_cache(path: Path) -> Cache:
     journal_notes = journal.complete(content)
     try:
         if isinstance(content.get("cache"), dict):
-            cache = Cache(content)
+            cache = CacheDocument(content)
         elif isinstance(content.get("results"), list):
             cache = from_t4(content, path)
         elif isinstance(content.get("Results"), list):
@@ -76,7 +76,7 @@ def read_cache(path: Path) -> Cache:
     if file.cut:
         whole = len(cache.document["cache"])
         notes.append(f"The file is unclosed or cut short; its {whole:,} whole entries are used.")
-    return Cache(cache.document, (*notes, *journal_notes), file.cut)
+    return CacheDocument(cache.document, (*notes, *journal_notes), file.cut)
 
 
 def _what_else(keys: Iterable[str], path: Path) -> NotResultsError:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from autotune.errors import AutotuneError, unknown
-from autotune.results.kernel_tuner import Cache, assemble, failed_entry, is_number
+from autotune.results.kernel_tuner import CacheDocument, assemble, failed_entry, is_number
 from autotune.results.table import Results
 
 _MS_PER_UNIT = {
@@ -47,7 +47,7 @@ class _Measurement(msgspec.Struct):
     unit: str | None = None
 
 
-class _Result(msgspec.Struct):
+class _T4Result(msgspec.Struct):
     configuration: dict[str, Any]
     invalidity: str = "correct"
     correctness: float | bool = 1
@@ -58,8 +58,8 @@ class _Result(msgspec.Struct):
     autotune: dict[str, Any] | None = None
 
 
-class _File(msgspec.Struct):
-    results: list[_Result]
+class _T4File(msgspec.Struct):
+    results: list[_T4Result]
     metadata: dict[str, Any] = {}
 
 
@@ -84,8 +84,8 @@ def ms_per(unit: object, path: Path) -> float:
     return factor
 
 
-def from_t4(content: dict[str, Any], path: Path) -> Cache:
-    file = msgspec.convert(content, _File)
+def from_t4(content: dict[str, Any], path: Path) -> CacheDocument:
+    file = msgspec.convert(content, _T4File)
     objectives = next((r.objectives for r in file.results if r.objectives), ["time"])
     measured = [measurement for result in file.results for measurement in result.measurements]
     timed = _time_name(measured, objectives[0])
@@ -131,7 +131,7 @@ def _numbers_in(config: dict[str, Any]) -> dict[str, Any]:
     return {name: parsed(value) for name, value in config.items()}
 
 
-def _entry(result: _Result, clock: _Clock) -> dict[str, Any]:
+def _entry(result: _T4Result, clock: _Clock) -> dict[str, Any]:
     """A measurement's own unit counts for it. The file's counts for ``times``."""
 
     def in_ms(value: Any, factor: float | None) -> Any:

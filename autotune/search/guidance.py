@@ -11,7 +11,8 @@ from autotune.problem.space import Space
 from autotune.results.store import Store
 from autotune.search.grid import Grid, grid_of
 from autotune.search.priors import Prior
-from autotune.search.sources import Given, Target, in_cache, priors_for
+from autotune.search.sources import PriorSources as Given
+from autotune.search.sources import Target, in_cache, priors_for
 
 GUIDED = "guided"
 

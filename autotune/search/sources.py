@@ -19,7 +19,7 @@ _MOST_READ = 32
 
 
 @dataclass(frozen=True)
-class Given:
+class PriorSources:
     """What ``--prior`` named. A file must be able to guide, and a folder must hold one that can."""
 
     files: Sequence[Results] = ()
@@ -39,7 +39,7 @@ class Target:
     provenance: Provenance | None
 
 
-def read_priors(sources: Source | Iterable[Source] | None) -> Given:
+def read_priors(sources: Source | Iterable[Source] | None) -> PriorSources:
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [] if sources is None else [sources]
     files, folders = [], {}
@@ -52,7 +52,7 @@ def read_priors(sources: Source | Iterable[Source] | None) -> Given:
             folders[path] = load_all([path]).results
         else:
             files.append(load(path))
-    return Given(files, folders)
+    return PriorSources(files, folders)
 
 
 def in_cache(folder: Path, path: Path, facts: Provenance) -> list[Results]:
@@ -76,7 +76,7 @@ def in_cache(folder: Path, path: Path, facts: Provenance) -> list[Results]:
     return found
 
 
-def priors_for(target: Target, given: Given, cached: Sequence[Results] = ()) -> list[Prior]:
+def priors_for(target: Target, given: PriorSources, cached: Sequence[Results] = ()) -> list[Prior]:
     """Named files first, then what named folders hold, then the cache; each file once."""
     emulated = target.provenance is not None and target.provenance.device.kind == "cpu"
     named = _distinct(given.files, set())

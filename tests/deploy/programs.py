@@ -13,7 +13,7 @@ from autotune.compile import gxx
 from autotune.deploy.best import targets_of
 from autotune.deploy.export.table import build_table
 from autotune.deploy.export.writing import export_of
-from autotune.deploy.gathering import open_libraries
+from autotune.deploy.loading import open_indexes
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"
@@ -41,9 +41,9 @@ def run(*command, cwd, text=None, check=True):
 
 def export(sources, kind, path, problem=None, devices=(), **request):
     """The files that were written, by name."""
-    libraries = open_libraries(sources, problem)
-    targets = targets_of(libraries[0], devices) if devices else []
-    made = export_of([build_table(each, targets, **request) for each in libraries], kind, path)
+    indexes = open_indexes(sources, problem)
+    targets = targets_of(indexes[0], devices) if devices else []
+    made = export_of([build_table(each, targets, **request) for each in indexes], kind, path)
     made.write()
     return {file.name: file.read_text() for file in made.files}
 

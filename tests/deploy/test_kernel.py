@@ -175,11 +175,11 @@ def test_the_cpu_device_refuses_device_arrays():
 @pytest.fixture
 def amd(stand_in):
     """The caller's own device, and with it a stream that the kernel's device does not know."""
-    from autotune.deploy.launch.station import _station
+    from autotune.deploy.launch.loaded import _kernels_of
     from autotune.devices.discovery import open_device
 
     yield open_device("hip")
-    _station.cache_clear()
+    _kernels_of.cache_clear()
 
 
 def test_device_arrays_are_used_where_they_lie_on_the_callers_stream(amd, stand_in):
@@ -237,7 +237,7 @@ def test_fortran_order_on_a_device_is_refused(amd):
 
 @pytest.mark.parametrize(("callers", "kernels"), [(1, "hip:0"), (0, "hip:1")])
 def test_the_callers_current_gpu_stays_current(amd, stand_in, monkeypatch, callers, kernels):
-    from autotune.deploy.launch.station import _station
+    from autotune.deploy.launch.loaded import _kernels_of
     from autotune.devices.hip_runtime import call
 
     def current_after_each_step():
@@ -251,7 +251,7 @@ def test_the_callers_current_gpu_stays_current(amd, stand_in, monkeypatch, calle
                 exner(**given)
         yield call("hipGetDevice")
         del exner
-        _station.cache_clear()
+        _kernels_of.cache_clear()
         gc.collect()  # This gives the device's streams and modules back.
         yield call("hipGetDevice")
 
@@ -261,11 +261,11 @@ def test_the_callers_current_gpu_stays_current(amd, stand_in, monkeypatch, calle
 
 
 def test_without_a_number_the_current_amd_gpu_runs_the_kernel(amd):
-    from autotune.deploy.launch.station import station_on
+    from autotune.deploy.launch.loaded import kernels_on
     from autotune.devices.hip_runtime import on_device
 
-    with on_device(1), station_on("hip", None) as station:
-        assert station.device.info.spec == "hip:1"
+    with on_device(1), kernels_on("hip", None) as loaded:
+        assert loaded.device.info.spec == "hip:1"
     with pytest.raises(autotune.AutotuneError, match="There is no hip:2"):
         autotune.kernel("exner", device="hip:2")(**state())
 

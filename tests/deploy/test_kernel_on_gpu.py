@@ -49,7 +49,7 @@ def test_repeated_calls_follow_their_numbers_and_arrays_and_keep_none_alive(cupy
         watch = weakref.ref(arrays.pop("exner"))
         gc.collect()
         assert watch() is None
-        assert not exner._repeats
+        assert not exner._launch_cache
 
 
 @pytest.mark.parametrize("explicit", [False, True])

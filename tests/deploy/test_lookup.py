@@ -10,7 +10,7 @@ import autotune
 from autotune import AutotuneError, Dimension, Launch
 from autotune.deploy.export.text import identifiers
 from autotune.deploy.export.thresholds import is_threshold
-from autotune.deploy.gathering import open_libraries
+from autotune.deploy.loading import open_indexes
 from autotune.deploy.selection import choose
 from autotune.deploy.targets import identify
 from autotune.paths import bundled
@@ -109,7 +109,7 @@ def exported(tmp_path_factory):
 @pytest.fixture(scope="module")
 def queries(exported):
     """Each with what ``best`` says, and whether the table has no reason to be silent."""
-    rng, (library,) = random.Random(1), open_libraries(exported / "results", PROBLEM)
+    rng, (index,) = random.Random(1), open_indexes(exported / "results", PROBLEM)
     gpus = [(name, target) for name, target in ARCHITECTURES.items() if name != EMULATOR]
     others = ["sm_90a", "sm_86", "sm_130", "gfx90a:xnack-", "gfx1100", "gfx1299", "xe3", "cpu32"]
     devices = [*gpus, ("NVIDIA GH200 480GB", "sm_90"), *(("-", other) for other in others)]
@@ -127,7 +127,7 @@ def queries(exported):
             identify("cpu") if architecture == "cpu32" else identify(name.strip("-"), architecture)
         )
         try:
-            choice = choose(library, [target], library.question(size, *case))
+            choice = choose(index, [target], index.query(size, *case))
         except AutotuneError:
             answer, plain = "none 0", False
         else:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import autotune
 from autotune import AutotuneError, Launch
-from autotune.deploy.gathering import open_libraries
+from autotune.deploy.loading import open_indexes
 from autotune.paths import bundled
 from benchmarks.publish import winner_of
 from tests.deploy.programs import export
@@ -75,8 +75,8 @@ def test_a_value_that_the_problem_has_dropped_leaves_a_sweep_current(tmp_path):
 
 
 def test_all_that_is_shipped_is_current():
-    for library in open_libraries(bundled("cache")):
-        assert [e.file for e in library.evidence if library.staleness.of(e)] == []
+    for index in open_indexes(bundled("cache")):
+        assert [e.file for e in index.sweeps if index.staleness.of(e)] == []
 
 
 def test_winners_without_digests_open_and_come_after_current_results():

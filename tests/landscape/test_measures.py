@@ -17,7 +17,7 @@ from autotune.landscape.statistics import effects_of
 from autotune.landscape.study import analyze
 from autotune.paths import bundled
 from autotune.results.columns import to_results
-from autotune.results.kernel_tuner import Cache
+from autotune.results.kernel_tuner import CacheDocument
 from tests.results.files import document, results_of, rugged, write_sweep
 
 PARAMETERS = {"a": list(range(6)), "b": list(range(5)), "c": ["x", "y", "z"]}
@@ -195,7 +195,7 @@ def reordered(pick, *, cut=False):
     """A restricted space of which ``pick`` keeps some entries, in some order."""
     content = document(PARAMETERS, [None if i % 7 == 3 else 1.0 + i for i in range(90)])
     content["cache"] = dict(pick(list(content["cache"].items())))
-    return analyze(to_results(Cache(content, cut=cut), Path("a.json"))).spaces[0]
+    return analyze(to_results(CacheDocument(content, cut=cut), Path("a.json"))).spaces[0]
 
 
 def test_a_partial_sweep_is_told_from_a_restricted_one(tmp_path):

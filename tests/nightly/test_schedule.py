@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from autotune import AutotuneError
 from autotune.nightly.record import Cell
-from autotune.nightly.schedule import Job, cron, job_for, slurm, systemd
+from autotune.nightly.schedule import ScheduledJob, cron, job_for, slurm, systemd
 
 NASTY = "a b'c\"d $(touch x) `y` ${HOME} 100% \\% \\\\ ; é\\"
 words = st.text("a '\"\\%$`;#*=é", min_size=1, max_size=12)
@@ -21,7 +21,7 @@ words = st.text("a '\"\\%$`;#*=é", min_size=1, max_size=12)
 def echoing(word):
     """A job that prints the variable and the argument that it got."""
     command = ["/bin/sh", "-c", r'printf "%s\n" "$WORD" "$1"']
-    return Job(
+    return ScheduledJob(
         name="job",
         command=[*command, "sh", word],
         variables={"WORD": word},

@@ -13,9 +13,9 @@ from autotune import load
 from autotune.landscape.study import analyze
 from autotune.report.conclusions import conclusions_of
 from autotune.report.markup import latex, markdown
+from autotune.report.number_format import percent
 from autotune.report.page import page_of
 from autotune.report.tables import table_of
-from autotune.report.words import percent
 from autotune.results.records import Ceilings
 from tests.report import studies
 from tests.results.files import results_of, write_sweep

@@ -10,7 +10,7 @@ import pytest
 
 from autotune.problem.config import config_key
 from autotune.results.columns import to_results
-from autotune.results.kernel_tuner import Cache
+from autotune.results.kernel_tuner import CacheDocument
 from autotune.results.records import (
     FORMAT_VERSION,
     CompilerRecord,
@@ -53,7 +53,7 @@ def document(parameters=GRID, times=TIMES, **header):
 
 
 def results_of(parameters=GRID, times=TIMES, **header):
-    return to_results(Cache(document(parameters, times, **header)), Path("made-up.json"))
+    return to_results(CacheDocument(document(parameters, times, **header)), Path("made-up.json"))
 
 
 def write(path, content):

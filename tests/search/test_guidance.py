@@ -5,7 +5,7 @@ import pytest
 from autotune import AutotuneError, tune
 from autotune.problem.space import Space
 from autotune.search.guidance import default_strategy
-from autotune.search.sources import Given
+from autotune.search.sources import PriorSources
 from tests.results.files import results_of
 from tests.toys import toy
 
@@ -34,8 +34,8 @@ def test_a_budget_is_guided_resumed_and_then_a_prior_for_another_size(tmp_path):
 def test_which_strategy_is_the_default():
     space, none, some = (
         Space({"x": (1, 2, 3)}, [(1,), (2,), (3,)], {"x": 1}, ()),
-        Given(),
-        Given([PRIOR]),
+        PriorSources(),
+        PriorSources([PRIOR]),
     )
     assert default_strategy(space, 2, False, none) == "guided"
     assert default_strategy(space, 3, False, none) == "brute_force"

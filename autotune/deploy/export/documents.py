@@ -4,26 +4,26 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from autotune.deploy.evidence import EXACT
 from autotune.deploy.export import gt4py
 from autotune.deploy.export.provenance import sources_of
-from autotune.deploy.export.table import Row, Scope, Table
+from autotune.deploy.export.table import ExportTable, Row, Scope
+from autotune.deploy.summary import EXACT
 from autotune.problem.expression import parse
 
 FORMAT = 1
 
 
-def table_document(table: Table) -> dict[str, Any]:
+def table_document(table: ExportTable) -> dict[str, Any]:
     def entry(row: Row) -> dict[str, Any]:
         choice = asdict(row.choice)
         del choice["problem"], choice["notes"]
-        return {**choice, "reach": row.reach and asdict(row.reach)}
+        return {**choice, "reach": row.size_range and asdict(row.size_range)}
 
     entries = [{**_scope(s), **entry(row)} for s in table.scopes for row in s.rows]
     return {**_heading(table), "entries": entries}
 
 
-def gt4py_document(table: Table) -> dict[str, Any]:
+def gt4py_document(table: ExportTable) -> dict[str, Any]:
     """``optimization_args`` is the argument of that name of GT4Py's ``make_dace_backend``."""
     entries = [
         {**_scope(scope), **gt4py.entry_of(table, scope, row)}
@@ -34,26 +34,26 @@ def gt4py_document(table: Table) -> dict[str, Any]:
     return {**_heading(table), "unmapped": names, "entries": entries}
 
 
-def wisdom_files(table: Table, with_emulator: bool) -> dict[str, str]:
+def wisdom_files(table: ExportTable, with_emulator: bool) -> dict[str, str]:
     """The text of each file by its tuning key, which Kernel Launcher takes as the file's name.
 
     That library knows devices by name alone, and sizes by the product of three numbers. So cases
     that differ in anything else that matters get keys of their own. Any record may serve any size.
     """
-    name, dimensions = table.library.name, _independent(table)
-    axes = [each for each in dimensions if all(row.question.size[each] for row in table.rows)][:3]
+    name, dimensions = table.index.name, _independent(table)
+    axes = [each for each in dimensions if all(row.query.size[each] for row in table.rows)][:3]
     apart = [
         each
         for each in dimensions
         if (each not in axes or each == EXACT or any(_pinned(row, each) for row in table.rows))
-        and len({row.question.size[each] for row in table.rows}) > 1
+        and len({row.query.size[each] for row in table.rows}) > 1
     ]
-    several = len({(row.question.precision, row.question.layout) for row in table.rows}) > 1
+    several = len({(row.query.precision, row.query.layout) for row in table.rows}) > 1
 
     def key_of(row: Row) -> str:
-        question = row.question
-        words = [question.precision, question.layout] if several else []
-        words += [f"{each}{question.size[each]}" for each in apart]
+        query = row.query
+        words = [query.precision, query.layout] if several else []
+        words += [f"{each}{query.size[each]}" for each in apart]
         return "_".join([name, *filter(None, words)])
 
     names = {key_of(row): list(row.choice.config) for row in table.rows}
@@ -93,23 +93,23 @@ def _wisdom(key: str, names: list[str], axes: list[str], records: list[dict[str,
     return "".join(f"{json.dumps(line)}\n" for line in lines)
 
 
-def _independent(table: Table) -> list[str]:
+def _independent(table: ExportTable) -> list[str]:
     """The dimensions, without those that only follow from others, as an index range may."""
-    problem, sizes = table.library.problem, [row.question.size for row in table.rows]
+    problem, sizes = table.index.problem, [row.query.size for row in table.rows]
 
     def follows(name: str) -> bool:
         rule = problem.dimensions[name].default if problem else 0
         return isinstance(rule, str) and all(parse(rule, s).evaluate(s) == s[name] for s in sizes)
 
-    return [name for name in table.library.dimensions if not follows(name)]
+    return [name for name in table.index.dimensions if not follows(name)]
 
 
 def _pinned(row: Row, name: str) -> bool:
-    return row.reach is not None and row.reach.least[name] == row.reach.most[name]
+    return row.size_range is not None and row.size_range.least[name] == row.size_range.most[name]
 
 
-def _heading(table: Table) -> dict[str, Any]:
-    return {"problem": table.library.name, "sources": [*map(asdict, sources_of(table))]}
+def _heading(table: ExportTable) -> dict[str, Any]:
+    return {"problem": table.index.name, "sources": [*map(asdict, sources_of(table))]}
 
 
 def _scope(scope: Scope) -> dict[str, str]:

@@ -11,10 +11,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from autotune.deploy.choice import Choice, NothingFits
-from autotune.deploy.evidence import EXACT
-from autotune.deploy.export.table import Row, Scope, Table
+from autotune.deploy.export.table import ExportTable, Row, Scope
 from autotune.deploy.legality import planner_for
 from autotune.deploy.selection import choose
+from autotune.deploy.summary import EXACT
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value
 
@@ -44,7 +44,7 @@ class _Map:
     dimensions: int
 
 
-def entry_of(table: Table, scope: Scope, row: Row) -> dict[str, Any]:
+def entry_of(table: ExportTable, scope: Scope, row: Row) -> dict[str, Any]:
     """The options of the best measured configuration that divides its work as DaCe does."""
     source = _best_like_dace(table, scope, row)
     options: dict[str, Any] = {}
@@ -53,7 +53,7 @@ def entry_of(table: Table, scope: Scope, row: Row) -> dict[str, Any]:
         options, conveyed = _options(source.config, shape, scope.target.vendor)
     choice = source or row.choice
     return {
-        **asdict(row.question),
+        **asdict(row.query),
         "match": choice.match,
         "stale": choice.stale,
         "checked_against": choice.checked_against,
@@ -62,16 +62,16 @@ def entry_of(table: Table, scope: Scope, row: Row) -> dict[str, Any]:
     }
 
 
-def _best_like_dace(table: Table, scope: Scope, row: Row) -> Choice | None:
+def _best_like_dace(table: ExportTable, scope: Scope, row: Row) -> Choice | None:
     """It must rest on evidence as good as the winner's. A default was not measured at all."""
     winner = row.choice
-    if winner.match == "default" or row.question.layout == "level":
+    if winner.match == "default" or row.query.layout == "level":
         return None
     with suppress(NothingFits):
         found = choose(
-            table.library,
+            table.index,
             [scope.target],
-            row.question,
+            row.query,
             only=lambda config: _map_of(table, scope, row, config) is not None,
         )
         if (found.match, found.stale) == (winner.match, winner.stale):
@@ -79,21 +79,21 @@ def _best_like_dace(table: Table, scope: Scope, row: Row) -> Choice | None:
     return None
 
 
-def _map_of(table: Table, scope: Scope, row: Row, config: Config) -> _Map | None:
+def _map_of(table: ExportTable, scope: Scope, row: Row, config: Config) -> _Map | None:
     """None if DaCe would divide the work otherwise, or if that cannot be told."""
     lower = {name.lower(): value for name, value in config.items()}
     if any(lower[name] not in values for name, values in _AS_DACE.items() if name in lower):
         return None
-    if not table.library.problem:
+    if not table.index.problem:
         block = [n for name in _BLOCK if isinstance(n := lower.get(name, 1), int) and n > 0]
         if _BLOCK[0] not in lower or block[2:] != [1]:
             return None
         return _Map(block, 2 if _BLOCK[1] in lower else 1)
     try:
-        steps = planner_for(table.library, row.question, scope.target.limits[0]).steps(config)
+        steps = planner_for(table.index, row.query, scope.target.limits[0]).steps(config)
     except AutotuneError:  # It was stored for another case, and this one does not take it.
         return None
-    block, size = list(steps[0].block), row.question.size
+    block, size = list(steps[0].block), row.query.size
     if any(s.block != steps[0].block or s.shared_bytes or s.grid[2] * block[2] > 1 for s in steps):
         return None
     if any(step.grid[1] * block[1] > 1 for step in steps):

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, replace
 
 from autotune.compile.flags import hiprtc_flags, hiprtc_text, nvrtc_flags, target_for
-from autotune.deploy.targets import Target
+from autotune.deploy.targets import TargetDevice
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit, digest
 
@@ -33,7 +33,7 @@ class Variant:
     target: str
 
 
-def variant_of(unit: CompileUnit, target: Target, prefix: str) -> Variant:
+def variant_of(unit: CompileUnit, target: TargetDevice, prefix: str) -> Variant:
     amd = target.vendor == "AMD"
     preamble = hiprtc_text(target.architecture, replace(unit, text="")) if amd else ""
     flags = [*(hiprtc_flags(unit) if amd else nvrtc_flags(unit)), *unit.flags]

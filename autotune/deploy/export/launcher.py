@@ -38,7 +38,7 @@ class Enqueue:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LauncherCase:
     """All that one configuration needs at one size.
 
     The caller may change ``reals``, and those of the ``integers`` that are ``free``.
@@ -73,10 +73,10 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
         for number, scope in enumerate(table.scopes)
         if scope.target.vendor in ("NVIDIA", "AMD") and scope.rows
     ]
-    if not table.library.problem or not scopes:
+    if not table.index.problem or not scopes:
         return {}
     codes = identifiers(scope.architecture for _, scope in scopes if scope.architecture)
-    recipes: dict[Recipe, Builds] = {}
+    recipes: dict[LauncherCase, Builds] = {}
     variants: dict[Variant, Builds] = {}
     needs: dict[str, dict[str, None]] = {}
     cases = []
@@ -116,9 +116,9 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
     return files
 
 
-def _recipe(lookup: Lookup, scope: Scope, row: Row) -> Recipe:
-    question, config = row.question, row.choice.config
-    planner = planner_for(lookup.table.library, question, scope.target.limits[0])
+def _recipe(lookup: Lookup, scope: Scope, row: Row) -> LauncherCase:
+    query, config = row.query, row.choice.config
+    planner = planner_for(lookup.table.index, query, scope.target.limits[0])
     plan = planner.plan(config)
     if plan.unit.variables:
         raise AutotuneError(
@@ -155,8 +155,8 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> Recipe:
         )
         for step, names in zip(plan.steps, _argument_names(planner, config), strict=True)
     )
-    case = ", ".join(filter(None, [question.precision, question.layout, describe(question.size)]))
-    return Recipe(
+    case = ", ".join(filter(None, [query.precision, query.layout, describe(query.size)]))
+    return LauncherCase(
         title=case,
         variant=variant_of(plan.unit, scope.target, lookup.prefix),
         array_bytes=tuple((n, array_bytes[n]) for n in planner.arguments if n in array_bytes),

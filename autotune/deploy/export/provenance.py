@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 
-from autotune.deploy.export.table import Table
+from autotune.deploy.export.table import ExportTable
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Origin:
     checked_against: str | None
 
 
-def sources_of(table: Table) -> list[Origin]:
+def sources_of(table: ExportTable) -> list[Origin]:
     used = (each for row in table.rows for each in row.choice.evidence)
     origins = {
         Origin(e.file, e.device, e.toolchain, e.source_hash, e.stale, e.checked_against)

@@ -8,10 +8,10 @@ from itertools import groupby
 from autotune.compile.architectures import ARCHITECTURES
 from autotune.deploy.best import measured_gpus
 from autotune.deploy.choice import Choice, NothingFits
-from autotune.deploy.export.reach import Reach, Reaches
-from autotune.deploy.library import Library, Question
+from autotune.deploy.export.size_range import SizeRange, SizeRanges
+from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.selection import choose, measured_on
-from autotune.deploy.targets import Target, identify
+from autotune.deploy.targets import TargetDevice, identify
 from autotune.errors import AutotuneError
 
 # No driver reports a longer one.
@@ -26,9 +26,9 @@ class Row:
     where that has given a wrong answer somewhere, and is None if no other is legal.
     """
 
-    question: Question
+    query: Query
     choice: Choice
-    reach: Reach | None
+    size_range: SizeRange | None
     elsewhere: Choice | None
 
 
@@ -39,13 +39,13 @@ class Scope:
     Where two rows have the same case, the first is for that size and the second for those near it.
     """
 
-    target: Target
+    target: TargetDevice
     rows: tuple[Row, ...]
 
     @property
     def exact_rows(self) -> list[Row]:
         """The first row of each case."""
-        return [next(same) for _, same in groupby(self.rows, lambda row: row.question)]
+        return [next(same) for _, same in groupby(self.rows, lambda row: row.query)]
 
     @property
     def device(self) -> str:
@@ -63,10 +63,10 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Table:
+class ExportTable:
     """Scopes run from the narrowest to the widest, and the first that fits a device is its own."""
 
-    library: Library
+    index: ResultIndex
     scopes: tuple[Scope, ...]
     notes: tuple[str, ...]
 
@@ -76,104 +76,104 @@ class Table:
 
 
 def build_table(
-    library: Library,
-    devices: Sequence[Target] = (),
+    index: ResultIndex,
+    devices: Sequence[TargetDevice] = (),
     sizes: Sequence[str] = (),
     precision: str | None = None,
     layout: str | None = None,
-) -> Table:
+) -> ExportTable:
     """Without ``sizes``, every measured size, each also answering for those that it is nearest."""
     notes: list[str] = []
-    questions = _questions(library, sizes, precision, layout, notes)
-    reaches = Reaches(library)
+    queries = _queries(index, sizes, precision, layout, notes)
+    size_ranges = SizeRanges(index)
     scopes, refusal = [], None
-    for target in _targets(library, devices):
+    for target in _targets(index, devices):
         rows = []
-        for question in questions:
+        for query in queries:
             try:
-                choice = choose(library, [target], question)
+                choice = choose(index, [target], query)
             except NothingFits as error:
                 refusal = error
                 continue
-            safe = _choice_elsewhere(library, target, question, choice)
-            reach = None
-            if safe and not sizes and any(each.size == question.size for each in safe.evidence):
-                reach = reaches.of(target, question, safe)
-            rows.append(Row(question, choice, reach if safe is choice else None, safe))
-            if safe and reach and safe is not choice:
-                rows.append(Row(question, safe, reach, safe))
+            safe = _choice_elsewhere(index, target, query, choice)
+            size_range = None
+            if safe and not sizes and any(each.size == query.size for each in safe.evidence):
+                size_range = size_ranges.of(target, query, safe)
+            rows.append(Row(query, choice, size_range if safe is choice else None, safe))
+            if safe and size_range and safe is not choice:
+                rows.append(Row(query, safe, size_range, safe))
         scopes.append(Scope(target, tuple(rows)))
     choices = [row.choice for scope in scopes for row in scope.rows]
     if not choices:
-        raise refusal or NothingFits(f"There is no device to export {library.name} for.")
+        raise refusal or NothingFits(f"There is no device to export {index.name} for.")
     notes += [note for choice in choices for note in choice.notes]
-    if all(e.device.emulated for e in library.evidence) and not any(d.emulated for d in devices):
-        notes.append(f"No GPU has results for {library.name}, so every GPU gets the default.")
-    return Table(library, tuple(scopes), tuple(dict.fromkeys(notes)))
+    if all(e.device.emulated for e in index.sweeps) and not any(d.emulated for d in devices):
+        notes.append(f"No GPU has results for {index.name}, so every GPU gets the default.")
+    return ExportTable(index, tuple(scopes), tuple(dict.fromkeys(notes)))
 
 
 def _choice_elsewhere(
-    library: Library, target: Target, question: Question, choice: Choice
+    index: ResultIndex, target: TargetDevice, query: Query, choice: Choice
 ) -> Choice | None:
-    if not library.wrong_answers.of(choice.config, question.precision, question.layout):
+    if not index.wrong_answers.of(choice.config, query.precision, query.layout):
         return choice
     with suppress(NothingFits):
-        other = choose(library, [target], question, elsewhere=True)
+        other = choose(index, [target], query, elsewhere=True)
         return choice if other.config == choice.config else other
     return None
 
 
-def _questions(
-    library: Library,
+def _queries(
+    index: ResultIndex,
     sizes: Sequence[str],
     precision: str | None,
     layout: str | None,
     notes: list[str],
-) -> list[Question]:
+) -> list[Query]:
     cases = {
         (precision or e.precision, layout or e.layout, tuple(e.size.values()))
-        for e in library.evidence
+        for e in index.sweeps
         if precision in (None, e.precision or precision) and layout in (None, e.layout or layout)
     }
-    if not cases and not library.problem:
-        raise AutotuneError(f"No results of {library.name} have that precision and layout.")
+    if not cases and not index.problem:
+        raise AutotuneError(f"No results of {index.name} have that precision and layout.")
     ordered = sorted(cases, key=lambda case: (case[0] or "", case[1] or "", [-n for n in case[2]]))
     if ordered and not sizes:
-        return list(_measured(library, ordered, notes))
+        return list(_measured(index, ordered, notes))
     kinds = dict.fromkeys(case[:2] for case in ordered) or [(precision, layout)]
-    asked = (library.question(size, *kind) for kind in kinds for size in sizes or [""])
-    return list({repr(question): question for question in asked}.values())
+    asked = (index.query(size, *kind) for kind in kinds for size in sizes or [""])
+    return list({repr(query): query for query in asked}.values())
 
 
 def _measured(
-    library: Library,
+    index: ResultIndex,
     cases: Sequence[tuple[str | None, str | None, tuple[int, ...]]],
     notes: list[str],
-) -> Iterator[Question]:
+) -> Iterator[Query]:
     """A case that the problem no longer takes is left out, unless all are."""
     errors = []
     for precision, layout, values in cases:
-        size = dict(zip(library.dimensions, values, strict=True))
+        size = dict(zip(index.dimensions, values, strict=True))
         try:
-            case = library.problem and library.problem.case(
-                size=size, precision=precision, layout=layout, files=library.files
+            case = index.problem and index.problem.case(
+                size=size, precision=precision, layout=layout, files=index.files
             )
         except AutotuneError as error:
             errors.append(error)
             notes.append(f"A measured case is left out: {error.cause}")
             continue
-        yield Question(size, *((case.precision, case.layout) if case else (precision, layout)))
+        yield Query(size, *((case.precision, case.layout) if case else (precision, layout)))
     if len(errors) == len(cases):
         raise errors[0]
 
 
-def _targets(library: Library, devices: Sequence[Target]) -> list[Target]:
-    gpus = measured_gpus(library)
-    emulators = [e.device for e in library.evidence if e.device.emulated]
+def _targets(index: ResultIndex, devices: Sequence[TargetDevice]) -> list[TargetDevice]:
+    gpus = measured_gpus(index)
+    emulators = [e.device for e in index.sweeps if e.device.emulated]
     if devices:
         emulators = [device for device in devices if device.emulated]
         devices = [device for device in devices if not device.emulated]
-        named = [each for device in devices for each in _named(device, library, gpus)]
+        named = [each for device in devices for each in _named(device, index, gpus)]
         architectures = {each.architecture for each in (*devices, *named)}
         vendors = {device.vendor for device in devices if not device.architecture}
         for device in devices:
@@ -196,10 +196,12 @@ def _targets(library: Library, devices: Sequence[Target]) -> list[Target]:
     ]
 
 
-def _named(device: Target, library: Library, gpus: Sequence[Target]) -> list[Target]:
+def _named(
+    device: TargetDevice, index: ResultIndex, gpus: Sequence[TargetDevice]
+) -> list[TargetDevice]:
     """The devices that a request covers, under the names that their drivers report."""
     if device.name:
-        return [e.device for e in measured_on(device, library.evidence)] or [device]
+        return [e.device for e in measured_on(device, index.sweeps)] or [device]
     if device.architecture:
         return [gpu for gpu in gpus if gpu.architecture == device.architecture]
     return [gpu for gpu in gpus if gpu.vendor == device.vendor]

@@ -91,7 +91,7 @@ def stream_handle(stream: Any) -> int:
 def zeros_like(model: Any, view: View, stream: int) -> Any:
     """A device array of ``view``'s layout, ready for ``stream``: PyTorch's if ``model`` is."""
     strides = [stride // view.dtype.itemsize for stride in view.strides]
-    count = reach(view) // view.dtype.itemsize
+    count = span_bytes(view) // view.dtype.itemsize
     if is_from("torch", model):
         torch = sys.modules["torch"]
         flat = model.new_zeros(count, dtype=getattr(torch, view.dtype.name))
@@ -117,8 +117,8 @@ def zeros_like(model: Any, view: View, stream: int) -> Any:
 
 def check_apart(views: Mapping[str, View], written: Sequence[str]) -> None:
     """Kernels take it that what they write is no other argument. Interleaved views are fine."""
-    ends = {name: view.address + reach(view) for name, view in views.items()}
-    starts = {name: view.address + reach(view, backward=True) for name, view in views.items()}
+    ends = {name: view.address + span_bytes(view) for name, view in views.items()}
+    starts = {name: view.address + span_bytes(view, backward=True) for name, view in views.items()}
     for name in written:
         for other in views:
             near = other != name and starts[name] < ends[other] and starts[other] < ends[name]
@@ -128,7 +128,7 @@ def check_apart(views: Mapping[str, View], written: Sequence[str]) -> None:
                 )
 
 
-def reach(view: View, backward: bool = False) -> int:
+def span_bytes(view: View, backward: bool = False) -> int:
     """From an array's address to its end in memory, or to its start."""
     if 0 in view.shape:
         return 0

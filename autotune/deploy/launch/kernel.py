@@ -12,8 +12,8 @@ from autotune.deploy.choice import Choice
 from autotune.deploy.launch import arrays, checks
 from autotune.deploy.launch.arrays import View
 from autotune.deploy.launch.binding import Binding, resolve
-from autotune.deploy.launch.repeats import Placed, Repeats, put
-from autotune.deploy.launch.station import Block, Station, station_on
+from autotune.deploy.launch.cache import LaunchCache, PlacedCall, put_bounded
+from autotune.deploy.launch.loaded import Allocation, LoadedKernels, kernels_on
 from autotune.deploy.launch.tables import CheckedTables
 from autotune.devices import host
 from autotune.devices.device import DeviceFault
@@ -38,7 +38,7 @@ def kernel(
     files: Files | None = None,
     cache: PathLike | None = None,
     config: Config | None = None,
-) -> "Kernel":
+) -> "TunedKernel":
     """A function that launches a problem with the best known configuration.
 
     That comes from the sweeps in ``cache``, by default the user's own, and the shipped winners;
@@ -52,13 +52,13 @@ def kernel(
     spec = device or host.default_device()
     if kind_of(spec) == "cpu" and spec == "auto":
         warnings.warn(_NO_GPU, stacklevel=2)
-    made = Kernel(loaded, spec, layout, files, cache, config)
+    made = TunedKernel(loaded, spec, layout, files, cache, config)
     for note in call("notes()", loaded.notes, made.case) if loaded.notes else ():
         warnings.warn(note, stacklevel=2)
     return made
 
 
-class Kernel:
+class TunedKernel:
     """``choice`` tells where the last call's configuration came from."""
 
     def __init__(
@@ -78,8 +78,8 @@ class Kernel:
         self._index = int(number) if number else None
         self._options: frozenset[str] = frozenset()
         self._bindings: dict[object, Binding] = {}
-        self._scratch: dict[object, Block] = {}
-        self._repeats = Repeats()
+        self._scratch: dict[object, Allocation] = {}
+        self._launch_cache = LaunchCache()
         self._tables = CheckedTables()
 
     def __call__(self, /, **given: Any) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class Kernel:
         """
         stream = given.pop("stream", None)
         try:
-            if (found := self._repeats.find(given, stream)) is None:
+            if (found := self._launch_cache.find(given, stream)) is None:
                 return self._checked_call(given, stream)
             binding, launches = found
             for launch in launches:
@@ -113,44 +113,44 @@ class Kernel:
                 f"The arrays are on a GPU other than the kernel's device, {own}.",
                 "Check device= and AUTOTUNE_DEVICE.",
             )
-        with station_on(self._kind, self._index if index is None else index) as station:
-            binding = self._binding(station, views, numbers)
+        with kernels_on(self._kind, self._index if index is None else index) as loaded:
+            binding = self._binding(loaded, views, numbers)
             self.choice = binding.choice
             used = {name: view for name, view in views.items() if name in binding.arrays}
             arrays.check_apart(used, [name for name in binding.outputs if name in used])
             if on_host:
-                return _on_copies(station, binding, binding.values(numbers), given)
+                return _on_copies(loaded, binding, binding.values(numbers), given)
             if stream is None:
                 stream = _one("on different streams", views, lambda view: view.stream) or 0
             outputs, placed = self._place(
-                station, binding, given, used, arrays.stream_handle(stream)
+                loaded, binding, given, used, arrays.stream_handle(stream)
             )
             for launch in placed.launches(numbers):
                 launch()
-        self._repeats.add(given, views, stream, placed)
+        self._launch_cache.add(given, views, stream, placed)
         return outputs
 
     def _binding(
-        self, station: Station, views: Mapping[str, View], numbers: Mapping[str, float]
+        self, loaded: LoadedKernels, views: Mapping[str, View], numbers: Mapping[str, float]
     ) -> Binding:
         def key() -> object:
             layouts = tuple((name, *view[1:6]) for name, view in views.items())
             options = [repr(numbers.get(name)) for name in self._options]
-            return station, layouts, tuple(numbers), self._options, *options
+            return loaded, layouts, tuple(numbers), self._options, *options
 
         def choose(planner: Planner) -> tuple[Config, Choice | None]:
-            return self._choose(station, planner)
+            return self._choose(loaded, planner)
 
         if (binding := self._bindings.get(key())) is None:
-            case, limits = self.case, station.device.info.limits
+            case, limits = self.case, loaded.device.info.limits
             binding = resolve(
                 self._problem, views, numbers, case.layout, case.files, limits, choose
             )
             self._options |= binding.options
-            put(self._bindings, key(), binding)
+            put_bounded(self._bindings, key(), binding)
         return binding
 
-    def _choose(self, station: Station, planner: Planner) -> tuple[Config, Choice | None]:
+    def _choose(self, loaded: LoadedKernels, planner: Planner) -> tuple[Config, Choice | None]:
         if self._config is not None:
             text = ",".join(f"{name}={value}" for name, value in self._config.items())
             return choose_config(planner, text), None
@@ -158,7 +158,7 @@ class Kernel:
         choice = best(
             self._sources,
             problem=self._problem,
-            device=station.device.info,
+            device=loaded.device.info,
             size=case.size,
             precision=case.precision,
             layout=case.layout,
@@ -170,18 +170,18 @@ class Kernel:
 
     def _place(
         self,
-        station: Station,
+        loaded: LoadedKernels,
         binding: Binding,
         given: Mapping[str, Any],
         views: Mapping[str, View],
         stream: int,
-    ) -> tuple[dict[str, Any], Placed]:
+    ) -> tuple[dict[str, Any], PlacedCall]:
         """Find an address for every array: the caller's, a new output's, or scratch."""
         addresses, outputs, scratch = {}, {}, []
         for name, view in views.items():
             if view.address % view.dtype.itemsize:
                 raise AutotuneError(f"'{name}' does not start on a multiple of its values' size.")
-            self._tables.check(station, name, given[name], view, binding.forms[name], stream)
+            self._tables.check(loaded, name, given[name], view, binding.forms[name], stream)
             addresses[name] = view.address
         for name in binding.outputs:
             if name in given:
@@ -192,17 +192,20 @@ class Kernel:
                 addresses[name] = arrays.view_of(name, outputs[name]).address
         for name, nbytes in binding.plan.scratch_bytes.items() if binding.plan else ():
             # One thread's launches on one stream run in order, and so can share their scratch.
-            key = (station, stream, get_ident(), name)
+            key = (loaded, stream, get_ident(), name)
             if nbytes and (key not in self._scratch or self._scratch[key].nbytes < nbytes):
-                put(self._scratch, key, Block(station.device, nbytes), most=16)
+                put_bounded(self._scratch, key, Allocation(loaded.device, nbytes), most=16)
             scratch += [self._scratch[key]] if nbytes else []
             addresses[name] = scratch[-1].address if nbytes else 0
         pointers = {name: np.uint64(address) for name, address in addresses.items()}
-        return outputs, Placed(station, binding, pointers, stream, scratch)
+        return outputs, PlacedCall(loaded, binding, pointers, stream, scratch)
 
 
 def _on_copies(
-    station: Station, binding: Binding, scalars: Mapping[str, np.generic], given: Mapping[str, Any]
+    loaded: LoadedKernels,
+    binding: Binding,
+    scalars: Mapping[str, np.generic],
+    given: Mapping[str, Any],
 ) -> dict[str, Any]:
     copies = {
         name: checks.on_host(name, given[name], binding.forms[name], view.dtype)
@@ -210,7 +213,7 @@ def _on_copies(
         else np.zeros(view.shape, view.dtype)
         for name, view in binding.arrays.items()
     }
-    station.run_on_copies(binding, scalars, copies)
+    loaded.run_on_copies(binding, scalars, copies)
     for name in binding.outputs:
         if given.get(name, copies[name]) is not copies[name]:
             given[name][...] = copies[name]

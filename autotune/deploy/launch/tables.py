@@ -7,8 +7,8 @@ import numpy as np
 
 from autotune.deploy.launch import arrays, checks
 from autotune.deploy.launch.arrays import View
-from autotune.deploy.launch.repeats import put
-from autotune.deploy.launch.station import Station
+from autotune.deploy.launch.cache import put_bounded
+from autotune.deploy.launch.loaded import LoadedKernels
 from autotune.errors import AutotuneError
 from autotune.problem.signature import Form
 
@@ -21,7 +21,7 @@ class CheckedTables:
         self._held: dict[str, tuple[object, object]] = {}
 
     def check(
-        self, station: Station, name: str, table: Any, view: View, form: Form, stream: int
+        self, loaded: LoadedKernels, name: str, table: Any, view: View, form: Form, stream: int
     ) -> None:
         """Read a table that is new, after the work that is queued on ``stream``."""
         if (form.at_least is None and form.below is None) or 0 in view.shape:
@@ -31,17 +31,17 @@ class CheckedTables:
         key = (id(owner), edits, place, form.at_least, form.below)
         if key in self._checked or self._held.get(name, (None,))[0] == key:
             return
-        if not station.device.wait_for(stream):
+        if not loaded.device.wait_for(stream):
             raise AutotuneError(
                 f"The indices in '{name}' cannot be checked while a graph is being captured.",
                 "Call the kernel once with this table before the capture.",
             )
-        memory = station.read(view.address, arrays.reach(view))
+        memory = loaded.read(view.address, arrays.span_bytes(view))
         values = np.ndarray(view.shape, view.dtype, memory, strides=view.strides)
         checks.check_values(name, values, form, view.dtype)
         checked = self._checked
         try:
-            put(checked, key, weakref.ref(owner, lambda _: checked.pop(key, None)))
+            put_bounded(checked, key, weakref.ref(owner, lambda _: checked.pop(key, None)))
         except TypeError:  # Its end cannot be watched, so the latest is kept from ending.
             self._held[name] = (key, owner)
 

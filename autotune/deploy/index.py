@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 
-from autotune.deploy.evidence import AXES, Evidence
 from autotune.deploy.staleness import Staleness
+from autotune.deploy.summary import AXES, SweepSummary
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.case import PRECISIONS
@@ -19,7 +19,7 @@ _UNNAMED = re.compile(r"\d{1,18}([x,]\d{1,18}){0,2}", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Question:
+class Query:
     """A case without its device. ``precision`` is None where the results do not state one."""
 
     size: Size
@@ -28,7 +28,7 @@ class Question:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Library:
+class ResultIndex:
     """All its evidence has the same dimensions, and the same parameters in the same order.
 
     ``problem`` is None where only the results are at hand. ``named`` says that the caller named
@@ -39,13 +39,13 @@ class Library:
     problem: Problem | None
     files: Mapping[str, PathLike]
     dimensions: tuple[str, ...]
-    evidence: tuple[Evidence, ...]
+    sweeps: tuple[SweepSummary, ...]
     staleness: Staleness
     wrong_answers: WrongAnswers
     notes: tuple[str, ...]
     named: bool
 
-    def other_files(self, evidence: Evidence) -> bool:
+    def other_files(self, sweep: SweepSummary) -> bool:
         """Whether it was measured on another grid, or the like, than the one that is asked about.
 
         A file that is left out is the problem's own; where that has none, any will do.
@@ -53,16 +53,16 @@ class Library:
         declared = self.problem.files if self.problem else {}
         usual = {name: Path(path).name for name, path in declared.items() if path is not None}
         wanted = usual | {name: Path(path).name for name, path in self.files.items()}
-        measured = {**usual, **evidence.files}
+        measured = {**usual, **sweep.files}
         return any(measured.get(name) != file for name, file in wanted.items())
 
-    def question(
+    def query(
         self,
         size: Size | str | None,
         precision: str | None,
         layout: str | None,
         emulated: bool = False,
-    ) -> Question:
+    ) -> Query:
         """Check a request, and fill in what it leaves out."""
         problem, given = self.problem, self._checked(size or {})
         usual = None
@@ -72,9 +72,9 @@ class Library:
             )
         elif precision not in (None, *PRECISIONS):
             raise unknown("precision", precision, PRECISIONS)
-        pool = [e for e in self.evidence if self.named and e.device.emulated == emulated]
+        pool = [e for e in self.sweeps if self.named and e.device.emulated == emulated]
         if not problem:
-            pool = pool or list(self.evidence)
+            pool = pool or list(self.sweeps)
         precision = precision or _settled(
             "precision", [e.precision for e in pool], usual.precision if usual else None
         )
@@ -84,7 +84,7 @@ class Library:
         )
         pool = [e for e in pool if e.layout in (None, layout)] or pool
         filled = self._filled(given, pool, usual.size if usual else {}, emulated)
-        return Question(filled, precision, layout)
+        return Query(filled, precision, layout)
 
     def _checked(self, size: Size | str) -> Size:
         if isinstance(size, str):
@@ -105,7 +105,7 @@ class Library:
             return dict(zip(AXES, map(int, re.split("[x,]", text)), strict=False))
         return read_size(text, self.problem.named_sizes if self.problem else {})
 
-    def _filled(self, given: Size, pool: Sequence[Evidence], usual: Size, small: bool) -> Size:
+    def _filled(self, given: Size, pool: Sequence[SweepSummary], usual: Size, small: bool) -> Size:
         """A dimension left out keeps its default if that was measured, or follows from others.
 
         Otherwise it is that of the measured size that fits the rest best.

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from autotune.deploy.choice import Choice
-from autotune.deploy.evidence import EXACT
 from autotune.deploy.export.thresholds import is_threshold
+from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.legality import planner_for, rules_for
-from autotune.deploy.library import Library, Question
 from autotune.deploy.selection import choose
-from autotune.deploy.targets import Target
+from autotune.deploy.summary import EXACT
+from autotune.deploy.targets import TargetDevice
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
 from autotune.problem.config import Config
@@ -27,31 +27,31 @@ _LARGEST = 2**62
 
 
 @dataclass(frozen=True)
-class Reach:
+class SizeRange:
     least: Size
     most: Size
 
 
-class Reaches:
-    def __init__(self, library: Library) -> None:
-        self._library = library
+class SizeRanges:
+    def __init__(self, index: ResultIndex) -> None:
+        self._index = index
         self._pinned: dict[str, frozenset[str]] = {}
 
-    def of(self, target: Target, question: Question, choice: Choice) -> Reach:
+    def of(self, target: TargetDevice, query: Query, choice: Choice) -> SizeRange:
         behind = [(each.file, each.size) for each in choice.evidence]
-        evidence = tuple(e for e in self._library.evidence if (e.file, e.size) in behind)
-        library = replace(self._library, evidence=evidence)
-        if repr(question) not in self._pinned:
+        sweeps = tuple(e for e in self._index.sweeps if (e.file, e.size) in behind)
+        index = replace(self._index, sweeps=sweeps)
+        if repr(query) not in self._pinned:
             limits = target.limits[0]
-            self._pinned[repr(question)] = self._find_pinned(question, limits, choice.config)
-        pinned = self._pinned[repr(question)]
+            self._pinned[repr(query)] = self._find_pinned(query, limits, choice.config)
+        pinned = self._pinned[repr(query)]
 
-        free = [name for name in question.size if name not in pinned]
+        free = [name for name in query.size if name not in pinned]
 
         def tried(factors: Mapping[str, int], upward: bool) -> Size | None:
             try:
-                size = self._scaled(question.size, factors, upward)
-                there = choose(library, [target], replace(question, size=size), elsewhere=True)
+                size = self._scaled(query.size, factors, upward)
+                there = choose(index, [target], replace(query, size=size), elsewhere=True)
             except AutotuneError:
                 return None
             return size if there.config == choice.config else None
@@ -64,30 +64,30 @@ class Reaches:
             for name in free:
                 fitting = (f for f in _FACTORS if tried({**factors, name: f}, upward))
                 factors[name] = next(fitting, 1)
-            return self._scaled(question.size, factors, upward)
+            return self._scaled(query.size, factors, upward)
 
-        return Reach(farthest(upward=False), farthest(upward=True))
+        return SizeRange(farthest(upward=False), farthest(upward=True))
 
-    def _find_pinned(self, question: Question, limits: Limits, config: Config) -> frozenset[str]:
-        rules = rules_for(self._library, question, limits)
-        pinned = {EXACT} | (rules.pinned() - self._only_bounded(question, limits, config))
-        for name, value in question.size.items():
+    def _find_pinned(self, query: Query, limits: Limits, config: Config) -> frozenset[str]:
+        rules = rules_for(self._index, query, limits)
+        pinned = {EXACT} | (rules.pinned() - self._only_bounded(query, limits, config))
+        for name, value in query.size.items():
             for other in (value - 1, value + 1, value // 2, 2 * value + 1):
-                moved = replace(question, size={**question.size, name: other})
+                moved = replace(query, size={**query.size, name: other})
                 try:
-                    if rules_for(self._library, moved, limits).values() != rules.values():
+                    if rules_for(self._index, moved, limits).values() != rules.values():
                         pinned.add(name)
                 except AutotuneError:
                     continue
         return frozenset(pinned)
 
-    def _only_bounded(self, question: Question, limits: Limits, config: Config) -> set[str]:
+    def _only_bounded(self, query: Query, limits: Limits, config: Config) -> set[str]:
         """The dimensions that are not compiled in, and that restrictions only set thresholds on."""
-        if not (problem := self._library.problem):
+        if not (problem := self._index.problem):
             return set()
-        planner = planner_for(self._library, question, limits)
+        planner = planner_for(self._index, query, limits)
         rules = list(zip(problem.restrictions, declared_space(planner)[1], strict=True))
-        varying = set(question.size) - {EXACT}
+        varying = set(query.size) - {EXACT}
 
         def bounded(name: str) -> bool:
             return all(
@@ -99,9 +99,9 @@ class Reaches:
             )
 
         def compiled_in(name: str) -> bool:
-            moved = replace(question, size={**question.size, name: 2 * question.size[name] + 1})
+            moved = replace(query, size={**query.size, name: 2 * query.size[name] + 1})
             try:
-                there = planner_for(self._library, moved, limits).plan(config)
+                there = planner_for(self._index, moved, limits).plan(config)
             except AutotuneError:
                 return True
             return there.unit.digest != planner.plan(config).unit.digest
@@ -110,7 +110,7 @@ class Reaches:
         return {name for name in looked_at if bounded(name) and not compiled_in(name)}
 
     def _scaled(self, size: Size, factors: Mapping[str, int], upward: bool) -> Size:
-        problem = self._library.problem
+        problem = self._index.problem
         scaled: dict[str, int] = {}
         for name, value in size.items():
             least, most = 0, _LARGEST

@@ -3,7 +3,7 @@
 from autotune.landscape.search import MARGIN
 from autotune.landscape.study import Group, Study
 from autotune.report.conclusions import Conclusion, worst_move
-from autotune.report.words import amount, factor
+from autotune.report.number_format import amount, factor
 from autotune.results.naming import printable
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, TypeAlias
 import msgspec
 import numpy as np
 
-from autotune.deploy.targets import CPU, Target, identify
+from autotune.deploy.targets import CPU, TargetDevice, identify
 from autotune.errors import AutotuneError
 from autotune.paths import bundled, results_folder
 from autotune.problem.config import Config, Value
@@ -36,7 +36,7 @@ WRONG_KINDS = frozenset(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Evidence:
+class SweepSummary:
     """``efficiency`` has each valid configuration's share of the winner's performance, best first.
 
     ``precision`` and ``space_size`` are None, and ``source_hash`` is empty, where another tool
@@ -47,7 +47,7 @@ class Evidence:
 
     file: str
     problem: str
-    device: Target
+    device: TargetDevice
     size: Mapping[str, int]
     names: tuple[str, ...]
     efficiency: Mapping[Point, float]
@@ -113,14 +113,14 @@ class _Winners(msgspec.Struct):
     winners: list[_Winner]
 
 
-def read_evidence(
+def read_summaries(
     sources: Iterable[Source],
     notes: list[str],
     objective: str | None = None,
     direction: Direction | None = None,
-) -> list[Evidence]:
+) -> list[SweepSummary]:
     """A named file must be readable; one in a folder is passed over with a note."""
-    found: list[Evidence] = []
+    found: list[SweepSummary] = []
     for source in sources:
         if isinstance(source, Results):
             found.append(_of_results(source))
@@ -131,7 +131,7 @@ def read_evidence(
     return found
 
 
-def stored_evidence(problem: str, precision: str | None, notes: list[str]) -> list[Evidence]:
+def stored_summaries(problem: str, precision: str | None, notes: list[str]) -> list[SweepSummary]:
     """The user's own sweeps of a problem and the shipped winners. Names spare opening the rest."""
     files = [file for file in scan(results_folder()) if may_hold(file, problem, precision)]
     files.append(bundled("cache") / "winners.json")
@@ -143,7 +143,7 @@ def _readable(
     notes: list[str],
     objective: str | None = None,
     direction: Direction | None = None,
-) -> Iterator[Evidence]:
+) -> Iterator[SweepSummary]:
     for file in files:
         try:
             yield from _of_file(file, objective, direction)
@@ -151,7 +151,7 @@ def _readable(
             notes.append(f"Passed over: {error.cause}")
 
 
-def _of_file(file: Path, objective: str | None, direction: Direction | None) -> list[Evidence]:
+def _of_file(file: Path, objective: str | None, direction: Direction | None) -> list[SweepSummary]:
     try:
         return [_of_results(load(file, objective=objective, direction=direction))]
     except NotResultsError:
@@ -170,9 +170,9 @@ def _of_file(file: Path, objective: str | None, direction: Direction | None) -> 
     return [_of_winner(winner, file) for winner in listed.winners]
 
 
-def _of_winner(winner: _Winner, file: Path) -> Evidence:
+def _of_winner(winner: _Winner, file: Path) -> SweepSummary:
     point = tuple(winner.config.values())
-    return Evidence(
+    return SweepSummary(
         file=file.name,
         problem=winner.problem,
         device=identify(winner.device, winner.architecture),
@@ -192,7 +192,7 @@ def _of_winner(winner: _Winner, file: Path) -> Evidence:
     )
 
 
-def _of_results(results: Results) -> Evidence:
+def _of_results(results: Results) -> SweepSummary:
     columns = [
         np.array(values, object)[places].tolist()
         for values, places in zip(results.parameters.values(), results.indices.T, strict=True)
@@ -214,7 +214,7 @@ def _of_results(results: Results) -> Evidence:
     whole = [n for n in results.size if isinstance(n, int)]
     unnamed = dict(zip(AXES, whole, strict=False)) if len(whole) == len(results.size) else {}
     vendor = CPU if results.emulated else results.vendor
-    return Evidence(
+    return SweepSummary(
         file=results.path.name if results.path else "",
         problem=facts.problem if facts else results.problem,
         device=identify(results.device, facts.device.architecture if facts else "", vendor=vendor),

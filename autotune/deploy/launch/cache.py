@@ -15,7 +15,7 @@ import numpy as np
 
 from autotune.deploy.launch.arrays import View, is_from, number_of, stream_handle
 from autotune.deploy.launch.binding import Binding
-from autotune.deploy.launch.station import Block, Station
+from autotune.deploy.launch.loaded import Allocation, LoadedKernels
 from autotune.devices.device import Work
 
 REMEMBERED = 1024
@@ -24,26 +24,26 @@ _Getter = Callable[[Mapping[str, Any]], tuple[Any, ...]]
 
 
 @dataclass
-class Placed:
+class PlacedCall:
     """A binding on certain arrays and a stream. It keeps its scratch alive."""
 
-    station: Station
+    loaded: LoadedKernels
     binding: Binding
     addresses: Mapping[str, np.generic]
     stream: int
-    scratch: Sequence[Block]
+    scratch: Sequence[Allocation]
     by_numbers: dict[object, Sequence[Work]] = field(default_factory=dict)
     watches: Sequence[object] = ()
 
     def launches(self, numbers: Mapping[str, float]) -> Sequence[Work]:
         values = {**self.binding.values(numbers), **self.addresses}
-        return self.station.launches(self.binding, values, self.stream)
+        return self.loaded.launches(self.binding, values, self.stream)
 
 
-class Repeats:
+class LaunchCache:
     def __init__(self) -> None:
         self._forms: dict[tuple[str, ...], tuple[_Getter, _Getter, _Getter, Any]] = {}
-        self._placed: dict[object, Placed] = {}
+        self._placed: dict[object, PlacedCall] = {}
 
     def __len__(self) -> int:
         return len(self._placed)
@@ -62,11 +62,15 @@ class Repeats:
             numbers = {n: x for n in names if (x := number_of(given[n])) is not None}
             if len(numbers) < len(names):
                 return None
-            put(placed.by_numbers, free, launches := placed.launches(numbers), most=16)
+            put_bounded(placed.by_numbers, free, launches := placed.launches(numbers), most=16)
         return placed.binding, launches
 
     def add(
-        self, given: Mapping[str, Any], views: Mapping[str, View], stream: object, placed: Placed
+        self,
+        given: Mapping[str, Any],
+        views: Mapping[str, View],
+        stream: object,
+        placed: PlacedCall,
     ) -> None:
         binding, table = placed.binding, self._placed
         if not all(is_from("cupy", given.get(name)) for name in (*views, *binding.outputs)):
@@ -81,7 +85,7 @@ class Repeats:
             key, _ = self._identity(given, stream)
             # Once an array is gone, another may get its id.
             placed.watches = [weakref.ref(given[n], lambda _: table.pop(key, None)) for n in views]
-            put(table, key, placed)
+            put_bounded(table, key, placed)
 
     def _identity(self, given: Mapping[str, Any], stream: object) -> tuple[object, object]:
         """The arrays, ranges, stream, GPU and thread; and apart, the free numbers."""
@@ -93,7 +97,9 @@ class Repeats:
         return key, free(given)
 
 
-def put(table: dict[object, Any], key: object, value: object, most: int = REMEMBERED) -> None:
+def put_bounded(
+    table: dict[object, Any], key: object, value: object, most: int = REMEMBERED
+) -> None:
     if len(table) >= most:
         table.clear()
     table[key] = value

@@ -23,7 +23,7 @@ from autotune.paths import binaries_folder
 from autotune.problem.source import CompileUnit
 
 
-class Block:
+class Allocation:
     """Device memory that lasts as long as it is referred to."""
 
     def __init__(self, device: Device, nbytes: int) -> None:
@@ -38,11 +38,11 @@ def _free(device: Device, address: int) -> None:
         device.free(address)
 
 
-class Station:
+class LoadedKernels:
     def __init__(self, spec: str) -> None:
         self.device = open_device(spec)
         self._compiler = compiler_for(self.device.info.target)
-        self._loaded: dict[str, Mapping[str, Kernel]] = {}
+        self._by_digest: dict[str, Mapping[str, Kernel]] = {}
         self._queue_lock = threading.Lock()
 
     def launches(
@@ -66,7 +66,7 @@ class Station:
         with self._queue_lock, ExitStack() as stack:
             addresses = {}
             for name, nbytes in sizes.items():
-                block = Block(self.device, nbytes)
+                block = Allocation(self.device, nbytes)
                 stack.callback(lambda held=block: held.free())  # type: ignore[misc]
                 addresses[name] = block.address
             for name, array in arrays.items():
@@ -84,7 +84,7 @@ class Station:
         return memory
 
     def _kernels(self, unit: CompileUnit) -> Mapping[str, Kernel]:
-        if unit.digest not in self._loaded:
+        if unit.digest not in self._by_digest:
             binaries = BinaryCache(binaries_folder(), self._compiler.info)
             if (binary := binaries.get(unit)) is None:
                 try:
@@ -92,36 +92,36 @@ class Station:
                 except CompileError as error:
                     raise AutotuneError(f"The kernel does not compile: {error}") from None
                 binaries.put(unit, binary)
-            self._loaded.setdefault(unit.digest, self.device.load(binary))
-        return self._loaded[unit.digest]
+            self._by_digest.setdefault(unit.digest, self.device.load(binary))
+        return self._by_digest[unit.digest]
 
 
-_station = cache(Station)
+_kernels_of = cache(LoadedKernels)
 
 
-def station_on(kind: str, index: int | None) -> AbstractContextManager[Station]:
+def kernels_on(kind: str, index: int | None) -> AbstractContextManager[LoadedKernels]:
     """That device, or the caller's current one. The caller's is current again afterwards."""
     if kind == "cpu":
-        return nullcontext(_station(kind if index is None else f"{kind}:{index}"))
+        return nullcontext(_kernels_of(kind if index is None else f"{kind}:{index}"))
     return _on_hip(index) if kind == "hip" else _on_cuda(index)
 
 
 @contextmanager
-def _on_hip(index: int | None) -> Iterator[Station]:
+def _on_hip(index: int | None) -> Iterator[LoadedKernels]:
     if index is None:
         with suppress(ImportError, DeviceFault):  # Opening the device says what is wrong.
             from autotune.devices.hip_runtime import current_device
 
             index = current_device()
-    station = _station(f"hip:{index or 0}")
+    loaded = _kernels_of(f"hip:{index or 0}")
     from autotune.devices.hip_runtime import on_device
 
     with on_device(index or 0):  # New outputs are allocated on the current GPU.
-        yield station
+        yield loaded
 
 
 @contextmanager
-def _on_cuda(index: int | None) -> Iterator[Station]:
+def _on_cuda(index: int | None) -> Iterator[LoadedKernels]:
     with suppress(ImportError):  # Opening the device says what to install.
         import cupy  # noqa: F401
     cuda = getattr(sys.modules.get("cupy"), "cuda", None)
@@ -133,4 +133,4 @@ def _on_cuda(index: int | None) -> Iterator[Station]:
     with cuda.Device(index) if cuda and (index or 0) < count else nullcontext() as gpu:
         if gpu is not None:
             gpu.use()  # A new thread has no context until then.
-        yield _station("cuda" if index is None else f"cuda:{index}")
+        yield _kernels_of("cuda" if index is None else f"cuda:{index}")

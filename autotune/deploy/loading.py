@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from autotune.deploy.evidence import Evidence, Point, read_evidence, stored_evidence
-from autotune.deploy.library import Library
+from autotune.deploy.index import ResultIndex
 from autotune.deploy.staleness import Staleness
+from autotune.deploy.summary import Point, SweepSummary, read_summaries, stored_summaries
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
 from autotune.frontends.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
@@ -23,7 +23,7 @@ TIMINGS = ("cold", "warm")
 UNNAMED = "kernel"
 
 
-def open_libraries(
+def open_indexes(
     sources: Source | Iterable[Source] = (),
     problem: Problem | PathLike | None = None,
     *,
@@ -33,13 +33,13 @@ def open_libraries(
     files: Files | None = None,
     objective: str | None = None,
     direction: Direction | None = None,
-) -> list[Library]:
+) -> list[ResultIndex]:
     """One for each problem. ``precision`` only spares reading stored sweeps of another."""
     if timing not in (None, *TIMINGS):
         raise unknown("timing", timing, TIMINGS)
     listed = [sources] if isinstance(sources, str | os.PathLike | Results) else list(sources)
     notes: list[str] = []
-    found = read_evidence(listed, notes, objective, direction)
+    found = read_summaries(listed, notes, objective, direction)
     if not found and problem is None:
         if not listed:
             raise AutotuneError("There is nothing to choose from.", "Give files, or --problem.")
@@ -58,19 +58,19 @@ def open_libraries(
         name: file if isinstance(file, str | os.PathLike) else file_of_lines(name, file)
         for name, file in (files or {}).items()
     }
-    libraries = []
+    indexes = []
     for subject in (names or [UNNAMED]) if problem is None else [problem]:
         name, definition = _definition(subject, found)
         own = [e for e in found if e.problem in (name, "")]
         if not listed:
-            own = stored_evidence(name, precision, notes)
-        library = _library(name, definition, own, timing, paths, [*notes])
-        libraries.append(replace(library, named=bool(listed)))
-    return libraries
+            own = stored_summaries(name, precision, notes)
+        index = _index(name, definition, own, timing, paths, [*notes])
+        indexes.append(replace(index, named=bool(listed)))
+    return indexes
 
 
 def _definition(
-    subject: Problem | PathLike, found: Sequence[Evidence]
+    subject: Problem | PathLike, found: Sequence[SweepSummary]
 ) -> tuple[str, Problem | None]:
     """A name in a file of results can load a built-in problem, and never any other file."""
     if isinstance(subject, Problem):
@@ -85,14 +85,14 @@ def _definition(
     return definition.name, definition
 
 
-def _library(
+def _index(
     name: str,
     problem: Problem | None,
-    found: list[Evidence],
+    found: list[SweepSummary],
     timing: str | None,
     files: Mapping[str, PathLike],
     notes: list[str],
-) -> Library:
+) -> ResultIndex:
     other_timing = [e for e in found if timing and e.timing not in (None, timing)]
     found = _comparable([e for e in found if e not in other_timing], notes)
     dimensions = tuple(problem.size if problem else {n: 0 for e in found for n in e.size})
@@ -104,12 +104,12 @@ def _library(
         which = f"{timing} results" if timing else "results"
         raise AutotuneError(" ".join([f"There are no usable {which} of {name}.", *notes]))
     found, staleness = _with_names(found), Staleness(problem, files)
-    return Library(
+    return ResultIndex(
         name=name,
         problem=problem,
         files=files,
         dimensions=dimensions,
-        evidence=tuple(found),
+        sweeps=tuple(found),
         staleness=staleness,
         wrong_answers=WrongAnswers([*found, *other_timing], staleness),
         notes=tuple(dict.fromkeys(notes)),
@@ -117,7 +117,7 @@ def _library(
     )
 
 
-def _comparable(found: list[Evidence], notes: list[str]) -> list[Evidence]:
+def _comparable(found: list[SweepSummary], notes: list[str]) -> list[SweepSummary]:
     if any(not e.foreign for e in found):
         notes += [
             f"Passed over: {e.file} does not state its precision and layout, as the others do."
@@ -135,11 +135,11 @@ def _comparable(found: list[Evidence], notes: list[str]) -> list[Evidence]:
 
 
 def _with_sizes(
-    found: list[Evidence], dimensions: Sequence[str], problem: Problem | None, notes: list[str]
-) -> list[Evidence]:
-    def named(evidence: Evidence) -> dict[str, int]:
-        size = evidence.size
-        if evidence.foreign:
+    found: list[SweepSummary], dimensions: Sequence[str], problem: Problem | None, notes: list[str]
+) -> list[SweepSummary]:
+    def named(sweep: SweepSummary) -> dict[str, int]:
+        size = sweep.size
+        if sweep.foreign:
             size = dict(zip(dimensions, size.values(), strict=False))
         size = {name: size[name] for name in dimensions if name in size}
         if problem and len(size) < len(dimensions):
@@ -149,18 +149,18 @@ def _with_sizes(
 
     stated = {tuple(named(e).items()) for e in found if e.size}
     kept = []
-    for evidence in found:
-        if evidence.size or not stated:
-            kept.append(replace(evidence, size=named(evidence)))
+    for sweep in found:
+        if sweep.size or not stated:
+            kept.append(replace(sweep, size=named(sweep)))
         elif len(stated) == 1:
-            notes.append(f"{evidence.file} states no size, and is taken to have the others'.")
-            kept.append(replace(evidence, size=dict(*stated)))
+            notes.append(f"{sweep.file} states no size, and is taken to have the others'.")
+            kept.append(replace(sweep, size=dict(*stated)))
         else:
-            notes.append(f"Passed over: {evidence.file} states no size, and the others differ.")
+            notes.append(f"Passed over: {sweep.file} states no size, and the others differ.")
     return kept
 
 
-def _with_names(found: list[Evidence]) -> list[Evidence]:
+def _with_names(found: list[SweepSummary]) -> list[SweepSummary]:
     """Give each file the parameters that it lacks and all the others hold at one value.
 
     Files that differ in more keep their own, and their configurations never match.
@@ -168,26 +168,26 @@ def _with_names(found: list[Evidence]) -> list[Evidence]:
     if len({e.names for e in found}) < 2:
         return found
     values: dict[str, set[Value]] = {}
-    for evidence in sorted(found, key=lambda e: (-len(e.names), e.names)):
-        for place, name in enumerate(evidence.names):
-            values.setdefault(name, set()).update(point[place] for point in evidence.efficiency)
+    for sweep in sorted(found, key=lambda e: (-len(e.names), e.names)):
+        for place, name in enumerate(sweep.names):
+            values.setdefault(name, set()).update(point[place] for point in sweep.efficiency)
     fixed = {name: next(iter(seen)) for name, seen in values.items() if len(seen) == 1}
 
-    def aligned(evidence: Evidence) -> Evidence:
-        names = tuple(n for n in values if n in evidence.names or (evidence.foreign and n in fixed))
+    def aligned(sweep: SweepSummary) -> SweepSummary:
+        names = tuple(n for n in values if n in sweep.names or (sweep.foreign and n in fixed))
 
         def moved(point: Point) -> Point:
-            config = {**fixed, **dict(zip(evidence.names, point, strict=True))}
+            config = {**fixed, **dict(zip(sweep.names, point, strict=True))}
             return tuple(config[name] for name in names)
 
         return replace(
-            evidence,
+            sweep,
             names=names,
-            efficiency={moved(point): share for point, share in evidence.efficiency.items()},
-            failed=frozenset(map(moved, evidence.failed)),
-            wrong=frozenset(map(moved, evidence.wrong)),
-            plans={moved(point): plan for point, plan in evidence.plans.items()},
-            shared_bytes={moved(point): used for point, used in evidence.shared_bytes.items()},
+            efficiency={moved(point): share for point, share in sweep.efficiency.items()},
+            failed=frozenset(map(moved, sweep.failed)),
+            wrong=frozenset(map(moved, sweep.wrong)),
+            plans={moved(point): plan for point, plan in sweep.plans.items()},
+            shared_bytes={moved(point): used for point, used in sweep.shared_bytes.items()},
         )
 
-    return [aligned(evidence) for evidence in found]
+    return [aligned(sweep) for sweep in found]
