@@ -31,7 +31,7 @@ Timing = Annotated[
 
 @contextmanager
 def choosing(as_json: bool) -> Iterator[None]:
-    """Where the input is sound and nothing is legal, the exit code is 1."""
+    """Exit with code 1 where the input is valid and no configuration is legal."""
     from autotune.deploy.choice import NothingFits
 
     try:

@@ -27,7 +27,7 @@ ConfigText = Annotated[
 
 
 def sizes_of(texts: list[str] | None, problem: "Problem | None" = None) -> dict[str, int]:
-    """With a problem, its named sizes are understood too."""
+    """Parse --size. With a problem, its named sizes are understood too."""
     from autotune.problem.size import read_size
 
     return read_size(", ".join(texts or []), problem.named_sizes if problem else {})

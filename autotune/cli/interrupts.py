@@ -11,7 +11,7 @@ from autotune.cli.output import print_json, say
 
 @contextmanager
 def interruptible(what_is_kept: str, as_json: bool) -> Iterator[None]:
-    """Both signals unwind the work inside, and give the exit code that a shell would."""
+    """Unwind the work inside on SIGINT or SIGTERM, and exit with the code that a shell would."""
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         yield

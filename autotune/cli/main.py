@@ -64,7 +64,7 @@ def main() -> None:
 
 
 def _flush() -> None:
-    """Standard output may be closed, or its reader gone: neither is ours to report."""
+    """Flush standard output, ignoring a closed stream or a broken pipe."""
     with suppress(BrokenPipeError):
         if sys.stdout:
             sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""What all commands print alike."""
+"""Printing that all commands share."""
 
 import json
 import sys
@@ -20,7 +20,7 @@ def print_json(document: object) -> None:
 
 
 def say(text: str) -> None:
-    """A remark for people, kept off standard output."""
+    """Print a remark to standard error."""
     print(text, file=sys.stderr, flush=True)
 
 

@@ -8,10 +8,11 @@ KIB = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """Both vendors split a multiprocessor into four SIMDs, each with its own registers.
+    """The limits of one GPU architecture.
 
-    ``registers`` is one SIMD's file in 32-bit registers a lane, handed out in multiples of
-    ``register_granule``. A block takes ``reserved_shared_bytes`` on top of its own shared memory.
+    Both vendors split a multiprocessor into four SIMDs, each with its own registers. ``registers``
+    is one SIMD's file in 32-bit registers a lane, handed out in multiples of ``register_granule``.
+    A block takes ``reserved_shared_bytes`` on top of its own shared memory.
     """
 
     vendor: str

@@ -1,4 +1,4 @@
-"""What every compiler offers. None of them needs a GPU."""
+"""The interface of all compilers, and the choice of one for a target."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class CompilerInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
-    """What a thread of a kernel takes, and the static shared memory of its block."""
+    """A kernel's registers and local memory per thread, and static shared memory per block."""
 
     registers: int
     shared_bytes: int

@@ -8,7 +8,7 @@ _UNIFIED_REGISTERS = ("gfx90a", "gfx940", "gfx941", "gfx942", "gfx950")
 
 
 def target_for(own: str, unit: CompileUnit) -> str:
-    """A variant applies to its own architecture alone, so one space serves every device."""
+    """The architecture to compile for. A variant applies to its own architecture alone."""
     wanted = unit.options.target
     return wanted if base_of(wanted) == base_of(own) else own
 
@@ -24,7 +24,7 @@ def hiprtc_flags(unit: CompileUnit) -> list[str]:
 
 
 def hiprtc_text(target: str, unit: CompileUnit) -> str:
-    """Clang has no flag that caps registers, so every kernel is given the attribute."""
+    """The source for hiprtc, with a register limit as an attribute: Clang has no such flag."""
     cap = unit.options.max_registers
     if not cap:
         return unit.text

@@ -77,6 +77,6 @@ class Gxx:
 
 
 def _as_pointer(declaration: re.Match[str]) -> str:
-    """``extern __shared__ T name[];`` is the one CUDA form that no macro can turn into C++."""
+    """Rewrite ``extern __shared__ T name[];`` as a pointer, which no macro can do."""
     pointer = f"{_ALIGNMENT.sub('', declaration[1])}*"
     return f"static {pointer} const {declaration[2]} = ({pointer})::autotune_emulator::shared;"

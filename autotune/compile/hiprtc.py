@@ -55,7 +55,7 @@ def _api() -> RtcApi:
 
 @cache
 def _release() -> str:
-    """Results and binaries are kept by this, and hiprtcVersion's 9.0 is no release of ROCm."""
+    """The HIP and Clang versions, which key results and binaries. hiprtcVersion tells neither."""
     unit = CompileUnit(_TELLS_THE_RELEASE, (), (), (), "")
     try:
         log = _api().compile(unit, ["--offload-arch=gfx90a"]).log

@@ -11,10 +11,11 @@ MAX_THREADS = 1024
 
 @dataclass(frozen=True)
 class Occupancy:
-    """``fraction`` is the resident warps of whole blocks, over the most that there can be.
+    """How full a launch keeps a multiprocessor.
 
-    ``warps_a_simd`` is the figure that AMD's compiler reports, which lets registers hold part of
-    a block. ``limited_by`` is empty at full occupancy.
+    ``fraction`` is the resident warps of whole blocks, over the most that there can be.
+    ``warps_a_simd`` is the figure that AMD's compiler reports, which lets registers hold part of a
+    block. ``limited_by`` is empty at full occupancy.
     """
 
     blocks: int

@@ -24,7 +24,7 @@ def with_usage(binary: Binary) -> Binary:
 
 
 def _from_cubin(elf: ELFFile, binary: Binary) -> dict[str, Usage]:
-    """ptxas reports spills in its log alone. A kernel's part includes the functions it calls."""
+    """Read usage from a cubin, and spills from the log of ptxas. Called functions are included."""
     found = {}
     for part in binary.log.split("Compiling entry function '")[1:]:
         symbol = part.partition("'")[0]

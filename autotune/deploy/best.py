@@ -1,4 +1,4 @@
-"""``autotune.best``: from files and names to a choice."""
+"""``autotune.best``: choose a configuration from stored results."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -36,13 +36,22 @@ def best(
     objective: str | None = None,
     direction: Direction | None = None,
 ) -> Choice:
-    """The best known configuration that is legal for a device and a size.
+    """Choose the best known configuration that is legal for a device and a size.
 
-    ``sources`` are files, folders or Results; without any, the user's stored sweeps of
-    ``problem`` and the shipped winners. ``device`` is a model ("H100"), an architecture
-    ("gfx942"), a vendor, what ``tune`` takes ("cuda:0"), an entry of ``list_devices()``, or "all"
-    for every measured GPU. A list of them gives the one most portable configuration.
-    ``architecture`` and ``limits`` describe a single device whose name does not tell them.
+    Args:
+        sources: Files, folders or Results. Without any, the user's stored sweeps of ``problem``
+            and the shipped winners.
+        problem: A built-in problem's name, a problem file or a Problem.
+        device: A model ("H100"), an architecture ("gfx942"), a vendor, what ``tune`` takes
+            ("cuda:0"), an entry of ``list_devices()``, or "all" for every measured GPU. A list
+            of them gives the one most portable configuration.
+        architecture, limits: Describe a single device whose name does not tell them.
+        size, precision, layout, files: The case to choose for, as ``tune`` takes it.
+        timing: Use only "cold" or only "warm" results.
+        objective, direction: As for :func:`load`.
+
+    Example:
+        >>> autotune.best(problem="tridiagonal", device="H100").config
     """
     (index,) = open_indexes(
         sources,
@@ -97,7 +106,7 @@ def measured_gpus(index: ResultIndex) -> list[TargetDevice]:
 
 
 def _installed(spec: str) -> DeviceInfo:
-    """A worker asks the driver, which then never starts in this process."""
+    """Describe a local GPU. A worker asks the driver, so that it never starts in this process."""
     from autotune.devices.discovery import check_spec
     from autotune.measure.worker import Worker
 

@@ -1,4 +1,4 @@
-"""A chosen configuration, with what speaks for it."""
+"""A chosen configuration, and the measurements that support it."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -10,7 +10,7 @@ Match: TypeAlias = Literal["device", "architecture", "vendor", "portable", "defa
 
 
 class NothingFits(AutotuneError):
-    """The input is sound, and no configuration is legal."""
+    """No configuration is legal, although the request is valid."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +38,14 @@ class Support:
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
-    """``match`` says how near the evidence is to the device; of several devices, the farthest.
+    """A configuration chosen for a device and a size.
 
+    ``match`` says how near the evidence is to the device; of several devices, the farthest.
     ``efficiency`` is the harmonic mean on the devices in ``evidence`` that ran the configuration,
-    and None for a default. ``stale`` says that the evidence is of earlier code.
-    ``checked_against`` is ``reference``, ``default`` where any of the evidence had only the default
-    configuration's output, or None if unknown. ``notes`` tell of results that were passed over,
-    and of what could not be checked.
+    and None for a default. ``stale`` says that the evidence is of earlier code. ``checked_against``
+    is ``reference``, ``default`` where any of the evidence had only the default configuration's
+    output, or None if unknown. ``notes`` tell of results that were passed over, and of what could
+    not be checked.
     """
 
     problem: str

@@ -1,4 +1,4 @@
-"""A choice in words: where it comes from, and no more of a promise than was measured."""
+"""Sentences that explain where a choice comes from."""
 
 from collections.abc import Sequence
 

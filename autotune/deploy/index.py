@@ -1,4 +1,4 @@
-"""All that is known of one problem, and the questions that can be put to it."""
+"""The index of one problem's stored results, and the queries that it answers."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ _UNNAMED = re.compile(r"\d{1,18}([x,]\d{1,18}){0,2}", re.ASCII)
 
 @dataclass(frozen=True)
 class Query:
-    """A case without its device. ``precision`` is None where the results do not state one."""
+    """A size, precision and layout to choose for. ``precision`` is None if results state none."""
 
     size: Size
     precision: str | None
@@ -29,10 +29,10 @@ class Query:
 
 @dataclass(frozen=True, kw_only=True)
 class ResultIndex:
-    """All its evidence has the same dimensions, and the same parameters in the same order.
+    """One problem's sweeps, all with the same dimensions and the same order of parameters.
 
     ``problem`` is None where only the results are at hand. ``named`` says that the caller named
-    the files, which then settle what a question leaves open.
+    the files, which then settle what a query leaves open.
     """
 
     name: str
@@ -46,7 +46,7 @@ class ResultIndex:
     named: bool
 
     def other_files(self, sweep: SweepSummary) -> bool:
-        """Whether it was measured on another grid, or the like, than the one that is asked about.
+        """Whether a sweep was measured on other input files, such as a grid, than those in use.
 
         A file that is left out is the problem's own; where that has none, any will do.
         """
@@ -100,14 +100,15 @@ class ResultIndex:
         return {name: size[name] for name in self.dimensions if name in size}
 
     def _read(self, text: str) -> Size:
-        """Other tools' sizes have no names, so for them 4096x4096 is taken too."""
+        """Parse a size. Other tools' sizes have no names, so 4096x4096 is taken for them too."""
         if set(self.dimensions) <= set(AXES) and _UNNAMED.fullmatch(text):
             return dict(zip(AXES, map(int, re.split("[x,]", text)), strict=False))
         return read_size(text, self.problem.named_sizes if self.problem else {})
 
     def _filled(self, given: Size, pool: Sequence[SweepSummary], usual: Size, small: bool) -> Size:
-        """A dimension left out keeps its default if that was measured, or follows from others.
+        """Complete a size that leaves dimensions out.
 
+        A dimension left out keeps its default if that was measured, or follows from others.
         Otherwise it is that of the measured size that fits the rest best.
         """
         sizes = sorted((e.size for e in pool), key=lambda size: [-n for n in size.values()])

@@ -26,7 +26,7 @@ class Rules(Protocol):
         """The configuration in the problem's own terms, or None if it is not legal."""
 
     def defaults(self) -> Sequence[Config]:
-        """What to fall back on, best first. None of it need be legal."""
+        """The configurations to fall back on, best first. They need not be legal."""
 
     def pinned(self) -> frozenset[str]:
         """The names that a restriction looks at."""
@@ -54,7 +54,7 @@ def planner_for(index: ResultIndex, query: Query, limits: Limits) -> Planner:
 
 
 class _ProblemRules:
-    """Exactly the configurations that a sweep of this case would try."""
+    """Admits exactly the configurations that a sweep of this case would try."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
@@ -88,7 +88,7 @@ class _ProblemRules:
 
 
 class _StoredRules:
-    """What results alone can tell: their restrictions in text, and Kernel Tuner's block sizes."""
+    """Checks what results alone can tell: stored restrictions, and the limits on a block."""
 
     def __init__(self, sweeps: Sequence[SweepSummary], query: Query, limits: Limits) -> None:
         self._limits = limits

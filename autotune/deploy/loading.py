@@ -1,4 +1,4 @@
-"""From files to libraries: each problem's evidence in the same terms, whoever wrote it."""
+"""Loading files of results into one index for each problem, whichever tool wrote them."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,7 +34,7 @@ def open_indexes(
     objective: str | None = None,
     direction: Direction | None = None,
 ) -> list[ResultIndex]:
-    """One for each problem. ``precision`` only spares reading stored sweeps of another."""
+    """Load one index for each problem. ``precision`` only spares reading sweeps of another."""
     if timing not in (None, *TIMINGS):
         raise unknown("timing", timing, TIMINGS)
     listed = [sources] if isinstance(sources, str | os.PathLike | Results) else list(sources)
@@ -72,7 +72,7 @@ def open_indexes(
 def _definition(
     subject: Problem | PathLike, found: Sequence[SweepSummary]
 ) -> tuple[str, Problem | None]:
-    """A name in a file of results can load a built-in problem, and never any other file."""
+    """Find a problem's name and definition. A name from results loads only a built-in problem."""
     if isinstance(subject, Problem):
         return subject.name, subject
     name, names = os.fspath(subject), sorted({e.problem or UNNAMED for e in found})

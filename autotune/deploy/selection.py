@@ -132,7 +132,10 @@ def _fits(evidence: SweepSummary, query: Query, emulated: bool) -> bool:
 
 
 def measured_on(target: TargetDevice, fitting: Sequence[SweepSummary]) -> list[SweepSummary]:
-    """A name that opens with its vendor is the driver's, and so is not short for another."""
+    """The sweeps of a device.
+
+    A name that opens with its vendor is never taken as an abbreviation.
+    """
     if target.emulated:
         warp_size = target.limits[0].warp_size
         return [e for e in fitting if e.device.limits[0].warp_size == warp_size]
@@ -150,7 +153,7 @@ def measured_on(target: TargetDevice, fitting: Sequence[SweepSummary]) -> list[S
 def _panels(
     target: TargetDevice, fitting: Sequence[SweepSummary], size: Size, index: ResultIndex
 ) -> Iterator[_Panel]:
-    """Where to look, in order: current results, those that cannot be told, and then stale ones.
+    """Groups of sweeps to choose from, in order: current, of unknown age, and then stale.
 
     Sizes that were measured on the given input files come before nearer ones that were not.
     """
@@ -187,7 +190,7 @@ def _ranked(sweeps: tuple[SweepSummary, ...]) -> Iterator[Config]:
 
 @lru_cache(maxsize=32)
 def _ranking(sweeps: tuple[SweepSummary, ...]) -> list[tuple[tuple[str, ...], Point]]:
-    """Those that fail on the fewest devices first, and among them by the harmonic mean.
+    """Rank configurations by the fewest devices they fail on, and then by harmonic mean.
 
     Where a device has not tried a configuration, its median stands in. Otherwise the default,
     which may be all that two partial sweeps share, would always win.

@@ -79,18 +79,18 @@ class Staleness:
 
     @cached_property
     def _source(self) -> Source | None:
-        """None where the problem generates its source."""
+        """The problem's source; None where it is generated for each configuration."""
         assert self._problem
         return Planner(self._problem, self._problem.case(files=self._files)).fixed_source
 
     def _planner(self, sweep: SweepSummary) -> Planner | None:
-        """For the sweep's own case; None if the problem no longer takes that."""
+        """A planner for the sweep's own case; None if the problem no longer takes that."""
         if self._problem and sweep not in self._planners:
             self._planners[sweep] = next(self._possible_planners(self._problem, sweep), None)
         return self._planners.get(sweep)
 
     def _possible_planners(self, problem: Problem, sweep: SweepSummary) -> Iterator[Planner]:
-        """With the given input files, or else with none: another grid has another size."""
+        """Planners with the given input files, and then without: another grid has another size."""
         limits = sweep.device.limits[0]
         if sweep.provenance:
             limits = replace(

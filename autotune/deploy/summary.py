@@ -1,4 +1,4 @@
-"""What is known of one problem at one size on one device: a sweep, or only its winner."""
+"""Summaries of stored sweeps and listed winners: all that choosing a configuration needs."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -37,8 +37,9 @@ WRONG_KINDS = frozenset(
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SweepSummary:
-    """``efficiency`` has each valid configuration's share of the winner's performance, best first.
+    """One problem at one size on one device: a sweep, or only its winner.
 
+    ``efficiency`` has each valid configuration's share of the winner's performance, best first.
     ``precision`` and ``space_size`` are None, and ``source_hash`` is empty, where another tool
     wrote the file. ``fitness`` is the winner's, such that less is better. ``wrong`` are the
     configurations that gave a wrong answer. ``plans`` has the digest of what each was measured
@@ -73,7 +74,7 @@ class SweepSummary:
         return dict(zip(self.names, point, strict=True))
 
     def point(self, config: Config) -> Point:
-        """Empty for a configuration of other parameters."""
+        """A configuration's values in this sweep's order; empty if it has other parameters."""
         return tuple(config[n] for n in self.names) if config.keys() == set(self.names) else ()
 
     @property
@@ -119,7 +120,7 @@ def read_summaries(
     objective: str | None = None,
     direction: Direction | None = None,
 ) -> list[SweepSummary]:
-    """A named file must be readable; one in a folder is passed over with a note."""
+    """Summarise files and folders. A bad file is an error if named, and a note in a folder."""
     found: list[SweepSummary] = []
     for source in sources:
         if isinstance(source, Results):
@@ -132,7 +133,7 @@ def read_summaries(
 
 
 def stored_summaries(problem: str, precision: str | None, notes: list[str]) -> list[SweepSummary]:
-    """The user's own sweeps of a problem and the shipped winners. Names spare opening the rest."""
+    """Summarise the user's own sweeps of a problem, and the shipped winners."""
     files = [file for file in scan(results_folder()) if may_hold(file, problem, precision)]
     files.append(bundled("cache") / "winners.json")
     return [e for e in _readable(files, notes) if e.problem == problem and not e.foreign]

@@ -39,8 +39,9 @@ _PACKAGING = re.compile(r"PCIE|SXM\d?|OAM|NVL|HBM\dE?|\d+GB?")
 
 @dataclass(frozen=True)
 class TargetDevice:
-    """``name`` is empty for any device of an architecture or a vendor, and those where unknown.
+    """A device, an architecture or a vendor to choose a configuration for.
 
+    ``name`` is empty for any device of an architecture or a vendor, and those where unknown.
     ``limits`` has one entry for each thing that the device might be.
     """
 

@@ -11,7 +11,7 @@ from autotune.results.naming import printable
 
 @dataclass(frozen=True)
 class WrongAnswer:
-    """``edited`` says that the code has changed since, which may or may not have mended it."""
+    """A configuration that failed its check. ``edited`` says that the code has changed since."""
 
     config: Config
     sweep: SweepSummary
@@ -30,7 +30,7 @@ class WrongAnswers:
         self._sweeps = [sweep for sweep in sweeps if sweep.wrong]
 
     def of(self, config: Config, precision: str | None, layout: str | None) -> WrongAnswer | None:
-        """One that still stands; of today's code, if there is one."""
+        """A configuration's wrong answer that still stands, preferably one of today's code."""
         found = []
         for sweep in self._sweeps:
             alike = sweep.foreign or (sweep.precision, sweep.layout) == (precision, layout)

@@ -1,1 +1,1 @@
-"""Compilers and devices, each kind behind one interface."""
+"""CUDA, HIP and CPU devices behind one interface."""

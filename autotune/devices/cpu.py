@@ -153,4 +153,4 @@ class CpuDevice:
         return None
 
     def synchronize(self) -> None:
-        """Launches have ended by the time they return."""
+        """Do nothing: launches have ended by the time they return."""

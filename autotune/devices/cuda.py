@@ -210,7 +210,7 @@ def _driver_version() -> str:
 
 
 def _parameter_bytes(handle: int) -> tuple[int, ...] | None:
-    """None from a driver older than 12.4, which cannot tell."""
+    """The size of each of a kernel's parameters; None from a driver older than 12.4."""
     sizes: list[int] = []
     with suppress(RuntimeError):
         for place in count():

@@ -18,7 +18,7 @@ FaultKind: TypeAlias = Literal["does_not_fit", "launch_error", "illegal_address"
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
-    """``spec`` is what --device takes, and ``target`` what the compiler does.
+    """A device's description. ``spec`` is what --device takes, ``target`` what compilers do.
 
     An ``integrated`` GPU shares one pool of memory with the host.
     ``pci_address`` is given where the UUID may be missing. With ``graphs_wait_for_host``, what
@@ -76,7 +76,7 @@ class DeviceFault(Exception):
 
 
 class Device(Protocol):
-    """Addresses are integers. ``upload`` and ``download`` wait; the rest may only enqueue."""
+    """A GPU or the emulator. ``upload`` and ``download`` wait; the rest may only enqueue."""
 
     info: DeviceInfo
 
@@ -153,7 +153,7 @@ def _check_launch(
     if (threads := step.block[0] * step.block[1] * step.block[2]) > kernel.max_threads:
         raise DeviceFault(
             "does_not_fit",
-            f"{step.kernel} has {threads} threads a block, but its {kernel.registers} registers "
+            f"{step.kernel} has {threads} threads per block, but its {kernel.registers} registers "
             f"or its launch bounds allow {kernel.max_threads}",
         )
     if (shared := kernel.static_shared_bytes + step.shared_bytes) > limits.max_shared_bytes:

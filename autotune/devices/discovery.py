@@ -26,7 +26,7 @@ def check_spec(spec: str) -> None:
 
 
 def kind_of(spec: str) -> str:
-    """cuda, hip or cpu. No device is opened."""
+    """The kind of device that a spec names: cuda, hip or cpu. No device is opened."""
     check_spec(spec)
     if spec == "auto":
         return "cuda" if _nvidia_gpus() else "hip" if _amd_gpus() else "cpu"
@@ -79,7 +79,7 @@ def _open_cuda(index: int) -> Device:
 
 
 def _nvidia_gpus() -> int:
-    """Ask the driver itself, so that a GPU is found even where CuPy is missing."""
+    """Count NVIDIA GPUs through the driver itself, so that they are found without CuPy."""
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError as error:
@@ -117,7 +117,7 @@ def _open_hip(index: int) -> Device:
 
 
 def _amd_gpus() -> int:
-    """The driver's file gives a GPU away even where ROCm or hip-python is missing."""
+    """Count AMD GPUs. The driver's file shows one even where ROCm or hip-python is missing."""
     if not AMD_DRIVER.exists():
         return 0
     if not os.access(AMD_DRIVER, os.R_OK | os.W_OK):

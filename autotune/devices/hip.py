@@ -26,7 +26,7 @@ _MAX_THREADS_A_DIMENSION = 2**32 - 1
 
 
 class _Ledger:
-    """All that was taken from one GPU: for each handle, the function that gives it back."""
+    """The resources held on one GPU: for each handle, the function that frees it."""
 
     def __init__(self, index: int) -> None:
         self._index = index
@@ -34,12 +34,12 @@ class _Ledger:
         self.unused: deque[int] = deque()
 
     def call(self, function: str, *arguments: object) -> Any:
-        """The current GPU is a setting of each thread, and belongs to the caller."""
+        """Call the runtime on this GPU, and leave the thread's current GPU as it was."""
         with hip_runtime.on_device(self._index):
             return call(function, *arguments)
 
     def take(self, function: str, *arguments: object, undo: str) -> Any:
-        """The arguments are kept too: a module may read its image until it is unloaded."""
+        """Create and record a resource. Its arguments are kept: a module may read its image."""
         handle = self.call(function, *arguments)
         self._taken[int(handle)] = (undo, handle, arguments)
         return handle
@@ -49,11 +49,14 @@ class _Ledger:
         self.call(undo, handle)
 
     def tie(self, handle: Any, owner: object) -> None:
-        """Once ``owner`` is gone, the handle waits in ``unused``: queued work may still need it."""
+        """Move a handle to ``unused`` once ``owner`` is gone.
+
+        Queued work may still need it then.
+        """
         weakref.finalize(owner, self.unused.append, int(handle))
 
     def give_back_all(self) -> None:
-        """After a fatal fault every call fails, and only the end of the process frees anything."""
+        """Free every resource. After a fatal fault only the end of the process can."""
         with suppress(DeviceFault):
             self.call("hipDeviceSynchronize")
         for handle in reversed(list(self._taken)):
@@ -71,7 +74,7 @@ class _Owner:
 
 
 class HipDevice:
-    """Everything that it took is given back when nothing refers to it, its kernels or its work."""
+    """An AMD GPU. Its resources are freed once nothing refers to it, its kernels or its work."""
 
     def __init__(self, index: int) -> None:
         self._ledger = ledger = _Ledger(index)

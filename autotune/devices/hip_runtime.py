@@ -20,7 +20,7 @@ _GRAPHS_STAY_ON_DEVICE = 60_443_484
 
 
 def call(function: str, *arguments: object) -> Any:
-    """What the function gives besides its status: None, one value, or a list of them."""
+    """Call a HIP function, check its status, and return None, one value or a list of them."""
     try:
         status, *values = getattr(api, function)(*arguments)
     except (RuntimeError, ValueError) as error:
@@ -98,7 +98,7 @@ def describe(index: int) -> DeviceInfo:
 
 
 def _properties(index: int) -> Any:
-    """hip-python 10 returns the structure; earlier ones fill in the caller's."""
+    """A GPU's properties. hip-python 10 returns the structure; earlier ones fill it in."""
     try:
         return call("hipGetDeviceProperties", index)
     except TypeError:
@@ -108,7 +108,7 @@ def _properties(index: int) -> Any:
 
 
 def _model(name: str, architecture: str, compute_units: int) -> str:
-    """Results are kept by this name, so it must tell models, and partitions of one, apart.
+    """The GPU's name. It keys results, so it must tell models, and partitions of one, apart.
 
     Where libdrm does not know a card, HIP gives no name, or the same one for every model.
     """
@@ -127,13 +127,13 @@ def _infinity_cache_bytes(architecture: str) -> int:
 
 
 def _uuid(properties: Any) -> str:
-    """As rocminfo shows it. The bytes are hexadecimal digits already, with no zero to end them."""
+    """The GPU's UUID as rocminfo shows it. Its bytes are hexadecimal digits, with no final zero."""
     digits = ctypes.string_at(int(properties.uuid), _UUID_BYTES).rstrip(b"\0")
     return f"GPU-{digits.decode() if digits.isalnum() else digits.hex()}" if digits else ""
 
 
 def _driver_version() -> str:
-    """The kernel's own amdgpu has no version; one that AMD packaged does."""
+    """The driver's version. The kernel's own amdgpu has none; one that AMD packaged does."""
     version = call("hipRuntimeGetVersion")
     runtime = f"HIP {version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
     with suppress(OSError):

@@ -42,12 +42,12 @@ def write_file(path: Path, data: bytes) -> None:
 
 
 def packed(path: Path, data: bytes) -> bytes:
-    """Gzipped if the name ends in .gz."""
+    """The bytes to write: gzipped if the name ends in .gz."""
     return gzip.compress(data, mtime=0) if path.suffix.lower() == ".gz" else data
 
 
 def draft_of(path: Path) -> Path:
-    """A path has one draft, so the next writer takes over what a killed one left."""
+    """A path's temporary file. There is only one, so a writer reuses what a killed one left."""
     return path.with_name(f".autotune-{zlib.crc32(os.fsencode(path.name)):08x}.draft")
 
 
@@ -62,7 +62,7 @@ def writing(path: Path, remedy: str = "") -> Iterator[None]:
 
 @contextmanager
 def _opened_alone(draft: Path) -> Iterator[BinaryIO]:
-    """The draft, emptied, once no other process is writing it."""
+    """Open and empty the draft, once no other process is writing it."""
     if not os.access(draft, os.W_OK):
         with suppress(OSError):
             if draft.lstat().st_uid != os.getuid():  # Left by another user of a shared folder.

@@ -37,7 +37,7 @@ def change_folder(folder: Path, changes: Changes, label: str) -> None:
 
 
 def _may_exchange(folder: Path, changes: Changes) -> bool:
-    """Not a folder that a shell stands in, one that all users share, or a large tree."""
+    """Whether a folder may be swapped whole: not a working directory, shared, or a large tree."""
     if not folder.exists():
         return True
     return not (

@@ -20,7 +20,7 @@ _PAGE = rb"(?is)\s*<!doctype html>.{,300}content=\"default-src 'none'; .{,400}?<
 
 
 class OutputKind(Enum):
-    """What commands write, each with the pattern that tells such a file by its content.
+    """The kinds of file that commands write, each with a pattern that recognises its content.
 
     Users keep these files: a pattern may be widened, but must go on matching what it matched.
     """
@@ -98,7 +98,7 @@ def write_outputs(
 
 
 def _content(path: Path) -> bytes | None:
-    """None for anything but a readable file."""
+    """A file's content; None for anything but a readable file."""
     try:
         if not path.is_file():
             return None

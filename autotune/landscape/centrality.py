@@ -70,7 +70,7 @@ def _from_invalid_nodes(terrain: Terrain) -> Vector:
 
 
 def _flowed_downhill(graph: FlowGraph, supply: Vector) -> Vector:
-    """Pass the supply along the edges until what still moves cannot change a proportion."""
+    """Propagate rank along the edges until the remainder cannot change a proportion."""
     damped = DAMPING * _share_per_edge(graph.out_degree)
     rank, moving = supply.copy(), supply.copy()
     at_minima = np.flatnonzero(graph.is_minimum)

@@ -38,7 +38,7 @@ MAX_EXPORTED_EDGES = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Terrain:
-    """The nodes of a space and who neighbours whom.
+    """The nodes of a space and their neighbours, independent of any timing.
 
     The k-th valid node is node ``valid_nodes[k]`` and row ``rows[k]`` of the results; ``pairs``
     count in k. ``codes`` is None where the nodes are the whole Cartesian product, and otherwise
@@ -64,8 +64,9 @@ class Terrain:
 
 @dataclass(frozen=True, eq=False)
 class FlowGraph:
-    """``fitness``, ``is_minimum`` and ``inflow`` cover the valid nodes, in the terrain's order.
+    """The fitness-flow graph of one space.
 
+    ``fitness``, ``is_minimum`` and ``inflow`` cover the valid nodes, in the terrain's order.
     ``inflow`` is a COO matrix with a one at (v, u) where an edge leads from u to v.
     """
 
@@ -133,7 +134,7 @@ def shape_of(results: Results) -> list[int]:
 
 
 def has_whole_product(results: Results) -> bool:
-    """False where the product is too large, so that the nodes are the measured ones alone."""
+    """Whether every combination of values is a node. If too many, only the measured are."""
     return math.prod(shape_of(results)) <= MAX_NODES
 
 
@@ -171,7 +172,7 @@ def terrain_of(results: Results, neighbours: Neighbours) -> Terrain:
 
 
 def flow_on(terrain: Terrain, fitness: NDArray[np.float64]) -> FlowGraph:
-    """The graph that these fitnesses of its valid nodes give a terrain."""
+    """Build the flow graph from a terrain and the fitness of its valid nodes."""
     is_minimum = np.ones(len(fitness), bool)
     targets, sources = np.empty((2, sum(len(low) for low, _ in terrain.pairs)), np.int32)
     ties: list[Pairs] = []

@@ -19,7 +19,7 @@ class Draft:
 
 
 def grouped(found: Sequence[Results]) -> list[Draft]:
-    """Files that say the least come last, and join a group only where exactly one fits."""
+    """Group results by problem and size. A file that states little joins only a unique match."""
     drafts: list[Draft] = []
     for results in sorted(found, key=lambda results: _identity(results).count(None)):
         identity = _identity(results)
@@ -59,7 +59,7 @@ def _identity(results: Results) -> tuple[Hashable, ...]:
 
 
 def _size(results: Results) -> tuple[Value, ...]:
-    """Kernel Tuner pads sizes with ones."""
+    """A file's size, without the ones that Kernel Tuner pads it with."""
     size = results.size
     while len(size) > 1 and size[-1] == 1:
         size = size[:-1]

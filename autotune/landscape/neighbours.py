@@ -82,13 +82,16 @@ def joined(batches: Sequence[Pairs]) -> Pairs:
 
 
 def matrix_of(pairs: Pairs, count: int) -> Sparse:
-    """A one at each (row, column). As a list of coordinates it needs no sorting, and with rows
-    this short it multiplies faster than CSR does."""
+    """A sparse matrix with a one at each (row, column).
+
+    As a list of coordinates it needs no sorting, and with rows this short it multiplies faster
+    than CSR does.
+    """
     return sparse.coo_array((np.ones(len(pairs[0])), pairs), shape=(count, count))
 
 
 def symmetric_matrix(codes: NDArray[Any], shape: Sequence[int], neighbours: Neighbours) -> Sparse:
-    """Who neighbours whom among the sorted ``codes``, in CSR form."""
+    """The adjacency matrix of the sorted ``codes``, in CSR form."""
     batches = pairs_among(codes, shape, neighbours)
     both_ways = joined([*batches, *((high, low) for low, high in batches)])
     return matrix_of(both_ways, len(codes)).tocsr()
@@ -104,8 +107,11 @@ class NeighbourMatrix:
 
     @classmethod
     def of_product(cls, shape: Sequence[int], neighbours: Neighbours) -> Self:
-        """A move changes a parameter of either the first half or the second, so each half gives
-        a factor. For millions of nodes, the factors have thousands of rows."""
+        """Build the neighbour matrix of a whole Cartesian product.
+
+        A move changes a parameter of either the first half or the second, so each half gives a
+        factor. For millions of nodes, the factors have thousands of rows.
+        """
         split = min(
             range(len(shape) + 1), key=lambda at: math.prod(shape[:at]) + math.prod(shape[at:])
         )

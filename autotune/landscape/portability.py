@@ -1,4 +1,4 @@
-"""How well configurations carry from one device to another."""
+"""Performance portability: how well one device's configurations do on the others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class RatedConfig:
 
 @dataclass(frozen=True)
 class Portability:
-    """``choices`` has, for each of ``rows``, the best configuration that is valid everywhere."""
+    """Portable configurations: for each of ``rows``, the best that is valid everywhere."""
 
     columns: tuple[str, ...]
     rows: tuple[str, ...]
@@ -89,7 +89,7 @@ def efficiencies_of(spaces: Sequence[MeasuredSpace]) -> Efficiencies:
 def portability_of(
     spaces: Sequence[MeasuredSpace], efficiencies: Efficiencies
 ) -> Portability | None:
-    """None where no configuration is valid on every device."""
+    """Find the most portable configurations; None where none is valid on every device."""
     common = np.flatnonzero(np.isfinite(efficiencies.table).all(axis=1))
     if not len(common):
         return None

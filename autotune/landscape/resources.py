@@ -1,4 +1,4 @@
-"""What each configuration occupies, in columns beside its time."""
+"""Each configuration's registers, shared memory and occupancy, in columns beside its time."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from autotune.results.table import Results
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    """A value for each row of the results: that of its hungriest launch, and NaN if not stored.
+    """Resource use for each row of the results: its most demanding launch's, or NaN.
 
     ``local_bytes`` is what a thread keeps in memory, spilled or in an array that it indexes.
     """
@@ -23,7 +23,7 @@ class Resources:
 
 
 def resources_of(results: Results) -> Resources | None:
-    """None unless a timed configuration has registers, as those of the CPU device have not."""
+    """Collect resource use; None unless a timed configuration has registers, as on a GPU."""
 
     def column(field: str, worst: Callable[[Iterable[float]], float]) -> Vector:
         values = np.full(len(results), np.nan)

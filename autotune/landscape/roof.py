@@ -1,4 +1,4 @@
-"""A space's place under its device's roof: operations a second against operations a byte."""
+"""A space's place in its device's roofline: FLOP per second against FLOP per byte."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from autotune.results.table import Results
 
 @dataclass(frozen=True, kw_only=True)
 class Roof:
-    """All configurations share one ``flops_per_byte``, since both counts are the problem's.
+    """A space's roofline. All configurations share the problem's ``flops_per_byte``.
 
     ``achieved_gflop_per_s`` has a value for each row, NaN for a failure. ``launch_gflop_per_s`` is
     the rate if the work took as long as an empty kernel. ``cached_gb_per_s`` is there where a warm
@@ -31,7 +31,7 @@ class Roof:
 
 
 def roof_of(results: Results) -> Roof | None:
-    """None unless the file has both counts, both rates and a time."""
+    """A file's roofline; None unless it has both counts, both rates and a time."""
     floors = floors_of(results)
     if not (floors and floors.bytes_moved and floors.flops and floors.copy_gb_per_s):
         return None

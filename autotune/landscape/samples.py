@@ -16,8 +16,9 @@ MIN_SAMPLES = 4
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """``spread`` is each configuration's standard deviation over its mean, launch to launch.
+    """How noisy a device's timings are.
 
+    ``spread`` is each configuration's standard deviation over its mean, launch to launch.
     ``remeasured`` is the median relative change between the finalists' two measurements.
     """
 
@@ -43,7 +44,7 @@ class Interval:
 
 
 def noise_of(results: Results) -> Noise | None:
-    """None where no configuration has enough samples."""
+    """Estimate timing noise; None where no configuration has enough samples."""
     rows = np.flatnonzero(results.valid & ~results.dropped)
     spreads = [
         block.std(axis=1, ddof=1) / block.mean(axis=1)

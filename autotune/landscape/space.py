@@ -21,7 +21,7 @@ _LEADING_MINIMA = 16
 
 @dataclass(frozen=True)
 class AnalysisOptions:
-    """The choices that the measures depend on."""
+    """The options of an analysis that its measures depend on."""
 
     neighbours: Neighbours = "adjacent"
     paper: bool = False
@@ -31,7 +31,10 @@ class AnalysisOptions:
 
 @dataclass(frozen=True, eq=False)
 class MeasuredSpace:
-    """``label`` is unique within a group. Landscapes use the first timings, bounds the last."""
+    """One device's measured space, and its measures.
+
+    ``label`` is unique within a group. Landscapes use the first timings, bounds the last.
+    """
 
     results: Results
     label: str

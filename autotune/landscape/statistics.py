@@ -66,7 +66,7 @@ def distribution_of(results: Results) -> Distribution:
 
 
 def default_row(results: Results) -> int | None:
-    """None unless the file names a default, and has a valid measurement of it."""
+    """The default configuration's row; None unless it is named and validly measured."""
     if results.provenance is None:
         return None
     default = results.provenance.default

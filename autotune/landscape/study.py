@@ -42,7 +42,7 @@ class Group:
 
     @cached_property
     def portability(self) -> Portability | None:
-        """None for one device, or where no configuration is valid on all."""
+        """The portable configurations; None for one device, or if none is valid on all."""
         return portability_of(self.spaces, self._efficiencies) if len(self.spaces) > 1 else None
 
     @cached_property
@@ -72,7 +72,7 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """All that was read. ``skipped`` says which files were left out, and why."""
+    """The result of ``analyze``. ``skipped`` says which files were left out, and why."""
 
     groups: tuple[Group, ...]
     method: AnalysisOptions
@@ -105,12 +105,21 @@ def analyze(
     objective: str | None = None,
     direction: Direction | None = None,
 ) -> Study:
-    """Group files, folders or Results by problem and size. Measures are computed on first use.
+    """Group results by problem and size, to study how hard and how portable tuning is.
 
-    ``paper`` stops PageRank early, as "Bringing Auto-Tuning to HIP" did. ``resamples`` sets the
-    draws behind the interval on centrality; 0 gives none. ``labels`` and ``vendors`` map a file
-    name, a pattern of paths or a present label to a new name. ``objective`` and ``direction``
-    are as for :func:`load`. Files without a valid configuration are listed in ``skipped``.
+    Measures are computed on first use. Files with no valid configuration are listed in ``skipped``.
+
+    Args:
+        sources: Files, folders or Results.
+        neighbours: "adjacent" moves a parameter one place in its list, "hamming" to any value.
+        paper: Stop PageRank early, as "Bringing Auto-Tuning to HIP" did.
+        resamples, seed: The draws behind the interval on centrality; 0 resamples give none.
+        labels, vendors: Map a file name, a pattern of paths or a present label to a new name.
+        objective, direction: As for :func:`load`.
+
+    Example:
+        >>> study = autotune.analyze("cache")
+        >>> study.groups[0].spaces[0].max_over_median
     """
     if not 0 <= resamples <= MAX_RESAMPLES or seed < 0:
         raise AutotuneError(

@@ -14,7 +14,7 @@ from autotune.landscape.study import Group, Study
 
 
 def summary_of(study: Study) -> dict[str, object]:
-    """``portability`` is that of the first group that has one; ``groups`` has them all."""
+    """A study as JSON. The top-level ``portability`` is that of the first group that has one."""
     portabilities = [_portability(group) for group in study.groups]
     return {
         **asdict(study.method),

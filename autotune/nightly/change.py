@@ -31,7 +31,10 @@ class Change:
     high: float
 
     def verdict(self, threshold_percent: float) -> Verdict:
-        """The threshold is a factor, so that swapping the runs swaps slower and faster."""
+        """Classify the change.
+
+        The threshold is a factor, so swapping the runs swaps the verdict.
+        """
         above = threshold_percent / 100
         below = 1 / (1 + above) - 1
         if self.low > above:
@@ -42,7 +45,7 @@ class Change:
 
 
 def change_between(old_ms: Sequence[float], new_ms: Sequence[float]) -> Change:
-    """Each run needs one sample at least."""
+    """The change between two runs' samples. Each run needs one sample at least."""
     (old_under, old_over), (new_under, new_over) = _reach(old_ms), _reach(new_ms)
     # A machine whose samples scatter also wanders further between runs.
     drift = math.log1p(max(LEAST_DRIFT, spread(old_ms), spread(new_ms)))

@@ -13,7 +13,7 @@ Outcome: TypeAlias = Verdict | Literal["failed", "changed"]
 
 @dataclass(frozen=True)
 class Comparison:
-    """The verdict is ``failed`` where only the old run has a valid configuration."""
+    """Two readings compared. The verdict is ``failed`` where only the old one is valid."""
 
     old: Reading
     new: Reading
@@ -33,7 +33,7 @@ class Comparison:
 
 
 def compare_readings(old: Reading, new: Reading, threshold_percent: float) -> Comparison:
-    """A time that is stored without samples counts as one sample."""
+    """Compare an old and a new reading. A time stored without samples counts as one sample."""
     change = None
     if old.time_ms and new.time_ms:
         change = change_between(old.samples_ms or [old.time_ms], new.samples_ms or [new.time_ms])

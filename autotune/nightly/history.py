@@ -1,4 +1,4 @@
-"""The entries of many runs, sorted into series, and the last run held against those before."""
+"""The entries of many runs as time series, and the last run compared with earlier ones."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from autotune.nightly.record import Entry, Record
 
 @dataclass(frozen=True)
 class Point:
-    """``run`` is a place in the list of records."""
+    """One run's entry in a series. ``run`` is a place in the list of records."""
 
     run: int
     entry: Entry
@@ -43,7 +43,7 @@ class Series:
         return next((p for p in reversed(self.points) if p.run < point.run and p.value), None)
 
     def compared(self, old: Point | None, new: Point) -> Comparison | None:
-        """The verdict is ``changed`` where the two did not compute the same, whatever the times."""
+        """Compare two points. If their outputs differ, that is ``changed``."""
         if not (old and old.entry.reading and new.entry.reading):
             return None
         comparison = compare_readings(old.entry.reading, new.entry.reading, self.threshold_percent)
@@ -57,7 +57,7 @@ class Series:
         return self.last.value / old.value - 1 if old and old.value and self.last.value else None
 
     def verdict(self, point: Point) -> str:
-        """A build is timed once, which gives no interval and so no verdict."""
+        """A point's verdict. A build is timed once, so it has none."""
         if point.entry.error:
             return "failed"
         if point.entry.build:
@@ -68,7 +68,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Night:
-    """``records`` end with the run in question, and ``tonight`` has the series that it added to."""
+    """A run and its history. ``records`` end with it; ``tonight`` has the series it added to."""
 
     records: Sequence[Record]
     tonight: Sequence[Series]
@@ -106,10 +106,11 @@ def night_of(records: Sequence[Record], notes: Sequence[str] = ()) -> Night:
 
 
 def _identities(records: Sequence[Record]) -> Iterator[list[Hashable]]:
-    """What was measured decides the series, so rewording a plan does not break one.
+    """Assign entries to series.
 
-    A cell that failed before it measured anything joins the series that it last had, or else the
-    first that it will have.
+    What was measured decides the series, so rewording a plan does not break one. A cell that failed
+    before it measured anything joins the series that it last had, or else the first that it will
+    have.
     """
     known: dict[bytes, Hashable] = {}
     for record in reversed(records):

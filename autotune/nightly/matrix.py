@@ -22,9 +22,10 @@ MOST_CELLS = 10_000
 
 @dataclass(frozen=True)
 class Work:
-    """``revisions`` are pinned here, so a commit made during the night changes nothing.
+    """The cells that a plan asks for.
 
-    Their keys are a problem and a revision, in the plan's words.
+    ``revisions`` are pinned here, so a commit made during the night changes nothing. Their keys are
+    a problem and a revision, in the plan's words.
     """
 
     plan: NightlyPlan
@@ -35,7 +36,7 @@ class Work:
 
 
 def work_of(plan: NightlyPlan, retune: bool = False) -> Work:
-    """Measurements come first, so that a night cut short has lost only build times."""
+    """Expand a plan into cells. Builds come last, so that a night cut short loses only those."""
     _check_settings(plan)
     files: dict[str, Path] = {}
     problems: dict[str, Problem] = {}

@@ -31,7 +31,7 @@ def means_of(buffers: Iterable[Buffer]) -> dict[str, OutputMeans]:
 
 
 def changed_outputs(old: Mapping[str, OutputMeans], new: Mapping[str, OutputMeans]) -> list[str]:
-    """The names of those that both runs have, and that differ by more than their tolerance."""
+    """The names of the outputs that differ between two runs by more than their tolerance."""
     return [name for name in new if name in old and not _agree(old[name], new[name])]
 
 

@@ -24,7 +24,7 @@ _FIRST = ("failed", "changed", "slower", "ambiguous")
 
 @dataclass(frozen=True)
 class _Mark:
-    """``y`` is None for a run that failed."""
+    """One run's point in a trend line. ``y`` is None for a run that failed."""
 
     x: float
     y: float | None

@@ -14,7 +14,7 @@ from autotune.results.load import load_all, read_cache
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """``subfolder`` is where the file lies below the folder that was given."""
+    """A file of results. ``subfolder`` is where it lies below the folder that was given."""
 
     reading: Reading
     file: Path
@@ -23,7 +23,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Pair:
-    """``variant`` tells it from other pairs of the same case and device; else it is empty."""
+    """Two results to compare. ``variant`` tells pairs of one case and device apart, or is empty."""
 
     comparison: Comparison
     old_file: Path
@@ -88,7 +88,7 @@ def _read(path: Path, notes: list[str]) -> list[Found]:
 
 
 def _measured_at(found: Found) -> tuple[str, float]:
-    """The entries' own dates come first, since copying a file changes its date."""
+    """When a file was measured: by its entries if they say, since copying changes its date."""
     entries = read_cache(found.file).document["cache"].values()
     stamps = (str(entry.get("timestamp", "")) for entry in entries)
     return max(stamps, default=""), found.file.stat().st_mtime

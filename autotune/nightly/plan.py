@@ -82,7 +82,7 @@ class NightlyPlan:
     blocks: tuple[MatrixBlock, ...]
 
     def locate(self, path: str) -> Path:
-        """A path written in the plan: relative ones start at its folder."""
+        """Resolve a path written in the plan. A relative one starts at the plan's folder."""
         try:
             return self.file.absolute().parent / Path(path).expanduser()
         except RuntimeError:

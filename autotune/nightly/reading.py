@@ -67,7 +67,7 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def reading_of(results: Results) -> Reading:
-    """The winner's second measurement where it has one, since its first was partly luck."""
+    """Summarise a file by its winner, with the second measurement where there is one."""
     facts = results.provenance
     blank = Reading(subject=_subject(results), device=results.device, setting=_setting(results))
     row = next((int(row) for row in results.ranking() if row not in results.excluded), None)

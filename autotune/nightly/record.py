@@ -69,7 +69,7 @@ class Cell(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Build(Struct, frozen=True, kw_only=True):
-    """``wall_s`` includes starting the compilers; ``compile_s`` adds up their own times."""
+    """A timed build. ``wall_s`` includes starting compilers; ``compile_s`` sums their own times."""
 
     compiler: str
     binaries: Annotated[int, Meta(ge=1)]
@@ -106,7 +106,7 @@ class Record(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        """Of its folder."""
+        """The name of the run's folder."""
         return self.started.strftime(RUN_NAME)
 
 

@@ -15,7 +15,7 @@ _REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_C
 
 @dataclass(frozen=True)
 class Revision:
-    """``file`` is the problem's, from the top of the repository."""
+    """A commit of a problem. ``file`` is the problem's, from the top of the repository."""
 
     repository: Path
     commit: str
@@ -59,7 +59,7 @@ def check_out(revision: Revision, folder: Path) -> None:
 
 
 def load_with_its_kernels(file: Path) -> Problem:
-    """In a copy of this project, the kernels of that copy stand in for the installed ones."""
+    """Load a problem. In a copy of this project, that copy's kernels replace the installed."""
     problem, kernels = load_problem(file), file.parent.parent / "kernels"
     if not (kernels / "portable.cuh").is_file():
         return problem

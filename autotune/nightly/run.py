@@ -44,7 +44,7 @@ class Outcome:
 def run_plan(
     work: Work, report: Callable[[int, Entry], None] = lambda *_: None, *, force: bool = False
 ) -> Outcome:
-    """``report`` gets each cell's number and entry. An interrupted run keeps what it has."""
+    """Run every cell, and ``report`` its number and entry. An interrupted run keeps its results."""
     output = work.plan.output
     check_output(output / PAGE, OutputKind.TRENDS, force=force)
     with _alone_in(output), tempfile.TemporaryDirectory(prefix="autotune-") as scratch:
@@ -77,7 +77,7 @@ def run_plan(
 
 @contextmanager
 def _alone_in(output: Path) -> Iterator[None]:
-    """The lock dies with the process, however that ends."""
+    """Lock a folder against other runs. The lock ends with the process, however that ends."""
     lock = FileLock(output / ".lock")
     try:
         output.mkdir(parents=True, exist_ok=True)

@@ -66,7 +66,7 @@ def job_for(
 
 
 def cron(job: ScheduledJob) -> dict[str, str]:
-    """Each scheduler's function gives its files' texts, by name."""
+    """A crontab line for the job. Like each scheduler, it returns its files' texts by name."""
     # To cron, % ends the command and a backslash escapes, even within quotes. Some versions also
     # halve two backslashes, so each is parted from what follows by an empty pair of quotes.
     command = _shell(job.variables, job.command).replace("\\", "\\''").replace("%", "'\\%'")

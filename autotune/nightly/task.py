@@ -78,7 +78,7 @@ class Runner:
         )
 
     def _shareable(self, text: str) -> str:
-        """Records get published, and a temporary folder's name differs every night."""
+        """Remove this machine's folders from a message, since records get published."""
         for folder in (*self._trees.values(), self._work.plan.locate("."), Path.home()):
             if folder != folder.parent:
                 text = text.replace(f"{folder}/", "")
@@ -86,7 +86,7 @@ class Runner:
 
 
 def subfolder_of(cell: Cell) -> Path:
-    """The same every night, so that ``compare`` can pair the files of two runs."""
+    """A cell's folder of results: the same every night, so that ``compare`` can pair files."""
     revision = "working_tree" if cell.revision == WORKING_TREE else _folder_name(cell.revision)
     flags = _folder_name(*cell.flags) if cell.flags else "no_flags"
     device = (cell.device or "").replace(":", "-") + ("-retuned" if cell.retune else "")
@@ -94,7 +94,7 @@ def subfolder_of(cell: Cell) -> Path:
 
 
 def _folder_name(*words: str) -> str:
-    """Plain names stay as they are; a digest keeps the others apart."""
+    """A safe folder name. Plain names stay as they are; others get a digest."""
     text = " ".join(words)
     if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]{0,59}", text):
         return text

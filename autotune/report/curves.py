@@ -31,7 +31,7 @@ _STYLES: tuple[Literal["-", "--"], ...] = ("-", "--")
 
 @dataclass(frozen=True)
 class Curves:
-    """``runs`` has a row for each run of a strategy, by its name. ``random`` is an exact mean."""
+    """Replayed searches. ``runs`` has, by strategy, a row for each run; ``random`` is exact."""
 
     random: Floats
     runs: Mapping[str, Floats]
@@ -41,7 +41,7 @@ _REPLAYED: WeakKeyDictionary[Group, list[Curves]] = WeakKeyDictionary()
 
 
 def curves_of(group: Group) -> list[Curves]:
-    """For each space. The figure and the table share one replay."""
+    """Replay searches on each space, once for both the figure and the table."""
     from autotune.search.recording import Recording  # scikit-learn is slow to import
 
     if group not in _REPLAYED:

@@ -27,7 +27,7 @@ _METADATA: dict[str, dict[str, str | None]] = {
 
 @dataclass(frozen=True)
 class Kind:
-    """``applies`` says whether a group has what the figure ``needs``."""
+    """A kind of figure. ``applies`` says whether a group has what it ``needs``."""
 
     draw: Callable[[SubFigure, Group, Looks], None]
     size: Callable[[Group], charts.Inches]
@@ -106,12 +106,18 @@ def plot(
     problem: str | None = None,
     force: bool = False,
 ) -> list[str]:
-    """Draw a figure as PNG, SVG or PDF, with a panel for each problem; return their titles.
+    """Draw a figure with a panel for each problem, and return the panels' titles.
 
-    ``kind`` is violin, centrality, portability, importance, effects, noise, flow, search, roofline
-    or resources. A problem that lacks what the figure needs, such as a second device, has no panel.
-    ``problem`` is the title of the one group to draw; its devices keep their colours in the study.
-    ``force`` replaces a file that is not a figure of ours.
+    Args:
+        kind: violin, centrality, portability, importance, effects, noise, flow, search, roofline
+            or resources. A problem that lacks what it needs, such as a second device, has no panel.
+        study: What :func:`analyze` returned.
+        path: The PNG, SVG or PDF file to write.
+        problem: The title of the one group to draw. Its devices keep their colours in the study.
+        force: Replace a file that is not a figure of ours.
+
+    Example:
+        >>> autotune.plot("violin", autotune.analyze("cache"), "violin.png")
     """
     image_format = check_request(kind, Path(path), force=force)
     titles = [group.title for group in study.groups]
@@ -155,7 +161,7 @@ def _saved(figure: Figure, image_format: str) -> bytes:
 
 
 def figure_of(kind: str, groups: Sequence[Group], looks: Looks) -> Figure:
-    """Call and render this within :func:`house_style`."""
+    """Build a figure with a panel for each group. Call and render it in :func:`house_style`."""
     sizes = [KINDS[kind].size(group) for group in groups]
     width = max(width for width, _ in sizes)
     titles = [fitted(group.title, int(11 * width)) for group in groups]

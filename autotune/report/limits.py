@@ -22,8 +22,8 @@ from autotune.report.style import FAINT, INK, Looks, caption, fitted, percent_ti
 
 _MOST_TICKS = 6
 _AXES = {
-    "registers": "Registers a thread",
-    "shared_bytes": "Shared memory a block, KiB",
+    "registers": "Registers per thread",
+    "shared_bytes": "Shared memory per block, KiB",
     "occupancy": "Possible occupancy",
 }
 _POINT = {"linestyle": "", "markeredgecolor": INK, "markerfacecolor": "white", "zorder": 4}
@@ -51,7 +51,7 @@ def roofline(panel: SubFigure, group: Group, looks: Looks) -> None:
     across = [x for _, roof in roofs for x in (roof.flops_per_byte, roof.ridge_flops_per_byte)]
     up = np.concatenate([[roof.gflop_per_s, *roof.achieved_gflop_per_s] for _, roof in roofs])
     for axes, (space, roof) in zip(grid.flat, roofs, strict=False):
-        axes.set(xscale="log", yscale="log", ylabel="GFLOP/s", xlabel="Operations a byte")
+        axes.set(xscale="log", yscale="log", ylabel="GFLOP/s", xlabel="FLOP per byte")
         axes.set(xlim=(min(across) / 4, max(across) * 4))
         axes.set(ylim=(np.nanmin(up) / 2, np.nanmax(up) * 2))
         _roof(axes, space, roof, looks[space.label].colour)

@@ -1,4 +1,4 @@
-"""Numbers as they read in a sentence, a table or a figure."""
+"""Formatting numbers for sentences, tables and figures."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from autotune.results.table import Results
 
 
 def percent(share: float, decimals: int = 0) -> str:
-    """Never 100% for what falls short of it."""
+    """Format a share as a percentage, never rounding up to 100%."""
     text = f"{share:.{decimals}%}"
     if share < 1 - 1e-12 and text.startswith("100"):
         return f"{min(share, 0.999):.1%}"

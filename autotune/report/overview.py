@@ -1,4 +1,4 @@
-"""What stands out among several problems, for the head of the report."""
+"""The overview of several problems at the head of the report."""
 
 from autotune.landscape.search import MARGIN
 from autotune.landscape.study import Group, Study
@@ -14,7 +14,7 @@ def measured_groups(study: Study) -> list[Group]:
 
 
 def extremes_of(groups: list[Group]) -> list[Conclusion]:
-    """Partial sweeps have no say: their medians, searches and winners are not comparable."""
+    """Name the problems that gain most, are hardest and are least portable, of whole sweeps."""
     whole = [(g.title, space) for g in groups for space in g.spaces if not space.partial]
     if len({title for title, _ in whole}) < 2:
         return []
@@ -36,5 +36,7 @@ def extremes_of(groups: list[Group]) -> list[Conclusion]:
     if len(compared) > 1:
         title, portability = min(compared, key=lambda pair: pair[1].worst_move[2])
         if portability.worst_move[2] < 1:
-            found["Portability"] = f"Winners carry worst for “{title}”: {worst_move(portability)}."
+            found["Portability"] = (
+                f"The least portable problem is “{title}”: {worst_move(portability)}."
+            )
     return [Conclusion(topic, printable(text)) for topic, text in found.items()]

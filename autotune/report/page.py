@@ -31,7 +31,7 @@ class _Picture:
 
 @dataclass(frozen=True)
 class _Section:
-    """``key`` selects the heading and the account of how to read it in the template."""
+    """A section of the report. ``key`` selects its heading and its guide in the template."""
 
     key: str
     pictures: list[_Picture]

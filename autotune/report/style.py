@@ -33,7 +33,7 @@ Looks: TypeAlias = Mapping[str, Look]
 
 
 def looks_of(study: Study) -> Looks:
-    """A look for each device label, whatever the order of the files.
+    """A plot style for each device label, whatever the order of the files.
 
     Where colours must repeat, they go to devices that share no figure, if there are any.
     """
@@ -73,7 +73,7 @@ def caption(space: MeasuredSpace, width: int = 24, lines: int = 2) -> str:
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Applies to these figures alone, and leaves a user's own settings as they were."""
+    """Apply our Matplotlib style inside the block, and restore the user's settings after it."""
     settings = {
         **sns.axes_style("whitegrid"),
         "font.family": "DejaVu Sans",

@@ -26,7 +26,7 @@ AT_MARGIN = MARGINS.index(MARGIN)
 
 @dataclass(frozen=True)
 class TableCell:
-    """``number`` sorts the cell and aligns it right; text has none."""
+    """A cell's text. A ``number`` sorts the cell and aligns it right."""
 
     text: str
     number: float | None = None
@@ -43,7 +43,7 @@ _NONE = TableCell("–")
 
 
 def table_of(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """Plain values become cells, and columns with nothing in them go."""
+    """Build a table from plain values, dropping empty columns."""
     cells = [[_cell(value) for value in row] for row in rows]
     kept = [i for i in range(len(header)) if not cells or any(r[i] is not _NONE for r in cells)]
     return Table(

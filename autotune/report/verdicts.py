@@ -1,4 +1,4 @@
-"""What binds a configuration, in words."""
+"""Sentences on what limits a configuration's speed."""
 
 from autotune.report.number_format import percent
 from autotune.results.bounds import BOUND_SHARE, IMPLAUSIBLE_SHARE, Bound, Floors

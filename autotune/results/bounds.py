@@ -16,7 +16,7 @@ IMPLAUSIBLE_SHARE = 1.25
 
 @dataclass(frozen=True, kw_only=True)
 class Bound:
-    """Each share is a floor over the time, and None where that floor is not known.
+    """What limits a configuration. Each share is a floor over the time, or None if unknown.
 
     ``by`` is ``none`` far below every ceiling. It is ``unknown`` far below the known ones while
     another is missing, and far above one, which no kernel can be.
@@ -67,7 +67,7 @@ class Floors:
         return self.ceilings.launch_ms + max(0, launches - 1) * self.ceilings.next_launch_ms
 
     def bound(self, time_ms: float, launches: int) -> Bound | None:
-        """None where no floor is known."""
+        """What limits a configuration of this time; None where no floor is known."""
         floors_ms = (self.memory_ms, self.arithmetic_ms, self.launch_ms(launches))
         if all(floor_ms is None for floor_ms in floors_ms):
             return None
@@ -86,7 +86,7 @@ class Floors:
 
 
 def floors_of(results: Results) -> Floors | None:
-    """None for another tool's file, and for the CPU device, whose times say nothing of a GPU."""
+    """A sweep's lower bounds on time; None for another tool's file and for the CPU device."""
     facts = results.provenance
     if facts is None or results.emulated:
         return None
@@ -99,7 +99,7 @@ def floors_of(results: Results) -> Floors | None:
 
 
 def bound_of(results: Results, row: int) -> Bound | None:
-    """By the row's second measurement where it has one. None for a failure."""
+    """What limits a row, by its second measurement where it has one. None for a failure."""
     floors, final_ms = floors_of(results), results.final_time_ms[row]
     time_ms = float(final_ms if final_ms > 0 else results.time_ms[row])
     if floors is None or not time_ms > 0:

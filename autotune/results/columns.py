@@ -206,7 +206,7 @@ def _objective(
 def _disagreement(
     time_ms: NDArray[np.float64], samples_ms: tuple[NDArray[np.float64], ...]
 ) -> list[str]:
-    """Whichever average a tool takes, it lies between the least and the greatest sample."""
+    """Check a stored time against its samples: any average lies between their extremes."""
     counts = np.array([len(samples) for samples in samples_ms], int)
     if not counts.any():
         return []

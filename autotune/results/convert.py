@@ -49,7 +49,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def write_converted(
     path: Path, text: str, kind: OutputKind, results: Results, *, force: bool = False
 ) -> None:
-    """An earlier cache or T4 file may be the last copy of a sweep, so it must lose nothing."""
+    """Write converted results. An earlier cache or T4 file is replaced only if nothing is lost."""
     if kind in (OutputKind.CACHE, OutputKind.T4) and not force:
         check_output(path, kind)
         if kind.made(path) and not _measurements(load(path)) <= _measurements(results):

@@ -31,7 +31,7 @@ class _CacheStamp(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Journal:
-    """``torn`` counts the lines that could not be read. Version 0.1.0 wrote no ``owner``."""
+    """A journal's content. ``torn`` counts unreadable lines. Version 0.1.0 wrote no ``owner``."""
 
     path: Path
     owner: _CacheStamp | None
@@ -135,7 +135,7 @@ def set_aside_foreign_journal(cache_file: Path) -> None:
 
 
 def _owner(document: dict[str, Any], entries: int) -> _CacheStamp:
-    """The digest covers the header and the first entries, however the file is laid out."""
+    """Stamp a document with a digest of its header and first entries, whatever its layout."""
     begun = {**document, "cache": dict(islice(document["cache"].items(), max(entries, 0)))}
     return _CacheStamp(
         entries, hashlib.sha256(json.dumps(begun, sort_keys=True).encode()).hexdigest()

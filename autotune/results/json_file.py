@@ -22,7 +22,7 @@ _DECODER = json.JSONDecoder()
 
 
 class NotResultsError(AutotuneError):
-    """A sound file that holds something other than results."""
+    """A valid file that holds something other than results."""
 
 
 @dataclass(frozen=True)

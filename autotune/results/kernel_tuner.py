@@ -43,7 +43,7 @@ def read_document(path: Path) -> dict[str, Any]:
 
 
 def provenance_of(document: dict[str, Any], path: Path) -> Provenance | None:
-    """Our own facts in a header; None for a file that another tool began."""
+    """The provenance in a header; None for a file that another tool began."""
     facts = document.get("autotune")
     if facts is None:
         return None
@@ -60,7 +60,7 @@ def provenance_of(document: dict[str, Any], path: Path) -> Provenance | None:
 
 
 def notes_of(entry: dict[str, Any]) -> EntryMetadata:
-    """Our own facts in an entry."""
+    """The metadata under an entry's ``autotune`` key."""
     return msgspec.convert(entry.get("autotune", {"foreign": True}), EntryMetadata)
 
 

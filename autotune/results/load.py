@@ -24,7 +24,7 @@ Source: TypeAlias = str | os.PathLike[str] | Results
 
 
 class _WinnersError(NotResultsError):
-    """The list of winners lies beside sweeps by design, so a scan says nothing of it."""
+    """The file is a list of winners. Those lie beside sweeps, so a scan skips them silently."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,14 @@ def load(
 ) -> Results:
     """Read one file of results, a running sweep's included. The file is never changed.
 
-    The file is our cache, Kernel Tuner's, T4 or KTT's JSON, plain or gzipped. ``objective``
-    names the field that ranks configurations and ``direction`` ("min" or "max") the better
-    way, where the file's own are not wanted.
+    Args:
+        path: Our cache, Kernel Tuner's, T4 or KTT's JSON, plain or gzipped.
+        objective: The field that ranks configurations, in place of the file's own.
+        direction: "min" or "max": which way the objective is better.
+
+    Example:
+        >>> results = autotune.load("sweep.json")
+        >>> results.config(results.ranking()[0])
     """
     if direction not in (None, *get_args(Direction)):
         raise unknown("direction", direction, get_args(Direction))

@@ -26,8 +26,11 @@ _APART = "Merge only what one problem, size, device model and compiler gave. Not
 
 @dataclass(frozen=True)
 class Merged:
-    """``scales`` has each file read, with what its times were multiplied by. ``missing`` counts
-    the configurations of the space that none of them holds."""
+    """The outcome of a merge.
+
+    ``scales`` has each file read, with what its times were multiplied by. ``missing`` counts the
+    configurations of the space that none of them holds.
+    """
 
     file: Path
     scales: dict[Path, float]
@@ -52,9 +55,10 @@ class _Part:
 
 
 def merge(sources: Sequence[Path], output: Path, *, force: bool = False) -> Merged:
-    """Where ``output`` is a folder, the file gets the name under which a sweep resumes it.
+    """Join files of one result set, and write them to ``output``.
 
-    What that file already holds is merged too. If it cannot be, only ``force`` replaces it.
+    Where ``output`` is a folder, the file gets the name under which a sweep resumes it. What that
+    file already holds is merged too. If it cannot be, only ``force`` replaces it.
     """
     parts = _read_all(sources)
     _check_alike(parts)
@@ -125,7 +129,7 @@ def _read(path: Path) -> _Part:
 
 
 def _traits(part: _Part) -> Iterator[tuple[str, object]]:
-    """What must agree, the most telling first: the fingerprint would differ for nearly all."""
+    """What merged files must agree on, most specific first, for the error message."""
     facts = part.facts
     yield "problem", facts.problem
     yield "device", f"{facts.device.name} ({facts.device.architecture})"
@@ -174,7 +178,7 @@ def _scale(part: _Part, first: _Part) -> float | None:
 
 
 def _joined(parts: Sequence[_Part], scales: dict[Path, float]) -> dict[str, Any]:
-    """Of a configuration in several files, the latest measurement counts."""
+    """Join the files' entries. Of a configuration in several, the latest measurement counts."""
     first, entries = parts[0], dict[str, dict[str, Any]]()
     for part in parts:
         for key, entry in part.document["cache"].items():

@@ -31,7 +31,7 @@ def stem_of(path: Path) -> str:
 
 
 def device_of(stored_name: str, path: Path) -> str:
-    """The stored name, unless it tells no model: then the file names it, or its folder."""
+    """A device's name: the stored one, or if that has no model, one from the file's path."""
     name = printable(stored_name).strip()
     if name not in ("", _ANY_AMD_CARD) and not name.startswith("gfx"):
         return name

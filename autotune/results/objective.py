@@ -22,7 +22,7 @@ TIME = Objective("time", "min")
 
 
 def usual_direction(name: str) -> Direction | None:
-    """Up for a rate such as GB/s, down for a time or an energy, None where the name won't say."""
+    """Guess from a name: max for a rate such as GB/s, min for a time or an energy, or None."""
     if _HIGHER.fullmatch(name):
         return "max"
     return "min" if _LOWER.fullmatch(name) else None

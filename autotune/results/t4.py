@@ -120,7 +120,7 @@ def _time_name(measured: list[_Measurement], objective: str) -> str:
 
 
 def _numbers_in(config: dict[str, Any]) -> dict[str, Any]:
-    """KTT writes every value as text."""
+    """Turn numeric text into numbers, since KTT writes every value as text."""
 
     def parsed(text: Any) -> Any:
         try:
@@ -132,7 +132,7 @@ def _numbers_in(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entry(result: _T4Result, clock: _Clock) -> dict[str, Any]:
-    """A measurement's own unit counts for it. The file's counts for ``times``."""
+    """Convert one result. A measurement has its own unit; ``times`` have the file's."""
 
     def in_ms(value: Any, factor: float | None) -> Any:
         return value * factor if factor and is_number(value) else value

@@ -20,7 +20,7 @@ _MOST_READ = 32
 
 @dataclass(frozen=True)
 class PriorSources:
-    """What ``--prior`` named. A file must be able to guide, and a folder must hold one that can."""
+    """The files and folders that ``--prior`` named. Each must be able to guide the search."""
 
     files: Sequence[Results] = ()
     folders: Mapping[Path, Sequence[Results]] = field(default_factory=dict)

@@ -24,7 +24,7 @@ def table_document(table: ExportTable) -> dict[str, Any]:
 
 
 def gt4py_document(table: ExportTable) -> dict[str, Any]:
-    """``optimization_args`` is the argument of that name of GT4Py's ``make_dace_backend``."""
+    """A table as GT4Py options. ``optimization_args`` is for its ``make_dace_backend``."""
     entries = [
         {**_scope(scope), **gt4py.entry_of(table, scope, row)}
         for scope in table.scopes
@@ -84,7 +84,7 @@ def wisdom_files(table: ExportTable, with_emulator: bool) -> dict[str, str]:
 
 
 def _wisdom(key: str, names: list[str], axes: list[str], records: list[dict[str, Any]]) -> str:
-    """Less must be better, so results that were not ranked by time get a cost instead."""
+    """One wisdom file. Less must be better, so results not ranked by time get a cost instead."""
     timed = all(record["time"] for record in records)
     objective, unused = ("time", "cost") if timed else ("cost", "time")
     header = {"version": "1.0", "objective": objective, "tunable_parameters": names, "key": key}

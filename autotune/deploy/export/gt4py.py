@@ -63,7 +63,7 @@ def entry_of(table: ExportTable, scope: Scope, row: Row) -> dict[str, Any]:
 
 
 def _best_like_dace(table: ExportTable, scope: Scope, row: Row) -> Choice | None:
-    """It must rest on evidence as good as the winner's. A default was not measured at all."""
+    """The best measured configuration that DaCe can express, if as well supported as the winner."""
     winner = row.choice
     if winner.match == "default" or row.query.layout == "level":
         return None
@@ -80,7 +80,7 @@ def _best_like_dace(table: ExportTable, scope: Scope, row: Row) -> Choice | None
 
 
 def _map_of(table: ExportTable, scope: Scope, row: Row, config: Config) -> _Map | None:
-    """None if DaCe would divide the work otherwise, or if that cannot be told."""
+    """A configuration's launch as a DaCe map; None unless it is known to divide work alike."""
     lower = {name.lower(): value for name, value in config.items()}
     if any(lower[name] not in values for name, values in _AS_DACE.items() if name in lower):
         return None

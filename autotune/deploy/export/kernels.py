@@ -17,7 +17,7 @@ _C_LINKAGE = re.compile(r'\bextern\s*"C"(?!\s*__device__)')
 
 @dataclass(frozen=True)
 class Variant:
-    """``outer`` are the includes that must come before its namespace opens.
+    """One compiled variant of a kernel. ``outer`` are the includes before its namespace opens.
 
     ``flags`` are quoted for make and its shell. ``target`` is empty unless it needs a special one,
     such as sm_90a.

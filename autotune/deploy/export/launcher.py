@@ -28,7 +28,10 @@ _REALS = {"<f4": "float", "<f8": "double"}
 
 @dataclass(frozen=True)
 class Enqueue:
-    """An argument is an array's name and "", a scalar's name and type, or None and C++ text."""
+    """One kernel launch in the generated code.
+
+    An argument is an array's name and "", a scalar's name and type, or None and C++ text.
+    """
 
     kernel: int
     grid: Dim3
@@ -39,7 +42,7 @@ class Enqueue:
 
 @dataclass(frozen=True)
 class LauncherCase:
-    """All that one configuration needs at one size.
+    """The kernels, launches and arguments of one configuration at one size.
 
     The caller may change ``reals``, and those of the ``integers`` that are ``free``.
     """
@@ -55,7 +58,7 @@ class LauncherCase:
 
 @dataclass
 class Builds:
-    """Which builds need a recipe or a variant, as conditions for the preprocessor."""
+    """Preprocessor conditions that say which builds need a case or a variant."""
 
     number: int
     conditions: dict[str, None] = field(default_factory=dict)
@@ -66,7 +69,7 @@ class Builds:
 
 
 def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
-    """``header`` is the file name of the lookup's header, which lies beside these."""
+    """Generate the launcher's sources. ``header`` names the lookup's header beside them."""
     table, p = lookup.table, lookup.prefix
     scopes = [
         (number, scope)
@@ -168,7 +171,7 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> LauncherCase:
 
 
 def _callers_scalars(planner: Planner) -> list[str]:
-    """Those that the problem's signature leaves to a caller, where it takes a sweep's arrays."""
+    """The scalars that the problem's signature leaves to the caller."""
     signature, case = planner.problem.signature, planner.case
     shapes = {
         name: shape_of(name, argument.shape)
@@ -183,7 +186,7 @@ def _callers_scalars(planner: Planner) -> list[str]:
 
 
 def _argument_names(planner: Planner, config: Config) -> list[list[str | None]]:
-    """None stands for a scalar that a launch gives by value."""
+    """Each launch's argument names; None for a scalar that it gives by value."""
     return [
         [item if isinstance(item, str) else None for item in names]
         for names in planner.argument_names(config)

@@ -1,4 +1,4 @@
-"""The table as C and Fortran hold it, and the header and module that look things up in it."""
+"""Generating the C header and the Fortran module that look up a configuration."""
 
 import math
 import textwrap
@@ -40,14 +40,14 @@ class StructMember:
         return self.c(config) + {"int": "", "long": "_i8", "real": "_r8"}[self.kind]
 
     def token(self, config: Mapping[str, Value]) -> str | None:
-        """Text that a kernel would paste as a name, such as an enumerator."""
+        """The value, if it is text that a kernel would paste as a name, such as an enumerator."""
         value = str(config.get(self.name, ""))
         return value if self.kind == "text" and value.isascii() and value.isidentifier() else None
 
 
 @dataclass(frozen=True)
 class Span:
-    """Where a scope's entries lie. Scopes with the same answers share them."""
+    """The range of a scope's entries in the table. Scopes with the same answers share them."""
 
     scope: Scope
     first: int
@@ -55,7 +55,7 @@ class Span:
 
 
 class Lookup:
-    """All that the templates say of a table, with every name made safe."""
+    """An export table prepared for the templates, with every name a safe identifier."""
 
     def __init__(self, table: ExportTable, prefix: str) -> None:
         self.table = table
@@ -88,7 +88,7 @@ class Lookup:
 
     @cached_property
     def constant_dimensions(self) -> dict[str, int]:
-        """Those that have one value throughout, and that a caller may therefore leave out."""
+        """The dimensions that have one value throughout, and that a caller may leave out."""
         sizes = [row.query.size for row in self.entries]
         return {n: v for n, v in sizes[0].items() if all(size[n] == v for size in sizes)}
 
@@ -106,7 +106,7 @@ class Lookup:
 
     @cached_property
     def selectors(self) -> list[tuple[str, list[tuple[str, int]]]]:
-        """For the preprocessor: the condition of each scope, and under it that of each entry."""
+        """The preprocessor condition of each scope, and under it that of each entry."""
         macro = self.prefix.upper()
 
         def macros(what: str, names: Iterable[str | None]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Where an export's figures come from. It holds no date and no path, so that it repeats exactly."""
+"""The sweeps behind an export. No date or path is kept, so that exports are reproducible."""
 
 from dataclasses import astuple, dataclass
 

@@ -1,4 +1,4 @@
-"""For which other sizes a row may answer.
+"""The range of sizes for which an exported configuration may be used.
 
 An exported lookup cannot run a problem's restrictions or launches. So a dimension that restrictions
 or value lists look at is pinned, unless they only bound it. The others may vary as far as the
@@ -57,7 +57,7 @@ class SizeRanges:
             return size if there.config == choice.config else None
 
         def farthest(upward: bool) -> Size:
-            """All dimensions at once if they can; else each as far as the earlier ones allow."""
+            """Scale all dimensions at once if possible; else each as far as the earlier allow."""
             if size := tried(dict.fromkeys(free, _FACTORS[0]), upward):
                 return size
             factors: dict[str, int] = {}

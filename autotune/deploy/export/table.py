@@ -20,7 +20,7 @@ _NAME_BYTES = 255
 
 @dataclass(frozen=True)
 class Row:
-    """``reach`` is None for a row that answers for its own size alone.
+    """The choice for one case. ``size_range`` is None where it serves that size alone.
 
     ``elsewhere`` is the choice that may serve other sizes and devices. It differs from ``choice``
     where that has given a wrong answer somewhere, and is None if no other is legal.
@@ -58,13 +58,13 @@ class Scope:
 
     @property
     def family(self) -> str:
-        """How the architectures of its vendor begin."""
+        """The prefix of its vendor's architectures: ``sm_`` or ``gfx``."""
         return {"NVIDIA": "sm_", "AMD": "gfx"}.get(self.target.vendor, "")
 
 
 @dataclass(frozen=True)
 class ExportTable:
-    """Scopes run from the narrowest to the widest, and the first that fits a device is its own."""
+    """A problem's choices, in scopes from narrowest to widest. A device takes the first to fit."""
 
     index: ResultIndex
     scopes: tuple[Scope, ...]
@@ -82,7 +82,7 @@ def build_table(
     precision: str | None = None,
     layout: str | None = None,
 ) -> ExportTable:
-    """Without ``sizes``, every measured size, each also answering for those that it is nearest."""
+    """Choose for every device and case. Without ``sizes``, for a range about each measured size."""
     notes: list[str] = []
     queries = _queries(index, sizes, precision, layout, notes)
     size_ranges = SizeRanges(index)
@@ -150,7 +150,10 @@ def _measured(
     cases: Sequence[tuple[str | None, str | None, tuple[int, ...]]],
     notes: list[str],
 ) -> Iterator[Query]:
-    """A case that the problem no longer takes is left out, unless all are."""
+    """Queries for the measured cases.
+
+    One that the problem now refuses is left out, unless all are.
+    """
     errors = []
     for precision, layout, values in cases:
         size = dict(zip(index.dimensions, values, strict=True))

@@ -1,4 +1,4 @@
-"""Text from files, made into names, literals and comments that can only ever be just that."""
+"""Escaping users' text as identifiers, literals and comments in C and Fortran."""
 
 import re
 from collections.abc import Iterable
@@ -39,18 +39,18 @@ def identifiers(names: Iterable[str]) -> dict[str, str]:
 
 
 def comment(text: object, width: int = 120) -> str:
-    """One line with nothing that could end a comment, continue it, or make it a directive."""
+    """Text as one line that cannot end a comment, continue it, or make it a directive."""
     return re.sub(r"[^\w .,:;=+()%-]", "_", str(text), flags=re.ASCII)[:width]
 
 
 def c_string(text: str | None) -> str:
-    """Octal escapes end after three digits, and a question mark could begin a trigraph."""
+    """A C string literal. Escapes are octal, which end after three digits; no trigraph can form."""
     escaped = re.sub(rb"[^\w .,:;=+()<>-]", lambda m: b"\\%03o" % m[0][0], _bytes(text))
     return f'"{escaped.decode()}"'
 
 
 def fortran_string(text: str | None) -> str:
-    """An expression, on as many lines as it needs. Some compilers read a backslash as an escape."""
+    """A Fortran string expression, over several lines if long, with no literal backslash."""
     data = _bytes(text)
     if len(data) > _FORTRAN_BYTES:
         raise AutotuneError(f"The text {text!r:.40}... is too long for a Fortran statement.")

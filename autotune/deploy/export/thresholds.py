@@ -1,4 +1,4 @@
-"""Restrictions that only bound a name: if one holds at two of its values, it holds between."""
+"""Recognising restrictions that are thresholds: if one holds at two values, it holds between."""
 
 import ast
 

@@ -19,7 +19,10 @@ from autotune.files.output import OutputKind, write_outputs
 
 @dataclass(frozen=True)
 class Export:
-    """``obsolete`` are the kernels of an earlier export, which ``*.cu`` would compile too."""
+    """The files of an export.
+
+    ``obsolete`` are earlier kernels, which ``*.cu`` would compile too.
+    """
 
     files: dict[Path, str]
     kind: OutputKind
@@ -34,7 +37,7 @@ class Export:
 def export_of(
     tables: Sequence[ExportTable], kind: str, path: Path, with_emulator: bool = False
 ) -> Export:
-    """``path`` is a folder if it is one or has no suffix. Nothing is written yet."""
+    """Render tables, but write nothing yet. ``path`` is a folder if it is one or has no suffix."""
     folder = path if path.is_dir() or not (path.suffix or path.exists()) else None
     if kind == "wisdom":
         return _wisdom(tables, path, folder, with_emulator)
@@ -61,7 +64,7 @@ def _spelt(document: dict[str, Any], file: Path) -> str:
 
 
 def _source(tables: Sequence[ExportTable], kind: str, path: Path, folder: Path | None) -> Export:
-    """Several problems follow each other in a named file."""
+    """Render C or Fortran source. In a named file, several problems follow each other."""
     template, suffix = ("header.h.j2", "h") if kind == "c" else ("module.f90.j2", "f90")
     prefixes = identifiers(table.index.name.lower() for table in tables)
     if len(prefixes) < len(tables):

@@ -15,7 +15,10 @@ _LEGACY_STREAM = 1
 
 
 class View(NamedTuple):
-    """``strides`` are in bytes. ``gpu`` and ``stream`` are the owner's, where it tells."""
+    """An array's place and layout.
+
+    ``strides`` are in bytes; ``gpu`` and ``stream`` may be unknown.
+    """
 
     address: int
     shape: tuple[int, ...]
@@ -28,7 +31,7 @@ class View(NamedTuple):
 
 
 def is_from(library: str, value: object) -> bool:
-    """Neither library is imported here: whoever has one of its arrays has done that."""
+    """Whether a value is a CuPy array or a PyTorch tensor. Neither library is imported for this."""
     kind = getattr(sys.modules.get(library), {"cupy": "ndarray", "torch": "Tensor"}[library], None)
     return kind is not None and isinstance(value, kind)
 
@@ -116,7 +119,7 @@ def zeros_like(model: Any, view: View, stream: int) -> Any:
 
 
 def check_apart(views: Mapping[str, View], written: Sequence[str]) -> None:
-    """Kernels take it that what they write is no other argument. Interleaved views are fine."""
+    """Refuse an output that overlaps another argument. Interleaved views are fine."""
     ends = {name: view.address + span_bytes(view) for name, view in views.items()}
     starts = {name: view.address + span_bytes(view, backward=True) for name, view in views.items()}
     for name in written:
@@ -129,7 +132,7 @@ def check_apart(views: Mapping[str, View], written: Sequence[str]) -> None:
 
 
 def span_bytes(view: View, backward: bool = False) -> int:
-    """From an array's address to its end in memory, or to its start."""
+    """The offset from an array's address to its end in memory, or ``backward`` to its start."""
     if 0 in view.shape:
         return 0
     steps = [(n - 1) * stride for n, stride in zip(view.shape, view.strides, strict=True)]

@@ -1,4 +1,4 @@
-"""What the shapes, types and strides of a call come to: a case, a configuration and launches."""
+"""Resolving a call's shapes, types and strides into a case, a configuration and launches."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ Chooser = Callable[[Planner], tuple[Config, Choice | None]]
 
 @dataclass(frozen=True, kw_only=True)
 class Binding:
-    """It serves every call that differs only in its addresses and its ``free`` scalars.
+    """A resolved call. It serves all that differ only in addresses and ``free`` scalars.
 
     ``arrays`` are those that the kernel takes, with no address yet. ``names`` are each step's
     arguments, before any became a value. With an empty range there is no ``plan``.

@@ -1,4 +1,4 @@
-"""Calls that have been checked once, so that repeating one costs little more than its launches.
+"""A cache of checked calls, so that repeating one costs little more than its launches.
 
 Only CuPy's arrays are known to keep their memory for life, so only calls on those are remembered.
 """
@@ -25,7 +25,7 @@ _Getter = Callable[[Mapping[str, Any]], tuple[Any, ...]]
 
 @dataclass
 class PlacedCall:
-    """A binding on certain arrays and a stream. It keeps its scratch alive."""
+    """A call bound to certain arrays and a stream. It keeps its scratch alive."""
 
     loaded: LoadedKernels
     binding: Binding
@@ -88,7 +88,7 @@ class LaunchCache:
             put_bounded(table, key, placed)
 
     def _identity(self, given: Mapping[str, Any], stream: object) -> tuple[object, object]:
-        """The arrays, ranges, stream, GPU and thread; and apart, the free numbers."""
+        """A call's cache key (arrays, ranges, stream, GPU, thread), and its free scalars."""
         names = tuple(given)
         arrays, options, free, cuda = self._forms[names]
         queue = cuda.get_current_stream().ptr if stream is None else stream_handle(stream)
@@ -100,12 +100,13 @@ class LaunchCache:
 def put_bounded(
     table: dict[object, Any], key: object, value: object, most: int = REMEMBERED
 ) -> None:
+    """Store a value, emptying a full table first. A plain dict needs no lock between threads."""
     if len(table) >= most:
         table.clear()
     table[key] = value
 
 
 def _getter(names: Iterable[str]) -> _Getter:
-    """itemgetter gives a tuple only for two names or more."""
+    """An ``itemgetter`` that gives a tuple for any number of names."""
     listed = list(names)
     return itemgetter(listed[0], *listed) if listed else lambda _: ()

@@ -1,4 +1,4 @@
-"""Holding a call's arrays and numbers against a problem's signature."""
+"""Checking a call's arrays and numbers against a problem's signature."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from autotune.problem.signature import Form
 
 
 def precision_of(views: Mapping[str, View], allowed: Sequence[str]) -> str:
-    """That of most of the floating-point arrays, so that an error blames the odd one."""
+    """The precision of most of the floating-point arrays, so that an error blames the odd one."""
     names = [view.dtype.name for view in views.values() if view.dtype.name in allowed]
     return max(allowed, key=names.count)
 
@@ -35,7 +35,7 @@ def check_array(name: str, view: View, form: Form, dtype: np.dtype[Any], written
 
 
 def check_values(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any]) -> None:
-    """Whole numbers must fit the kernel's type, and a table's indices their bounds."""
+    """Check that integers fit the kernel's type, and that a table's indices are in bounds."""
     if array.size and dtype.kind in "iu":
         least = np.iinfo(dtype).min if form.at_least is None else form.at_least
         most = np.iinfo(dtype).max if form.below is None else form.below - 1

@@ -39,10 +39,18 @@ def kernel(
     cache: PathLike | None = None,
     config: Config | None = None,
 ) -> "TunedKernel":
-    """A function that launches a problem with the best known configuration.
+    """Make a function that launches a problem with the best known configuration.
 
-    That comes from the sweeps in ``cache``, by default the user's own, and the shipped winners;
-    or it is ``config``, with the default's values for what that leaves out.
+    Args:
+        problem: A built-in problem's name, a problem file or a Problem. It needs a signature.
+        device: Where to run, such as "cuda:0", "hip" or "cpu".
+        layout, files: The arrays' layout and the problem's input files, as ``tune`` takes them.
+        cache: The sweeps to choose from beside the shipped winners; by default the user's own.
+        config: A configuration to use instead, with the default's values for what it leaves out.
+
+    Example:
+        >>> solve = autotune.kernel("tridiagonal")
+        >>> x = solve(a=a, b=b, c=c, d=d)["x"]
     """
     loaded = problem if isinstance(problem, Problem) else load_problem(problem)
     if loaded.signature is None:
@@ -59,7 +67,7 @@ def kernel(
 
 
 class TunedKernel:
-    """``choice`` tells where the last call's configuration came from."""
+    """A problem as a function of arrays. ``choice`` explains the last call's configuration."""
 
     def __init__(
         self,
@@ -221,7 +229,7 @@ def _on_copies(
 
 
 def _one(trouble: str, views: Mapping[str, View], aspect: Callable[[View], Any]) -> Any:
-    """What all arrays that know it agree on; None if none does."""
+    """The ``aspect`` that all arrays share, such as their GPU; None if none of them states it."""
     names = {aspect(view): name for name, view in views.items() if aspect(view) is not None}
     if len(names) > 1:
         first, second, *_ = names.values()

@@ -39,6 +39,8 @@ def _free(device: Device, address: int) -> None:
 
 
 class LoadedKernels:
+    """Compiles and loads kernels on one device, once each, and binds their launches."""
+
     def __init__(self, spec: str) -> None:
         self.device = open_device(spec)
         self._compiler = compiler_for(self.device.info.target)
@@ -100,7 +102,7 @@ _kernels_of = cache(LoadedKernels)
 
 
 def kernels_on(kind: str, index: int | None) -> AbstractContextManager[LoadedKernels]:
-    """That device, or the caller's current one. The caller's is current again afterwards."""
+    """Open a device, by default the current one. The caller's is current again afterwards."""
     if kind == "cpu":
         return nullcontext(_kernels_of(kind if index is None else f"{kind}:{index}"))
     return _on_hip(index) if kind == "hip" else _on_cuda(index)
