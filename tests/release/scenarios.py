@@ -23,6 +23,9 @@ SWEEPS = {
     "shard-1": "scale.py --shard 1/2",
     "shard-2": "scale.py --shard 2/2",
 }
+# These have no reference. Default tolerances are stricter than the release's, so a resumed sweep
+# checks each stored result again, under another digest, and holds a new final.
+CHECKED_AGAIN = ("t1", "t1-unrolled", "unchecked")
 # Each runs with --json beside the stored files. {whole} is the file of that sweep.
 COMMANDS = {
     "analyze": "analyze {whole}",

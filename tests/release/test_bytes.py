@@ -7,7 +7,7 @@ import pytest
 
 import autotune
 from tests.release.comparing import differences
-from tests.release.scenarios import COMMANDS, STORED, file_in
+from tests.release.scenarios import CHECKED_AGAIN, COMMANDS, STORED, file_in
 
 MEASURED = re.compile(
     r'"(\w*time|times|timestamp|\w+_ms|\w+_per_s|key)": (-?\d[\d.e+-]*|\[[^\]]*\]|"[^"]*")'
@@ -15,9 +15,12 @@ MEASURED = re.compile(
 FINALS = re.compile(r'("finals": \[\{[^}]*\})(, \{[^}]*\})*')
 
 
-def layout(file):
+def layout(file, checks=True):
     """The file's lines without what was measured. Entries come as their binaries do: sort them."""
     text = FINALS.sub(r"\1", MEASURED.sub(r'"\1": _', file.read_text()))
+    text = text.replace('"dropped": true, ', "")  # A slow one's timing may be cut short.
+    if not checks:
+        text = re.sub(r'"check": "\w{8}"', '"check": _', text)
     head, body = text.split('"cache": {\n')
     *lines, last, end = body.split("\n")
     entries = [*lines, last.removesuffix("}") + ","]
@@ -28,7 +31,8 @@ def layout(file):
 def test_a_sweep_is_stored_as_the_release_stored_it(empty, name):
     empty.tune(name)
     then, now = file_in(STORED / name), file_in(empty.path / name)
-    assert layout(now) == layout(then)
+    checks = name not in CHECKED_AGAIN
+    assert layout(now, checks) == layout(then, checks)
     assert now.name == then.name
 
 

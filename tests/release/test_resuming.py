@@ -6,7 +6,9 @@ import pytest
 
 import autotune
 from tests.release.comparing import differences, printed
-from tests.release.scenarios import STORED, SWEEPS, file_in
+from tests.release.scenarios import CHECKED_AGAIN, STORED, SWEEPS, file_in
+
+CLOCKED = {"startup_s", "search_s", "final_s", "scale"}
 
 
 def entries(folder):
@@ -19,13 +21,26 @@ def times(folder):
     return {str(results.config(row)): str(time) for row, time in enumerate(results.time_ms)}
 
 
-@pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.parametrize("name", [name for name in SWEEPS if name not in CHECKED_AGAIN])
 def test_a_sweep_resumes_and_prints_what_the_release_printed(upgraded, name):
     now = upgraded.tune(name)
     assert (now["measured"], now["reused"]) == (0, len(entries(STORED / name)))
     assert file_in(upgraded.path / name).read_text() == file_in(STORED / name).read_text()
-    varying = {"startup_s", "search_s", "final_s"}
-    assert not list(differences(printed(f"tune-{name}"), now, varying))
+    assert not list(differences(printed(f"tune-{name}"), now, CLOCKED))
+
+
+@pytest.mark.parametrize("name", CHECKED_AGAIN)
+def test_a_sweep_with_no_reference_keeps_its_times_and_tries_only_its_failures(upgraded, name):
+    def timed(folder):
+        found = entries(folder).items()
+        return {key: {**entry, "autotune": None} for key, entry in found if "time" in entry}
+
+    then, now = printed(f"tune-{name}"), upgraded.tune(name)
+    assert timed(upgraded.path / name) == timed(STORED / name)
+    assert now["measured"] <= then["failed"]
+    assert now["measured"] + now["reused"] == then["reused"]
+    final = {"best", "default", "gain", "gb_per_s", "copy_gb_per_s", "share_of_copy_rate"}
+    assert not list(differences(then, now, CLOCKED | final | {"measured", "reused", "compiled"}))
 
 
 def test_a_killed_sweep_resumes_from_its_journal(upgraded):
