@@ -27,12 +27,12 @@ class WrongAnswer:
 class WrongAnswers:
     def __init__(self, sweeps: Sequence[SweepSummary], staleness: Staleness) -> None:
         self._sweeps, self._staleness = sweeps, staleness
-        self._sweeps = [sweep for sweep in sweeps if sweep.wrong]
+        self._with_wrong = [sweep for sweep in sweeps if sweep.wrong]
 
     def of(self, config: Config, precision: str | None, layout: str | None) -> WrongAnswer | None:
         """A configuration's wrong answer that still stands, preferably one of today's code."""
         found = []
-        for sweep in self._sweeps:
+        for sweep in self._with_wrong:
             alike = sweep.foreign or (sweep.precision, sweep.layout) == (precision, layout)
             # A parameter that was added since does not make it another configuration.
             point = tuple(config[name] for name in sweep.names if name in config)
