@@ -158,7 +158,9 @@ def test_gt4py_gets_what_maps_and_is_told_the_rest(run, tmp_path):
     write(tmp_path / "in/a.json", document(parameters, [2, 1, 2, 2], device_name=H100))
     write(tmp_path / "in/b.json", document(parameters, [2, 2, 1, 2], device_name=A100))
     _, notes = run("export", tmp_path / "in", "--format=gt4py", "-o", tmp_path / "options.py")
-    assert "parameters of stencil: compiler_max_registers, tile, unroll_levels." in notes
+    assert (
+        "stencil are not passed on to GT4Py: compiler_max_registers, tile, unroll_levels." in notes
+    )
     document_ = ast.literal_eval(ast.parse((tmp_path / "options.py").read_text()).body[1].value)
     entries = {entry["device"]: entry for entry in document_["problems"][0]["entries"]}
     assert entries[H100]["optimization_args"] == {"gpu_block_size": [32, 4, 1], "gpu_maxnreg": 80}

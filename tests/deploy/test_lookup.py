@@ -270,7 +270,8 @@ def test_a_file_with_no_size_precision_or_name(tmp_path):
     ],
 )
 def test_which_restrictions_only_bound_a_size(restriction, expected):
-    assert is_threshold(parse(restriction, ["n", "block", "levels", "mapping"]).tree, "n") == expected
+    tree = parse(restriction, ["n", "block", "levels", "mapping"]).tree
+    assert is_threshold(tree, "n") == expected
 
 
 def test_a_size_that_is_only_bounded_may_differ_from_the_measured_one(tmp_path):

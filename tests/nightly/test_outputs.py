@@ -5,11 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.nightly.outputs import OutputMeans, changed_outputs, means_of
+from autotune.problem.tolerance import Tolerance
 from autotune.problem.workload import Buffer
 
 
 def changed(old, new, rtol=0.0):
-    before, after = (means_of([Buffer("y", expected=values, rtol=rtol)]) for values in (old, new))
+    tolerance = Tolerance(rtol=rtol)
+    before, after = (means_of([Buffer("y", expected=v, tolerance=tolerance)]) for v in (old, new))
     stored = msgspec.json.decode(msgspec.json.encode(before), type=dict[str, OutputMeans])
     return changed_outputs(stored, after) == ["y"]
 
