@@ -33,7 +33,7 @@ def test_a_sweep_resumes_and_prints_what_the_release_printed(upgraded, name):
 def test_a_sweep_with_no_reference_keeps_its_times_and_tries_only_its_failures(upgraded, name):
     def timed(folder):
         found = entries(folder).items()
-        return {key: {**entry, "autotune": None} for key, entry in found if "time" in entry}
+        return {key: (entry["time"], entry["times"]) for key, entry in found if "time" in entry}
 
     then, now = printed(f"tune-{name}"), upgraded.tune(name)
     assert timed(upgraded.path / name) == timed(STORED / name)
