@@ -13,6 +13,7 @@ from .measure.worker import list_devices as list_devices
 from .problem.arguments import InPlace as InPlace
 from .problem.arguments import Input as Input
 from .problem.arguments import Output as Output
+from .problem.arguments import Scalar as Scalar
 from .problem.arguments import Scratch as Scratch
 from .problem.case import Case as Case
 from .problem.case import Dimension as Dimension

@@ -4,29 +4,35 @@ It is a ``python -m`` subprocess: ``spawn`` would run a user's unguarded script 
 ``fork`` breaks CUDA. Only these two processes hold the socket that pickles cross.
 """
 
+import atexit
 import math
 import os
 import pickle
 import resource
-import select
 import shutil
 import signal
-import socket
-import struct
 import subprocess
 import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError
 
-_LENGTH = struct.Struct("Q")
+IDLE_S = 20.0
+_CHUNK_BYTES = 2**20
 _LOG_TAIL_BYTES = 1000
 _LEAST_TICKS = 5
+_RETURNED, _RAISED, _ASKING = range(3)
+
+_parked: dict["Child", threading.Timer] = {}
+_parking = threading.Lock()
 
 
 class ChildDied(Exception):
@@ -39,28 +45,32 @@ class ChildDied(Exception):
 
 
 class Child:
-    def __init__(self, module: str) -> None:
+    """``answer`` takes the questions that the child asks with ``ask_parent`` during a call."""
+
+    answer: Callable[..., object] | None = None
+
+    def __init__(self, module: str, role: str = "") -> None:
         try:
-            self._folder = tempfile.mkdtemp(prefix="autotune-")
+            self.folder = Path(tempfile.mkdtemp(prefix="autotune-"))
         except OSError as error:
             raise AutotuneError(
                 f"Cannot make a temporary folder: {error.strerror}.", "Make room, or set TMPDIR."
             ) from None
-        self._log = Path(self._folder, "log")
-        self._socket, theirs = socket.socketpair()
-        for end in (self._socket, theirs):
-            end.settimeout(None)  # whatever default the user's program has set
+        self._kind = _kind(module, role)
+        self._log = self.folder / "log"
+        self._connection, theirs = Pipe()
+        self.busy = False
         paths = [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[1])]
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-            "TMPDIR": self._folder,
+            "TMPDIR": str(self.folder),
             "OPENBLAS_NUM_THREADS": "1",
         }
         with theirs, self._log.open("ab") as log:
             # A group of its own keeps Ctrl-C away, and lets its compilers be killed with it.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno()), self._folder],
+                [sys.executable, "-P", "-m", module, str(theirs.fileno()), self.folder],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -69,13 +79,40 @@ class Child:
                 env=environment,
             )
 
+    @classmethod
+    def reuse(cls, module: str, role: str) -> "Child":
+        """A parked child that was started for this role in today's environment, or a new one."""
+        kind = _kind(module, role)
+        with _parking:
+            for child in _parked:
+                if child._kind == kind and child._process.poll() is None:
+                    _parked.pop(child).cancel()
+                    return child
+        return cls(module, role)
+
+    def park(self) -> None:
+        """Keep the process for the next call of the tuner. It ends after IDLE_S seconds of none."""
+        if self.busy or self._process.returncode is not None:
+            return self.close()
+        self.answer = None
+        with _parking:
+            _parked[self] = threading.Timer(IDLE_S, close_parked, [self])
+            _parked[self].daemon = True
+            _parked[self].start()
+        return None
+
     def call(self, method: str, *arguments: object, timeout_s: float | None = None) -> Any:
         """Raises what the method raised; or ChildDied or TimeoutError, and is then closed."""
+        self.busy, kind = True, _ASKING
         try:
-            _send(self._socket, (method, arguments))
-            if timeout_s is not None:
-                _await_answer(self._socket, min(max(timeout_s, 1e-3), 1e7))
-            raised, value = _receive(self._socket)
+            _send(self._connection, (method, arguments))
+            while kind == _ASKING:
+                if timeout_s is not None:
+                    _await_answer(self._connection, min(max(timeout_s, 1e-3), 1e7))
+                kind, value = _receive(self._connection)
+                if kind == _ASKING and self.answer:
+                    _send(self._connection, self.answer(*value))
+            self.busy = False
         except TimeoutError:
             self.close()
             raise
@@ -88,12 +125,13 @@ class Child:
             log = self._log_tail()
             self.close()
             raise ChildDied(self._process.returncode, log) from None
-        if raised:
+        if kind == _RAISED:
             raise value
         return value
 
     def kill(self) -> None:
         """End the process. Another thread may be in ``call``."""
+        self.busy = True
         if self._process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
@@ -103,14 +141,37 @@ class Child:
         self._process.wait()
         assert self._process.stdin
         self._process.stdin.close()
-        self._socket.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._connection.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _log_tail(self) -> str:
         with suppress(OSError), self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - _LOG_TAIL_BYTES))
             return log.read().decode(errors="replace")
         return ""
+
+
+@atexit.register
+def close_parked(*children: Child) -> None:
+    """End these parked children, or all."""
+    with _parking:
+        idle = [child for child in children or _parked if child in _parked]
+        for child in idle:
+            _parked.pop(child).cancel()
+            child.kill()
+        for child in idle:
+            child.close()
+
+
+os.register_at_fork(after_in_child=_parked.clear)  # They are the parent's alone.
+os.register_at_fork(
+    before=_parking.acquire, after_in_parent=_parking.release, after_in_child=_parking.release
+)
+
+
+def _kind(module: str, role: str) -> object:
+    """A child keeps the environment and the folder in which it started."""
+    return module, role, dict(os.environ), os.stat(".")[1:3]  # noqa: PTH116
 
 
 def serve(service: object) -> None:
@@ -121,18 +182,29 @@ def serve(service: object) -> None:
         signal.signal(number, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_follow_parent, args=(sys.argv[2],), daemon=True).start()
-    connection = socket.socket(fileno=int(sys.argv[1]))
-    connection.set_inheritable(False)
     with suppress(EOFError, ConnectionError):
         while True:
-            method, arguments = _receive(connection)
+            method, arguments = _receive(_parent())
             try:
-                answer = (False, getattr(service, method)(*arguments))
+                answer = (_RETURNED, getattr(service, method)(*arguments))
             except Exception as error:
                 error.add_note(traceback.format_exc())
-                answer = (True, error)
-            _send(connection, answer)
+                answer = (_RAISED, error)
+            _send(_parent(), answer)
+            del arguments, answer  # They may be large, and the next call far off.
     _follow_parent(sys.argv[2])
+
+
+def ask_parent(*question: object) -> Any:
+    """From within a call in the child: what the parent's ``Child.answer`` gives."""
+    _send(_parent(), (_ASKING, question))
+    return _receive(_parent())
+
+
+@cache
+def _parent() -> Connection:
+    os.set_inheritable(int(sys.argv[1]), False)
+    return Connection(int(sys.argv[1]))
 
 
 def _follow_parent(folder: str) -> None:
@@ -142,37 +214,28 @@ def _follow_parent(folder: str) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _await_answer(connection: socket.socket, timeout_s: float) -> None:
+def _await_answer(connection: Connection, timeout_s: float) -> None:
     """Counted in ticks, so that a job that is suspended for an hour loses one of them."""
     ticks = max(_LEAST_TICKS, math.ceil(timeout_s))
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    if not any(poller.poll(1000 * timeout_s / ticks) for _ in range(ticks)):
+    if not any(connection.poll(timeout_s / ticks) for _ in range(ticks)):
         raise TimeoutError
 
 
-def _send(connection: socket.socket, message: object) -> None:
-    """Arrays go beside the pickle, so that gigabytes are not copied on the way."""
+def _send(connection: Connection, message: object) -> None:
+    """Arrays follow the pickle in chunks, so that no copy of a whole one is made on the way."""
     arrays: list[pickle.PickleBuffer] = []
     body = pickle.dumps(message, protocol=5, buffer_callback=arrays.append)
-    lengths = [len(body), *(array.raw().nbytes for array in arrays)]
-    connection.sendall(b"".join(map(_LENGTH.pack, [len(lengths), *lengths])) + body)
+    views = [array.raw() for array in arrays]
+    connection.send((body, [*map(len, views)]))
+    for view in views:
+        for start in range(0, len(view), _CHUNK_BYTES):
+            connection.send_bytes(view[start : start + _CHUNK_BYTES])
+
+
+def _receive(connection: Connection) -> Any:
+    body, lengths = connection.recv()
+    arrays = [bytearray(length) for length in lengths]
     for array in arrays:
-        connection.sendall(array.raw())
-
-
-def _receive(connection: socket.socket) -> Any:
-    (count,) = _LENGTH.unpack(_read(connection, _LENGTH.size))
-    lengths = _LENGTH.iter_unpack(_read(connection, count * _LENGTH.size))
-    body, *arrays = [_read(connection, length) for (length,) in lengths]
+        for start in range(0, len(array), _CHUNK_BYTES):
+            connection.recv_bytes_into(array, start)
     return pickle.loads(body, buffers=arrays)
-
-
-def _read(connection: socket.socket, length: int) -> bytearray:
-    data = bytearray(length)
-    rest = memoryview(data)
-    while rest:
-        if not (received := connection.recv_into(rest)):
-            raise EOFError
-        rest = rest[received:]
-    return data

@@ -12,8 +12,8 @@ from autotune.measure.support import SupportKernels, support_unit
 from autotune.measure.timing import Timer
 from autotune.measure.workspace import DeviceWorkspace, Job
 from autotune.problem.config import Config
-from autotune.problem.plan import Planner
-from autotune.problem.workload import make_buffers
+from autotune.problem.planner import Planner
+from autotune.problem.arrays import make_workload
 
 ROUNDS, SAMPLES_A_TURN = 7, 5
 
@@ -42,7 +42,7 @@ class Arena:
 
     def workspace(self, planner: Planner) -> DeviceWorkspace:
         scratch = planner.scratch_dtypes()
-        return DeviceWorkspace(self.support, self.timer, make_buffers(planner), scratch)
+        return DeviceWorkspace(self.support, self.timer, make_workload(planner).buffers, scratch)
 
     def configuration(
         self, workspace: DeviceWorkspace, planner: Planner, config: Config, mode: str = "cold"

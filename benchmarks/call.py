@@ -18,8 +18,8 @@ import numpy as np
 
 import autotune
 from autotune.compile.compiler import compiler_for
-from autotune.problem.plan import Planner
-from autotune.problem.workload import make_buffers
+from autotune.problem.planner import Planner
+from autotune.problem.arrays import make_workload
 from benchmarks.arena import print_head, print_row
 
 BATCHES, CALLS = 31, 100
@@ -42,7 +42,7 @@ def host_times_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
 def contest(name: str, folder: Path) -> None:
     problem, numbers = autotune.load_problem(name), NUMBERS[name]
     planner = Planner(problem, problem.case(size=SIZES.get(name, {"columns": 64})))
-    arrays = {buffer.name: cupy.asarray(buffer.model) for buffer in make_buffers(planner)}
+    arrays = {buffer.name: cupy.asarray(buffer.model) for buffer in make_workload(planner).buffers}
     ours, given = autotune.kernel(name, device="cuda"), {**arrays, **numbers}
     ours(**given)
 

@@ -4,7 +4,7 @@ import cupy
 
 from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.config import Config
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from benchmarks.arena import Arena, in_turns, micro
 
 INPUTS = ("rho", "theta_v", "exner", "qv", "qc", "u", "v")

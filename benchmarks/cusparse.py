@@ -7,7 +7,7 @@ import numpy as np
 from cupy_backends.cuda.libs import cusparse
 
 from autotune.measure.workspace import DeviceWorkspace
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 
 THOMAS = 0  # the fastest of gtsvInterleavedBatch's algorithms, and like ours it does not pivot
 

@@ -14,8 +14,7 @@ import autotune
 from autotune.measure.ceiling import copy_kernels
 from autotune.measure.support import CHUNK_BYTES, COPY
 from autotune.measure.workspace import DeviceWorkspace
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 from benchmarks.arena import Arena, in_turns, micro, print_head, print_row
 
 REPEATS = 5
@@ -41,7 +40,7 @@ CASES = [
 
 def swept(request: Request, planner: Planner, arena: Arena, cache: Path) -> autotune.Results:
     info, case = arena.device.info, planner.case
-    source = planner.source(build_space(planner).default).digest
+    source = planner.source(planner.space.default).digest
     for results in map(autotune.load, sorted(cache.glob(f"{request.problem}-float64-*.json*"))):
         facts = results.provenance
         same = (facts.device.name, facts.size, facts.timing.mode) == (

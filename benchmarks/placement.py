@@ -13,7 +13,8 @@ import numpy as np
 import autotune
 from autotune.frontends.catalog import built_in_files
 from autotune.measure.workspace import DeviceWorkspace
-from autotune.problem.plan import Plan, Planner
+from autotune.problem.plan import Plan
+from autotune.problem.planner import Planner
 from benchmarks.arena import (
     SAMPLES_A_TURN,
     Arena,

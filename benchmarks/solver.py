@@ -18,7 +18,7 @@ import cupy
 import autotune
 from autotune.measure.memory import GUARD_BYTES
 from autotune.measure.workspace import DeviceWorkspace
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from benchmarks.arena import (
     SAMPLES_A_TURN,
     Arena,

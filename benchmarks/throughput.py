@@ -22,7 +22,7 @@ import numpy as np
 import autotune
 from autotune.devices import host
 from autotune.paths import bundled
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from autotune.problem.space import Space, build_space
 from autotune.problem.workload import Buffer, make_buffers
 
@@ -100,7 +100,7 @@ def main() -> None:
         print(f"| ours, verifying | {sweep.compiled} | {ours:.1f} | | {sweep.startup_s:.1f} s |")
 
         planner = Planner(PROBLEM, sweep.case)
-        space, buffers = build_space(planner), make_buffers(planner)
+        space, buffers = planner.space, make_workload(planner).buffers
         points = [
             point
             for point in space.points

@@ -8,7 +8,7 @@ import pytest
 
 import autotune
 from autotune.paths import bundled
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 
 SWEEPS = sorted(bundled("cache").glob("*.json.gz"))
 WINNERS = json.loads((bundled("cache") / "winners.json").read_text())["winners"]

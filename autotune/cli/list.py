@@ -7,13 +7,12 @@ def list_problems(as_json: JsonFlag = False) -> None:
     """Show the built-in problems."""
     from autotune.frontends.catalog import problems
     from autotune.problem.config import describe
-    from autotune.problem.plan import Planner
-    from autotune.problem.space import build_space
+    from autotune.problem.planner import Planner
 
     documents = []
     for problem in problems():
         case = problem.case()
-        space = build_space(Planner(problem, case))
+        space = Planner(problem, case).space
         documents.append(
             {
                 "name": problem.name,

@@ -134,10 +134,12 @@ def _summary(sweep: Sweep, shard: str | None) -> Iterable[str]:
         yield f"cards     {len(scales)}, with times scaled by {min(scales):.3f}–{max(scales):.3f}"
     if shard:
         yield f"shard     {shard}: its winner is its own; 'autotune merge' joins the shards"
+    facts = sweep.results.provenance
+    about = "about " if facts and facts.space_size_estimated else ""
     yield (
-        f"visited   {sweep.measured + sweep.reused} of {sweep.space_size} configurations in "
-        f"{sweep.search_s:.1f} s: {sweep.measured} measured, {sweep.reused} reused, "
-        f"{sweep.failed} failed"
+        f"visited   {sweep.measured + sweep.reused} of {about}{sweep.space_size} "
+        f"configurations in {sweep.search_s:.1f} s: {sweep.measured} measured, "
+        f"{sweep.reused} reused, {sweep.failed} failed"
     )
     if sweep.strategy != "brute_force":
         yield f"strategy  {sweep.strategy}"

@@ -8,7 +8,7 @@ from autotune.problem.source import CompileUnit
 from autotune.process import serve
 
 
-class Service:
+class CompileService:
     _compiler: Compiler
 
     def open(self, target: str) -> CompilerInfo:
@@ -21,4 +21,4 @@ class Service:
 
 if __name__ == "__main__":
     os.nice(10)  # The process that feeds the device must never wait for a core.
-    serve(Service())
+    serve(CompileService())

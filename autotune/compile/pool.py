@@ -20,6 +20,7 @@ from autotune.process import Child, ChildDied
 from autotune.results.records import Failure
 
 TIMEOUT_S = 300.0
+_AHEAD_PER_JOB = 8
 _REMEMBERED = 512
 _MESSAGE_CHARACTERS = 1000
 _OUT_OF_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
@@ -34,10 +35,14 @@ class Compiled:
 
 
 class CompilePool:
-    """Up to ``jobs`` compiling processes, started when there is work for them."""
+    """Up to ``jobs`` compiling processes, started when there is work for them.
+
+    Submitting ``look_ahead`` units before the first is needed keeps them all busy.
+    """
 
     def __init__(self, target: str, jobs: int) -> None:
         self.jobs = jobs
+        self.look_ahead = _AHEAD_PER_JOB * jobs
         self.compiled = 0
         self._target = target
         self._threads = ThreadPoolExecutor(jobs, thread_name_prefix="compile")
@@ -45,13 +50,14 @@ class CompilePool:
         self._guesses: set[str] = set()
         self._lock = threading.Lock()
         self._children: list[Child] = []
+        self._idle: list[Child] = []
         self._closed = False
         try:
             first, self.info = self._start()
         except BaseException:
             self._end_children()
             raise
-        self._idle = [first]
+        self._idle.append(first)
         self._cache = BinaryCache(binaries_folder(), self.info)
 
     def submit(self, unit: CompileUnit) -> Future[Compiled]:
@@ -91,19 +97,22 @@ class CompilePool:
         self.close()
 
     def _end_children(self) -> None:
+        """Those that are idle stay for the next pool."""
         with self._lock:
             self._closed = True
-            for child in self._children:
-                child.kill()
+            children, self._children, idle, self._idle = self._children, [], self._idle, []
+            for child in children:
+                if child not in idle:
+                    child.kill()
         self._threads.shutdown(cancel_futures=True)
-        for child in self._children:
-            child.close()
+        for child in children:
+            child.park()
 
     def _start(self) -> tuple[Child, CompilerInfo]:
         with self._lock:
             if self._closed:
                 raise AutotuneError("Compilation was stopped.")
-            child = Child("autotune.compile.main")
+            child = Child.reuse("autotune.compile.main", self._target)
             self._children.append(child)
         try:
             return child, child.call("open", self._target)
@@ -130,7 +139,7 @@ class CompilePool:
 
     def _compile(self, unit: CompileUnit, retry: bool) -> Compiled:
         with self._lock:
-            child = self._idle.pop() if self._idle else None
+            child = self._idle.pop() if self._idle and not self._closed else None
         child = child or self._start()[0]
         started = time.perf_counter()
         outcome: Binary | Failure

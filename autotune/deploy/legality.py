@@ -10,15 +10,8 @@ from autotune.deploy.summary import SweepSummary
 from autotune.errors import AutotuneError
 from autotune.problem.case import PRECISIONS, Case, Limits
 from autotune.problem.config import Config, Value
-from autotune.problem.expression import Expression, parse
-from autotune.problem.plan import Planner
-from autotune.problem.space import (
-    broken_rule,
-    build_space,
-    choose_config,
-    declared_space,
-    exceeded_limit,
-)
+from autotune.problem.expression import Expr, parse
+from autotune.problem.planner import Planner
 
 
 class Rules(Protocol):
@@ -58,33 +51,31 @@ class _ProblemRules:
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
-        self._parameters, self._rules = declared_space(planner)
+        self._space = planner.space
 
     def admit(self, config: Config) -> dict[str, Value] | None:
-        if config.keys() < self._parameters.keys():
+        if config.keys() < self._space.parameters.keys():
             config = {**self.defaults()[0], **config}
         admitted = {}
-        for name, values in self._parameters.items():
+        for name, values in self._space.parameters.items():
             if config.get(name) not in values:
                 return None
             admitted[name] = values[values.index(config[name])]
-        planner = self._planner
-        broken = broken_rule(planner, self._rules, admitted) or exceeded_limit(planner, admitted)
-        return None if broken else admitted
+        return None if self._space.broken_by(admitted) else admitted
 
     def defaults(self) -> Sequence[Config]:
         try:
-            return [choose_config(self._planner, None)]
+            return [self._planner.space.default]
         except AutotuneError:
             # The declared default does not fit this case, though something else may.
             planner = Planner(replace(self._planner.problem, default=None), self._planner.case)
-            return [build_space(planner).default]
+            return [planner.space.default]
 
     def pinned(self) -> frozenset[str]:
-        return frozenset(name for rule in self._rules for name in rule.names)
+        return frozenset(name for rule in self._space.restrictions for name in rule.names)
 
     def values(self) -> Mapping[str, Sequence[Value]]:
-        return self._parameters
+        return self._space.parameters
 
 
 class _StoredRules:
@@ -99,7 +90,7 @@ class _StoredRules:
             case = Case(**vars(query), files={}, limits=limits)
             self._facts = case.facts()
         known = [*self._facts, *(name for e in self._sweeps for name in e.names)]
-        self._rules: list[Expression] = []
+        self._rules: list[Expr] = []
         for text in dict.fromkeys(text for header in headers for text in header.restrictions):
             try:
                 self._rules.append(parse(text, known))

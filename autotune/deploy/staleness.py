@@ -9,9 +9,8 @@ from autotune.deploy.summary import Point, SweepSummary
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config
 from autotune.problem.definition import PathLike, Problem
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from autotune.problem.source import Source
-from autotune.problem.space import broken_rule, choose_config, declared_space
 
 # Planning thousands of configurations would take seconds, so a sweep is judged by this many of its
 # best, and by each value of each parameter. Whatever is chosen is then checked itself.
@@ -49,7 +48,7 @@ class Staleness:
         """Whether a restriction now rules a configuration out at the sweep's size."""
         with suppress(AutotuneError):
             if planner := self._planner(sweep):
-                return bool(broken_rule(planner, declared_space(planner)[1], config))
+                return bool(planner.space.broken_by(config, planner.space.restrictions))
         return False
 
     def _differs(self, sweep: SweepSummary, point: Point) -> bool:
@@ -62,7 +61,7 @@ class Staleness:
         config = sweep.config(point)
         try:
             if point not in sweep.plans:  # Its source_hash is of the default's generated source.
-                default = sweep.default or choose_config(planner, None)
+                default = sweep.default or planner.space.default
                 return not planner.source(default).digest.startswith(sweep.source_hash)
             return planner.plan(config).digest != sweep.plans[point]
         except AutotuneError:
@@ -71,7 +70,7 @@ class Staleness:
     def _forgotten(self, planner: Planner, sweep: SweepSummary, config: Config) -> bool:
         """Whether the space has shrunk past a configuration, which then need not be planned."""
         with suppress(AutotuneError):
-            values = declared_space(planner)[0]
+            values = planner.space.parameters
             if values.keys() == config.keys():
                 listed = all(value in values[name] for name, value in config.items())
                 return not listed or self.restricted(sweep, config)

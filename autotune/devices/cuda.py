@@ -194,6 +194,7 @@ def _describe(index: int) -> DeviceInfo:
         memory_bytes=memory_bytes,
         free_bytes=free_bytes,
         integrated=bool(properties["integrated"]),
+        exclusive=bool(runtime.deviceGetAttribute(runtime.cudaDevAttrComputeMode, index)),
     )
 
 

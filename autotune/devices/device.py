@@ -20,7 +20,8 @@ FaultKind: TypeAlias = Literal["does_not_fit", "launch_error", "illegal_address"
 class DeviceInfo:
     """A device's description. ``spec`` is what --device takes, ``target`` what compilers do.
 
-    An ``integrated`` GPU shares one pool of memory with the host.
+    An ``integrated`` GPU shares one pool of memory with the host, and an ``exclusive`` one takes
+    one process at a time.
     ``pci_address`` is given where the UUID may be missing. With ``graphs_wait_for_host``, what
     follows a graph in the queue starts only after a round trip to the host.
     """
@@ -39,6 +40,7 @@ class DeviceInfo:
     memory_bytes: int
     free_bytes: int
     integrated: bool = False
+    exclusive: bool = False
     pci_address: str = ""
     graphs_wait_for_host: bool = False
 

@@ -15,11 +15,11 @@ from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
 from autotune.problem.config import Config, describe
 from autotune.problem.definition import PathLike, Problem
-from autotune.problem.plan import Plan, Planner
-from autotune.problem.space import build_space, choose_config
+from autotune.problem.parameters import choose_config
+from autotune.problem.plan import Plan
+from autotune.problem.planner import Planner
 from autotune.results.records import Failure
 
-_AHEAD_A_JOB = 8
 # NVIDIA's variants, each with the first compute capability that has it, and AMD's on gfx9.
 _SUFFIXES = {"a": 90, "f": 100}
 _FEATURES = [
@@ -80,11 +80,10 @@ class Inspector:
             size=size, precision=precision, layout=layout, files=files, limits=self._limits
         )
         self._planner = Planner(problem, case)
-        if whole_space:
-            space = build_space(self._planner)
-            self.configs = [space.config(point) for point in space.points]
-        else:
-            self.configs = [choose_config(self._planner, config)]
+        space = self._planner.space
+        self.configs = (
+            [*map(space.config, space)] if whole_space else [choose_config(space, config)]
+        )
 
     def run(self, jobs: int | None = None) -> Iterator[Inspection]:
         ahead: deque[tuple[Config, Plan, Future[Compiled]]] = deque()
@@ -92,7 +91,7 @@ class Inspector:
             for config in self.configs:
                 plan = self._planner.plan(config)
                 ahead.append((config, plan, pool.submit(plan.unit)))
-                if len(ahead) > _AHEAD_A_JOB * pool.jobs:
+                if len(ahead) > pool.look_ahead:
                     yield self._inspect(*ahead.popleft())
             while ahead:
                 yield self._inspect(*ahead.popleft())

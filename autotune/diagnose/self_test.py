@@ -10,8 +10,7 @@ from autotune.frontends.tune import tune
 from autotune.measure.timing import METHODS
 from autotune.problem.covering import covering
 from autotune.problem.definition import Problem
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 from autotune.sweep.outcome import Sweep
 
 
@@ -33,7 +32,7 @@ def self_test(
     """The default and up to ``most`` variants, at the CPU device's size. No result is kept."""
     size = problem.cpu_size
     case = problem.case(size=size, precision=precision, layout=layout, limits=device.limits)
-    space = build_space(Planner(problem, case))
+    space = Planner(problem, case).space
     chosen = {tuple(config.values()) for config in [space.default, *covering(space)[:most]]}
 
     def among_the_variants(scope: dict[str, object]) -> bool:

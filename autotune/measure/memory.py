@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.devices.device import Work
+from autotune.measure.lending import WINDOW_BYTES
 from autotune.measure.support import CHUNK_BYTES, SupportKernels
 from autotune.problem.workload import Buffer
 
@@ -54,9 +55,16 @@ class Guarded:
             word = np.frombuffer(self.poison.to_bytes(8, "little"), np.uint8)
             self._support.device.upload(end, word[-ragged:])
 
-    def write(self, array: NDArray[Any]) -> None:
+    def write(self, array: NDArray[Any], untouched: NDArray[np.bool_] | None = None) -> None:
+        """Upload an array, with poison where ``untouched`` is set. It may be a lent one."""
         self.poison_all()()
-        self._support.device.upload(self.address, array)
+        itemsize, width = array.dtype.itemsize, word_bytes(array.dtype)
+        for start in range(0, array.size, count := WINDOW_BYTES // itemsize):
+            part = array.reshape(-1)[start : start + count]
+            if untouched is not None:
+                part = part.copy().view(f"u{width}").reshape(part.size, -1)
+                part[untouched.reshape(-1)[start : start + count]] = self.poison % 256**width
+            self._support.device.upload(self.address + start * itemsize, part)
 
     def check_guards(self, tally: int) -> Work:
         values = (self.block, GUARD_BYTES, self.nbytes, self.poison, tally)
@@ -71,7 +79,11 @@ class Guarded:
 
 
 class Memory:
-    """``live`` is what kernels are given; ``expected`` and ``pristine`` are ours."""
+    """``live`` is what kernels are given; ``expected`` and ``pristine`` are ours.
+
+    ``only_read`` are the unchecked arrays that no kernel has changed in a check so far. They need
+    no restoring between samples.
+    """
 
     def __init__(
         self,
@@ -93,6 +105,7 @@ class Memory:
                 self.pristine[name] = Guarded(support, nbytes, poison)
         for name, dtype in scratch.items():
             self.live[name] = Guarded(support, 0, poison_for(dtype, len(self.live)))
+        self.only_read = {name for name, buffer in self.buffers.items() if buffer.unchecked}
         self.upload()
 
     @property
@@ -106,7 +119,7 @@ class Memory:
             if buffer.initial is not None:
                 self.pristine.get(name, self.live[name]).write(buffer.initial)
             if buffer.expected is not None:
-                self.expected[name].write(_with_poison(buffer, self.live[name].poison))
+                self.expected[name].write(buffer.expected, buffer.untouched)
 
     def fit_scratch(self, scratch_bytes: Mapping[str, int]) -> None:
         """Put each far guard right behind what this configuration asked for."""
@@ -120,36 +133,27 @@ class Memory:
                 self.live[name] = larger
             self.live[name].nbytes = nbytes
 
-    def outputs(self) -> dict[str, NDArray[Any]]:
-        """What the last run wrote. Values that still hold their poison are masked."""
-        found: dict[str, NDArray[Any]] = {}
-        for name in self.expected:
-            found[name] = array = np.empty_like(self.buffers[name].model)
-            self._support.device.download(self.live[name].address, array)
-            if name not in self.pristine and array.size:
-                width = word_bytes(array.dtype)
-                words = array.reshape(-1).view(f"u{width}").reshape(array.size, -1)
-                poisoned = (words == self.live[name].poison % 256**width).all(axis=1)
-                found[name] = np.ma.masked_array(array, poisoned.reshape(array.shape))
-        return found
+    def download(self, name: str, masked: bool) -> NDArray[Any]:
+        """An array as the last run left it; if ``masked``, without what still holds its poison."""
+        array = np.empty(self.buffers[name].model.shape, self.buffers[name].model.dtype)
+        self._support.device.download(self.live[name].address, array)
+        if not masked or name in self.pristine or not array.size:
+            return array
+        width = word_bytes(array.dtype)
+        words = array.reshape(-1).view(f"u{width}").reshape(array.size, -1)
+        poisoned = (words == self.live[name].poison % 256**width).all(axis=1)
+        return np.ma.masked_array(array, poisoned.reshape(array.shape))
 
-    def restore_in_place(self) -> None:
-        for name, pristine in self.pristine.items():
+    def restore(self, names: Iterable[str]) -> None:
+        """Give arrays that kernels may overwrite their first content again."""
+        for name in names:
+            pristine = self.pristine[name]
             self._support.device.copy(self.live[name].address, pristine.address, pristine.nbytes)
+
+    def restore_written(self) -> None:
+        self.restore(name for name in self.pristine if name not in self.only_read)
 
     def free(self) -> None:
         for group in (self.live, self.expected, self.pristine):
             while group:
                 group.popitem()[1].free()
-
-
-def _with_poison(buffer: Buffer, poison: int) -> NDArray[Any]:
-    """The reference, with poison where the kernel must write nothing."""
-    assert buffer.expected is not None
-    if buffer.untouched is None:
-        return buffer.expected
-    marked = buffer.expected.copy()
-    width = word_bytes(marked.dtype)
-    words = marked.reshape(-1).view(f"u{width}").reshape(marked.size, -1)
-    words[buffer.untouched.reshape(-1)] = poison % 256**width
-    return marked

@@ -35,8 +35,12 @@ class Timer:
         self._support = support
         self._device = support.device
         chunks = FLUSH_FACTOR * self._device.info.l2_bytes // CHUNK_BYTES
-        self.flush = support.over(chunks, "flush", support.noise(chunks * CHUNK_BYTES), chunks)
+        self._noise = support.noise(chunks * CHUNK_BYTES)
+        self.flush = support.over(chunks, "flush", self._noise, chunks)
         self.flush()
+
+    def free(self) -> None:
+        self._device.free(self._noise)
 
     def cold(self, work: Work, count: int, restore: Work = _nothing) -> list[float]:
         """Single runs that find none of their data in the L2 cache."""

@@ -28,8 +28,12 @@ class Verifier:
                 table = np.array([(band.least, band.atol) for band in bands], np.float64)
                 self._bands[name] = support.device.allocate(table.nbytes)
                 support.device.upload(self._bands[name], table)
+        self._allocations = [self._tallies, *self._bands.values()]
         self._sound = self._constant_checksums()
         self._input_checksums = dict(zip(memory.inputs, self._sound, strict=False))
+        self._first_checksums = dict(
+            zip(reversed(memory.pristine), self._sound[::-1], strict=False)
+        )
 
     def verify(self, work: Work, keep_scratch: bool = False) -> Failure | None:
         """Leaves the inputs and the reference sound, whatever the kernel did to them."""
@@ -42,17 +46,17 @@ class Verifier:
         return failure
 
     def free(self) -> None:
-        for address in (self._tallies, *self._bands.values()):
-            self._support.device.free(address)
+        while self._allocations:
+            self._support.device.free(self._allocations.pop())
 
     def _attempt(self, work: Work, keep_scratch: bool) -> Failure | None:
         memory, inputs = self._memory, self._memory.inputs
         for name, array in memory.live.items():
-            if keep_scratch and name not in memory.buffers:
+            if name in memory.pristine or (keep_scratch and name not in memory.buffers):
                 array.poison_guards()
             elif name not in inputs:
                 array.poison_all()()
-        memory.restore_in_place()
+        memory.restore(memory.pristine)
         work()
         tallies = self._tally(self._checks())
         failures = (self._judge(*pair) for pair in zip(memory.live, tallies, strict=False))
@@ -63,7 +67,7 @@ class Verifier:
     def _checks(self) -> Iterable[Work]:
         for slot, (name, array) in enumerate(self._memory.live.items()):
             yield array.check_guards(self._slot(slot))
-            if name in self._input_checksums:
+            if name in self._input_checksums or name in self._memory.only_read:
                 yield array.checksum(self._slot(slot))
             elif name in self._memory.expected:
                 yield self._compare(name, array, self._slot(slot))
@@ -83,7 +87,10 @@ class Verifier:
             return Failure(
                 "out_of_bounds", f"{tally['guard_bytes']} bytes were written outside '{name}'"
             )
-        if tally["checksum"] != self._input_checksums.get(name, 0):
+        if name in self._memory.only_read:
+            if tally["checksum"] != self._first_checksums[name]:
+                self._memory.only_read.remove(name)
+        elif tally["checksum"] != self._input_checksums.get(name, 0):
             return Failure("input_modified", f"the input '{name}' was changed")
         if tally["stray"] and self._memory.buffers[name].untouched is None:
             # Nothing is masked: an integer of the reference happens to equal the poison.
@@ -115,7 +122,7 @@ class Verifier:
         self._support.device.download(self._memory.live[name].address + item * dtype.itemsize, got)
         index = ", ".join(map(str, np.unravel_index(item, buffer.expected.shape or (1,))))
         text = f"the first fault is {name}[{index}] = {got[0]}"
-        if buffer.untouched is not None and buffer.untouched.flat[item]:
+        if buffer.untouched is not None and buffer.untouched.reshape(-1)[item : item + 1][0]:
             return text
         want = buffer.expected.reshape(-1)[item : item + 1]
         if dtype.kind not in "fc":

@@ -1,62 +1,78 @@
 """The process that holds a device. It imports nothing of Kernel Tuner's, so it restarts quickly."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from autotune.compile.compiler import Binary
 from autotune.devices.device import Device, DeviceInfo
-from autotune.devices.discovery import describe_devices, open_device
+from autotune.devices.discovery import describe_devices, kind_of, open_device
 from autotune.measure.ceiling import copy_rates, measure_ceilings
 from autotune.measure.support import SupportKernels
 from autotune.measure.timing import Timer
 from autotune.measure.workspace import DeviceWorkspace, Job, Verdict
-from autotune.problem.workload import Buffer
+from autotune.problem.workload import Workload
 from autotune.process import serve
-from autotune.results.records import Ceilings, Failure
+from autotune.results.records import Ceilings
 
 
-class Service:
-    _device: Device
-    _support: SupportKernels
-    _timer: Timer
-    _workspace: DeviceWorkspace
+class WorkerService:
+    """What ``Worker`` calls."""
+
+    device: Device
+    support: SupportKernels
+    workspace: DeviceWorkspace
+    _timer: Timer | None = None
 
     def devices(self) -> tuple[list[DeviceInfo], list[str]]:
         return describe_devices()
 
     def open(self, spec: str) -> DeviceInfo:
-        self._device = open_device(spec)
-        return self._device.info
+        """``auto:N`` is that GPU of whichever vendor is here."""
+        if spec.startswith("auto:"):
+            spec = spec.replace("auto", kind_of("auto").replace("cpu", "cuda"))
+        self.device = open_device(spec)
+        return self.device.info
 
-    def load(
-        self, support: Binary, buffers: Sequence[Buffer], scratch: Mapping[str, np.dtype[Any]]
-    ) -> None:
-        self._support = SupportKernels(self._device, support)
-        self._timer = Timer(self._support)
-        self._workspace = DeviceWorkspace(self._support, self._timer, buffers, scratch)
+    def load(self, support: Binary, workload: Workload) -> None:
+        self.unload()
+        self.support = SupportKernels(self.device, support)
+        self._timer = Timer(self.support)
+        self.workspace = DeviceWorkspace(self.support, self._timer, workload)
 
-    def verify(self, job: Job) -> Verdict:
-        return self._workspace.verify(job)
+    def unload(self) -> None:
+        if self._timer:
+            self.workspace.free()
+            self._timer.free()
+            del self.workspace, self.support, self._timer
+            self.device.synchronize()
 
-    def verify_again(self, job: Job) -> Failure | None:
-        return self._workspace.verify(job, keep_scratch=True).failure
+    def extend(self, factory: Callable[["WorkerService"], object]) -> None:
+        self._extension = factory(self)
 
-    def outputs(self) -> Mapping[str, np.ndarray[Any, Any]]:
-        return self._workspace.memory.outputs()
+    def ask(self, method: str, *arguments: object) -> Any:
+        return getattr(self._extension, method)(*arguments)
 
-    def time(self, job: Job, mode: str, count: int) -> list[float]:
-        return self._workspace.time(job, mode, count)
+    def verify(self, job: Job, keep_scratch: bool) -> Verdict:
+        return self.workspace.verify(job, keep_scratch)
 
-    def ceilings(self, precision: str, mode: str, bytes_moved: int | None) -> Ceilings:
-        return measure_ceilings(self._support, self._timer, precision, mode, bytes_moved)
+    def time(self, job: Job, timing: str, count: int) -> list[float]:
+        return self.workspace.time(job, timing, count)
+
+    def fetch(self, names: Sequence[str], masked: bool = False) -> list[NDArray[Any]]:
+        return [self.workspace.memory.download(name, masked) for name in names]
+
+    def ceilings(self, precision: str, timing: str, bytes_moved: int | None) -> Ceilings:
+        assert self._timer
+        return measure_ceilings(self.support, self._timer, precision, timing, bytes_moved)
 
     def copy_rate(self) -> float:
-        """The last call: the case's arrays make room for the copy."""
-        self._workspace.free()
-        return max(copy_rates(self._support, self._timer).values())
+        """The workload's arrays make room for the copy."""
+        assert self._timer
+        self.workspace.free()
+        return max(copy_rates(self.support, self._timer).values())
 
 
 if __name__ == "__main__":
-    serve(Service())
+    serve(WorkerService())

@@ -3,6 +3,8 @@
 import random
 import time
 
+import numpy as np
+
 from autotune.compile.architectures import ARCHITECTURES, architecture_of
 from autotune.compile.pool import CompilePool
 from autotune.devices import host
@@ -11,9 +13,8 @@ from autotune.diagnose.inspection import limits_of
 from autotune.errors import AutotuneError, unknown
 from autotune.nightly.record import Build
 from autotune.problem.case import Limits
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from autotune.problem.source import CompileUnit
-from autotune.problem.space import build_space
 from autotune.results.records import Failure
 
 CPU_TARGETS = {"cpu32": 32, "cpu64": 64}
@@ -29,8 +30,8 @@ def target_limits(target: str) -> Limits:
 
 def sample_units(planner: Planner, count: int) -> list[CompileUnit]:
     """Different binaries from all over the space: the same ones, until the space changes."""
-    space = build_space(planner)
-    points = list(space.points)
+    space = planner.space
+    points = list(space) if space.is_listed else space.sample(8 * count, np.random.default_rng(0))
     random.Random(0).shuffle(points)
     units: dict[str, CompileUnit] = {}
     for point in points:

@@ -17,27 +17,28 @@ import msgspec
 from autotune.deploy.best import best
 from autotune.deploy.explanation import ONLY_DEFAULT
 from autotune.errors import AutotuneError
+from autotune.frontends.problem import remeasuring
 from autotune.frontends.tune import tune
 from autotune.nightly.builds import CPU_TARGETS, target_limits, time_build
 from autotune.nightly.outputs import OutputMeans, means_of
 from autotune.nightly.reading import reading_of
 from autotune.nightly.record import Cell, Entry
 from autotune.nightly.revisions import load_with_its_kernels
-from autotune.nightly.task import CellTask as Task
+from autotune.nightly.task import CellTask
 from autotune.problem.callbacks import explain
 from autotune.problem.case import Case
 from autotune.problem.definition import Problem
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from autotune.process import serve
 from autotune.results.load import load
 from autotune.results.records import NO_REFERENCE
-from autotune.sweep.remeasure import fresh_rig, remeasure
+from autotune.sweep.run import remeasure
 
 _NO_COMPILER_CACHES = {"AMD_COMGR_CACHE": "0", "CUDA_CACHE_DISABLE": "1", "CCACHE_DISABLE": "1"}
 
 
-class Service:
-    def run(self, task: Task) -> Entry:
+class CellService:
+    def run(self, task: CellTask) -> Entry:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
@@ -50,7 +51,7 @@ class Service:
         return msgspec.structs.replace(entry, notes=tuple(dict.fromkeys(notes)))
 
 
-def _run(task: Task) -> Entry:
+def _run(task: CellTask) -> Entry:
     cell = task.cell
     as_tuned = load_with_its_kernels(task.problem_file)
     problem = _with_flags(as_tuned, cell.flags)
@@ -80,7 +81,7 @@ def _build(cell: Cell, problem: Problem, request: Callable[..., Case]) -> Entry:
     return Entry(cell=cell, build=build, notes=tuple(notes))
 
 
-def _retune(task: Task, problem: Problem, request: Callable[..., Case]) -> Entry:
+def _retune(task: CellTask, problem: Problem, request: Callable[..., Case]) -> Entry:
     cell = task.cell
     sweep = tune(
         problem,
@@ -98,25 +99,25 @@ def _retune(task: Task, problem: Problem, request: Callable[..., Case]) -> Entry
     # A sweep keeps no output, so the default runs once more.
     with (
         tempfile.TemporaryDirectory() as folder,
-        fresh_rig(problem, request, sweep.device.spec, "cold", Path(folder)) as rig,
+        remeasuring(problem, request, sweep.device.spec, "cold", Path(folder)) as opened,
     ):
-        return _measured(task, sweep.cache, means_of(rig.worker.buffers))
+        return _measured(task, sweep.cache, means_of(opened.workload.buffers))
 
 
 def _remeasure(
-    task: Task, problem: Problem, as_tuned: Problem, request: Callable[..., Case]
+    task: CellTask, problem: Problem, as_tuned: Problem, request: Callable[..., Case]
 ) -> Entry:
     """``as_tuned`` lacks the cell's flags, under which every winner would be stale."""
     assert task.cell.device
     assert task.cell.timing
     folder = task.run_folder / task.subfolder
-    with fresh_rig(problem, request, task.cell.device, task.cell.timing, folder) as rig:
-        case = rig.planner.case
+    with remeasuring(problem, request, task.cell.device, task.cell.timing, folder) as opened:
+        case = opened.case
         choose = partial(
             best,
             task.winners,
             problem=as_tuned,
-            device=rig.worker.info,
+            device=opened.loop.executor.device,
             size=case.size,
             precision=case.precision,
             layout=case.layout,
@@ -125,8 +126,10 @@ def _remeasure(
         choice = choose(timing=task.cell.timing)
         if choice.match == "default":
             choice = choose()  # The other timing mode's winner is a better guess.
-        file = remeasure(rig, choice.config)
-        entry = _measured(task, file, {} if problem.reference else means_of(rig.worker.buffers))
+        file = remeasure(opened, choice.config)
+        entry = _measured(
+            task, file, {} if problem.reference else means_of(opened.workload.buffers)
+        )
     # The entry says what tonight's run was checked against.
     notes = [*entry.notes, *(note for note in choice.notes if note != ONLY_DEFAULT)]
     if choice.match == "default":
@@ -136,7 +139,7 @@ def _remeasure(
     return msgspec.structs.replace(entry, match=choice.match, notes=tuple(notes))
 
 
-def _measured(task: Task, file: Path, outputs: dict[str, OutputMeans]) -> Entry:
+def _measured(task: CellTask, file: Path, outputs: dict[str, OutputMeans]) -> Entry:
     results = load(file)
     reading = reading_of(results)
     return Entry(
@@ -150,4 +153,4 @@ def _measured(task: Task, file: Path, outputs: dict[str, OutputMeans]) -> Entry:
 
 
 if __name__ == "__main__":
-    serve(Service())
+    serve(CellService())

@@ -15,7 +15,8 @@ from autotune.nightly.plan import MatrixBlock, NightlyPlan, blaming
 from autotune.nightly.record import WORKING_TREE, Cell
 from autotune.nightly.revisions import Revision, resolve
 from autotune.problem.definition import Problem
-from autotune.problem.plan import check_flags
+from autotune.problem.planner import check_flags
+from autotune.search.options import check_strategy
 
 MOST_CELLS = 10_000
 
@@ -98,8 +99,6 @@ def _check_settings(plan: NightlyPlan) -> None:
                     "Keep the two apart.",
                 )
     if strategy := plan.settings.search.strategy:
-        from autotune.search.strategies import check_strategy  # slow
-
         with blaming(plan.file, "search.strategy"):
             check_strategy(strategy)
 

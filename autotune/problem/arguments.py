@@ -1,6 +1,7 @@
 """A kernel's arguments, declared before any memory is taken for them.
 
-A ``dtype`` of None means the case's precision. Scalars are NumPy scalars, such as ``np.int32(n)``.
+A ``dtype`` of None means the case's precision. A shape's extents are numbers, or formulas of the
+size. A scalar is a NumPy scalar, such as ``np.int32(n)``, or a ``Scalar``.
 """
 
 import math
@@ -15,7 +16,9 @@ from numpy.typing import DTypeLike
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config
 
-Shape: TypeAlias = int | tuple[int, ...]
+# A whole number, or a formula that gives one.
+Count: TypeAlias = int | str
+Shape: TypeAlias = Count | tuple[Count, ...]
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,14 @@ class Scratch:
     """Working memory with no content before or after. Its shape may depend on the configuration."""
 
     shape: Shape | Callable[[Config], Shape]
+    dtype: DTypeLike | None = None
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A number from a formula of the size and the parameters, such as ``Scalar("n", np.int32)``."""
+
+    formula: str
     dtype: DTypeLike | None = None
 
 

@@ -13,6 +13,10 @@ def config_key(values: Iterable[Value]) -> str:
     return ",".join(map(str, values))
 
 
+def key_of(config: Config) -> str:
+    return config_key(config.values())
+
+
 def describe(config: Config) -> str:
     """A configuration, or a size, as people read it."""
     return ", ".join(f"{name}={value}" for name, value in config.items())

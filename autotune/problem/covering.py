@@ -16,19 +16,16 @@ def covering(space: Space) -> list[dict[str, Value]]:
     A switch is a parameter with up to three values, such as the algorithm. The first few
     configurations see to each value of each switch.
     """
-    columns = [
-        np.array([values.index(point[place]) for point in space.points])
-        for place, values in enumerate(space.parameters.values())
-    ]
+    columns = list(space.places.T.astype(int))
     switches = [column for column in columns if column.max() < _SWITCH_VALUES]
     worths = [len(columns) ** 2 if column.max() < _SWITCH_VALUES else 1 for column in columns]
     for first, second in combinations(switches, 2):
         columns.append(first * _SWITCH_VALUES + second)
         worths.append(1)
-    fresh = [np.full(len(space.points), worth) for worth in worths]
+    fresh = [np.full(len(space), worth) for worth in worths]
     rows: list[int] = []
     while (gains := np.sum(fresh, axis=0)).any():
         rows.append(int(gains.argmax()))
         for column, unseen in zip(columns, fresh, strict=True):
             unseen[column == column[rows[-1]]] = 0
-    return [space.config(space.points[row]) for row in rows]
+    return [*map(space.config, space.decode(space.places[rows]))]

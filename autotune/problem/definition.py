@@ -10,18 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.arguments import Argument
+from autotune.problem.arguments import Argument, Scalar
 from autotune.problem.callbacks import call
 from autotune.problem.case import PRECISIONS, Case, Dimension, Limits
 from autotune.problem.config import Config, Value
 from autotune.problem.inline import file_of_lines
 from autotune.problem.launch import Launch
+from autotune.problem.restrictions import Restriction
 from autotune.problem.signature import Call, Signature
 from autotune.problem.size import complete_size, read_size
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Parameters: TypeAlias = Mapping[str, Iterable[Value]]
-Restriction: TypeAlias = str | Callable[..., object]
+Arguments: TypeAlias = Mapping[str, Argument | Scalar]
+Launches: TypeAlias = Launch | Sequence[Launch]
 PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = Mapping[str, PathLike | list[str]]
 
@@ -36,8 +38,8 @@ class Problem:
     name: str
     source: PathLike | Callable[[Case, Config], str]
     parameters: Parameters | Callable[[Case], Parameters]
-    arguments: Callable[[Case], Mapping[str, Argument]]
-    launches: Callable[[Case, Config], Launch | Sequence[Launch]]
+    arguments: Arguments | Callable[[Case], Arguments]
+    launches: Launches | Callable[[Case, Config], Launches]
     reference: Callable[[Case, Arrays], Arrays] | None = None
     inputs: Callable[[Case, np.random.Generator], Arrays] | None = None
     size: Mapping[str, int | Dimension] = field(default_factory=dict)
@@ -63,7 +65,15 @@ class Problem:
         if not isinstance(self.name, str) or not self.name:
             raise AutotuneError(f"A problem's name must be text, not {self.name!r}.")
         others = ("bytes_moved", "flops", "file_size", "notes", "signature")
-        for name in ("arguments", "launches", "reference", "inputs", "defines", *others):
+        for name, kinds, words in (
+            ("arguments", Mapping, "a dict"),
+            ("launches", Launch | list | tuple, "a Launch, a list of them"),
+        ):
+            if not (isinstance(getattr(self, name), kinds) or callable(getattr(self, name))):
+                raise AutotuneError(
+                    f"'{name}' of problem {self.name} must be {words} or a function."
+                )
+        for name in ("reference", "inputs", "defines", *others):
             value = getattr(self, name)
             if value is not None and not callable(value):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a function.")
@@ -110,10 +120,9 @@ class Problem:
         if layout is not None and layout not in self.layouts:
             raise unknown("layout", layout, self.layouts)
         found = self._files(files or {})
-        precision = precision or self.precisions[0]
         return Case(
             size=self._size(size or {}, found, small),
-            precision=str(getattr(precision, "value", precision)),  # It may be an enum or a dtype.
+            precision=self.precisions[0 if precision is None else self.precisions.index(precision)],
             layout=layout or next(iter(self.layouts), None),
             files=found,
             limits=limits or Limits(),

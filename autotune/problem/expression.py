@@ -1,10 +1,11 @@
-"""Restrictions written as text. They read as Python does, and are never run as Python."""
+"""Expressions in restrictions, launches and sizes. They read as Python, and are never run as it."""
 
 import ast
 import math
 import operator
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -71,22 +72,47 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 @dataclass(frozen=True)
-class Expression:
+class Expr:
+    """A checked expression: its syntax tree, the names that it reads, and a function of those."""
+
+    tree: ast.expr
     names: frozenset[str]
     evaluate: Evaluate
-    tree: ast.expr
 
 
-def parse(text: str, known: Collection[str]) -> Expression:
-    """Check an expression over the ``known`` names, and build its evaluator."""
+def parse(text: str, known: Collection[str], what: str = "restriction") -> Expr:
+    """Check an expression over the ``known`` names. ``what`` says in errors what it is."""
     if len(text) > MAX_CHARACTERS:
-        raise AutotuneError(f"A restriction is longer than {MAX_CHARACTERS} characters.")
+        raise AutotuneError(f"A {what} is longer than {MAX_CHARACTERS} characters.")
     try:
-        builder = Builder(known)
-        evaluate = builder.build(tree := syntax_tree(text), 0)
+        builder, tree = Builder(known), syntax_tree(text)
+        evaluate = builder.build(tree, 0)
     except AutotuneError as error:
-        raise AutotuneError(f"In the restriction {text!r}: {error.cause}", error.remedy) from None
-    return Expression(frozenset(builder.names), evaluate, tree)
+        raise AutotuneError(f"In the {what} {text!r}: {error.cause}", error.remedy) from None
+    return Expr(tree, frozenset(builder.names), evaluate)
+
+
+def split(node: ast.expr) -> tuple[list[ast.expr], Callable[[Any], Any]]:
+    """A checked node's operands, and the node as a function of a tuple of their values.
+
+    An exception among those values is raised if the node needs that one.
+    """
+    operands: list[ast.expr] = []
+
+    class OneLevel(Builder):
+        def build(self, node: ast.expr, depth: int) -> Evaluate:
+            if not depth:
+                return super().build(node, depth)
+            operands.append(node)
+            return partial(_operand, len(operands) - 1)
+
+    return operands, OneLevel(()).build(node, 0)
+
+
+def _operand(place: int, values: Any) -> Any:
+    if isinstance(values[place], Exception):
+        raise values[place]
+    return values[place]
 
 
 def syntax_tree(text: str) -> ast.expr:

@@ -1,32 +1,39 @@
-"""Restrictions, as text or as functions, and the combinations of values that pass them."""
+"""Restrictions, given as text or as functions, as rules over a configuration."""
 
+import ast
 import inspect
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.callbacks import explain
-from autotune.problem.config import Value, describe
-from autotune.problem.definition import Restriction
+from autotune.problem.config import Config, describe
 from autotune.problem.expression import parse
 
-_MISSPELT = (
-    "The restriction {!r} compares its argument with a value. That argument is no parameter's "
-    "name, and so holds them all as a dict."
-)
+Restriction: TypeAlias = str | Callable[..., object]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
+    """A test of a configuration, which also sees the ``facts``.
+
+    It reads ``names`` at most; one that ``takes_mapping`` may read far fewer. ``tree`` is its text,
+    parsed.
+    """
+
     label: str
     names: frozenset[str]
     evaluate: Callable[[Mapping[str, Any]], object]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    tree: ast.expr | None = None
+    takes_mapping: bool = False
 
-    def holds(self, scope: Mapping[str, Any]) -> bool:
+    def broken_by(self, config: Config) -> str | None:
+        """What the configuration breaks, in words; None if the rule holds."""
+        scope = {**self.facts, **config}
         try:
-            return bool(self.evaluate(scope))
+            return None if self.evaluate(scope) else f"the restriction {self.label!r}"
         except Exception as error:
             used = describe({name: value for name, value in scope.items() if name in self.names})
             raise AutotuneError(
@@ -34,26 +41,27 @@ class Rule:
             ) from error
 
 
-class _Everything(dict[str, Any]):
-    """What a function gets for a lone argument that names nothing, which may be a misspelling."""
+class DeviceLimit(Rule):
+    """The rule that a configuration fits the device. ``exceeded`` names a limit that it breaks."""
 
-    def __init__(self, scope: Mapping[str, Any], label: str) -> None:
-        super().__init__(scope)
-        self.label = label
+    _exceeded: Callable[[Config], str | None]
 
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Value):
-            warnings.warn(_MISSPELT.format(self.label), stacklevel=2)
-        return super().__eq__(other)
+    def __init__(self, exceeded: Callable[[Config], str | None], names: Collection[str]) -> None:
+        super().__init__("", frozenset(names), lambda c: not exceeded(c), takes_mapping=True)
+        self._exceeded = exceeded
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+    def broken_by(self, config: Config) -> str | None:
+        return self._exceeded(config)
 
 
-def rule_for(restriction: Restriction, known: Sequence[str]) -> Rule:
+def rule_for(
+    restriction: Restriction, parameters: Collection[str], facts: Mapping[str, Any]
+) -> Rule:
+    """A function takes parameters and facts by name, or all of them as one mapping."""
+    known = [*parameters, *facts]
     if isinstance(restriction, str):
-        expression = parse(restriction, known)
-        return Rule(restriction, expression.names, expression.evaluate)
+        expr = parse(restriction, known)
+        return Rule(restriction, expr.names, expr.evaluate, facts, expr.tree)
     if not callable(restriction):
         raise AutotuneError(f"A restriction must be text or a function, not {restriction!r}.")
     signature = inspect.signature(restriction).parameters.values()
@@ -62,50 +70,10 @@ def rule_for(restriction: Restriction, known: Sequence[str]) -> Rule:
     if code := getattr(restriction, "__code__", None):
         label += f", line {code.co_firstlineno}"
     if len(names) == 1 and names[0] not in known:
-        return Rule(label, frozenset(known), lambda scope: restriction(_Everything(scope, label)))
+        return Rule(label, frozenset(known), restriction, facts, takes_mapping=True)
     for name in names:
         if name not in known:
             raise unknown(f"argument of the restriction {label}:", name, known)
-    return Rule(label, frozenset(names), lambda scope: restriction(**{n: scope[n] for n in names}))
-
-
-def passing(
-    parameters: Mapping[str, Sequence[Value]], facts: Mapping[str, Any], rules: Sequence[Rule]
-) -> Iterator[dict[str, Value]]:
-    """Walk the product depth first, applying each rule as soon as its names have values."""
-    names = list(parameters)
-    due: list[list[Rule]] = [[] for _ in range(len(names) + 1)]
-    for rule in rules:
-        due[max((i + 1 for i, name in enumerate(names) if name in rule.names), default=0)].append(
-            rule
-        )
-    scope = dict(facts)
-
-    def walk(depth: int, raised: bool) -> Iterator[dict[str, Value]]:
-        try:
-            if not all(rule.holds(scope) for rule in due[depth]):
-                return
-        except AutotuneError:
-            raised = True  # It may be guarded by an earlier rule that is not yet due.
-        if depth == len(names):
-            if not raised or all(rule.holds(scope) for rule in rules):
-                yield {name: scope[name] for name in names}
-            return
-        for value in parameters[names[depth]]:
-            scope[names[depth]] = value
-            yield from walk(depth + 1, raised)
-
-    return walk(0, raised=False)
-
-
-def culprit(
-    parameters: Mapping[str, Sequence[Value]], facts: Mapping[str, Any], rules: Sequence[Rule]
-) -> str:
-    """The first restriction that, together with those before it, leaves nothing."""
-    for count, rule in enumerate(rules[:-1], start=1):
-        try:
-            if next(passing(parameters, facts, rules[:count]), None) is None:
-                return rule.label
-        except AutotuneError:
-            continue  # It relies on a later restriction to keep some values away.
-    return rules[-1].label
+    return Rule(
+        label, frozenset(names), lambda scope: restriction(**{n: scope[n] for n in names}), facts
+    )

@@ -1,25 +1,19 @@
-"""The arrays of a case: its inputs, and the reference that outputs are held against."""
+"""The arrays that kernels run on: inputs, and the reference that outputs are held against."""
 
-import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.arguments import Constant, InPlace, Input, Output, Unchecked
-from autotune.problem.callbacks import call
+from autotune.problem.arguments import Output
 from autotune.problem.definition import Arrays
-from autotune.problem.plan import Planner, shape_of
 from autotune.problem.source import digest
 from autotune.problem.tolerance import Tolerance, default_rtol, default_tolerance
-
-# How many arrays an argument takes on the host, and on the device.
-_COPIES = {Input: (1, 1), Constant: (1, 1), Unchecked: (1, 2), Output: (1, 2), InPlace: (2, 3)}
 
 
 @dataclass(frozen=True)
@@ -45,88 +39,48 @@ class Buffer:
         return array
 
 
-def footprint(planner: Planner) -> tuple[int, int]:
-    """The bytes that a case's arrays take on the host and on the device, scratch apart."""
-    host = device = 0
-    for name, argument in planner.arguments.items():
-        if isinstance(argument, Input | Output):
-            nbytes = math.prod(shape_of(name, argument.shape)) * planner.dtype(argument).itemsize
-            copies = _COPIES[type(argument)]
-            host += copies[0] * nbytes
-            device += copies[1] * nbytes
-    return host, device
+@dataclass(frozen=True)
+class Workload:
+    """All that goes to a device before anything is measured.
 
-
-def make_buffers(planner: Planner) -> list[Buffer]:
-    """Draw the inputs, always from the same seed, and compute the reference.
-
-    Where the problem has none, outputs expect zeros until :func:`with_answers` gives them more.
+    ``scratch`` has the type of each scratch array, and ``variables`` the content of a binary's
+    variables that are no input. ``check`` changes with what answers are held against.
+    ``unanswered`` are the outputs that have no reference yet: their buffers expect zeros, and a
+    sweep takes the default configuration's output for them.
     """
-    problem, case = planner.problem, planner.case
-    read = {n: a for n, a in planner.arguments.items() if isinstance(a, Input | InPlace)}
-    written = {n: a for n, a in planner.arguments.items() if isinstance(a, Output)}
 
-    rng = np.random.default_rng(0)
-    given = call("inputs()", problem.inputs, case, rng) if problem.inputs else {}
-    _check_names("inputs()", given, read)
-    inputs = {}
-    for name, argument in read.items():
-        shape, dtype = shape_of(name, argument.shape), planner.dtype(argument)
-        if name not in given and dtype.kind != "f":
+    buffers: Sequence[Buffer]
+    scratch: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
+    variables: Arrays = field(default_factory=dict)
+    check: str = ""
+    unanswered: Mapping[str, Output] = field(default_factory=dict)
+
+    def expecting(self, answers: Arrays, origin: str) -> "Workload":
+        """The workload with these answers as its reference. ``origin`` names what gave them."""
+        check_names(origin, answers, self.unanswered)
+        blanks = {buffer.name: buffer for buffer in self.buffers}
+        inputs = [buffer.initial for buffer in self.buffers if buffer.initial is not None]
+        outputs = []
+        for name, output in self.unanswered.items():
+            if name not in answers:
+                raise AutotuneError(f"{origin} gives no '{name}', so it could not be verified.")
+            outputs.append(_output(blanks.pop(name), output, answers[name], inputs, origin))
+        if all(map(_passes_untouched, outputs)):
             raise AutotuneError(
-                f"inputs() gives no '{name}'.", "Only floating-point inputs are drawn at random."
+                "A kernel that does nothing would pass: its arrays start within tolerance of what "
+                f"{origin} gives.",
+                "Give inputs that make the update visible, or a tighter rtol and atol.",
             )
-        array = given[name] if name in given else rng.uniform(0.5, 1.5, shape)
-        # Read-only, so that a reference that works in place cannot spoil the kernel's input.
-        inputs[name] = _conformed(f"'{name}' from inputs()", array, shape, dtype).view()
-        inputs[name].flags.writeable = False
+        buffers = [*blanks.values(), *outputs]
+        arrays = (array for buffer in buffers for array in (buffer.expected, buffer.untouched))
+        tolerances = [(t.rtol, t.atol, *t.bands) for t in (buffer.tolerance for buffer in buffers)]
+        check = digest(tolerances, _checksums(arrays))[:8]
+        return replace(self, buffers=buffers, check=check, unanswered={})
 
-    blanks = [
-        Buffer(name, initial=inputs[name], unchecked=isinstance(argument, Unchecked))
-        for name, argument in read.items()
-        if name not in written
-    ]
-    for name, output in written.items():
-        zeros = np.zeros(shape_of(name, output.shape), planner.dtype(output))
-        blanks.append(Buffer(name, inputs.get(name), zeros))
-    if problem.reference is None:
-        return blanks
-    answers = call("reference()", problem.reference, case, dict(inputs))
-    return with_answers(planner, blanks, answers, "reference()")
-
-
-def with_answers(
-    planner: Planner, blanks: list[Buffer], answers: Arrays, origin: str
-) -> list[Buffer]:
-    """The buffers, with each output expecting its answer. ``origin`` names what gave those."""
-    written = {n: a for n, a in planner.arguments.items() if isinstance(a, Output)}
-    _check_names(origin, answers, written)
-    buffers = [blank for blank in blanks if blank.name not in written]
-    initial = {blank.name: blank.initial for blank in blanks}
-    for name, output in written.items():
-        if name not in answers:
-            raise AutotuneError(f"{origin} gives no '{name}', so it could not be verified.")
-        buffers.append(_output(planner, name, output, answers[name], initial, origin))
-    if all(_passes_untouched(buffer) for buffer in buffers if buffer.name in written):
-        raise AutotuneError(
-            "A kernel that does nothing would pass: its arrays start within tolerance of what "
-            f"{origin} gives.",
-            "Give inputs that make the update visible, or a tighter rtol and atol.",
-        )
-    return buffers
-
-
-def inputs_digest(buffers: list[Buffer]) -> str:
-    """Changes with what kernels are given, and so with what might change their speed."""
-    shapes = [(buffer.name, buffer.model.shape, str(buffer.model.dtype)) for buffer in buffers]
-    return digest(shapes, _checksums(buffer.initial for buffer in buffers))
-
-
-def reference_digest(buffers: list[Buffer]) -> str:
-    """Changes with what their answers are held against."""
-    arrays = (array for buffer in buffers for array in (buffer.expected, buffer.untouched))
-    tolerances = [(t.rtol, t.atol, *t.bands) for t in (buffer.tolerance for buffer in buffers)]
-    return digest(tolerances, _checksums(arrays))[:8]
+    def inputs_digest(self) -> str:
+        """Changes with what kernels are given, and so with what might change their speed."""
+        shapes = [(b.name, b.model.shape, str(b.model.dtype)) for b in self.buffers]
+        return digest(shapes, _checksums(buffer.initial for buffer in self.buffers))
 
 
 def _checksums(arrays: Iterable[NDArray[Any] | None]) -> list[int]:
@@ -147,16 +101,11 @@ def _passes_untouched(buffer: Buffer) -> bool:
 
 
 def _output(
-    planner: Planner,
-    name: str,
-    output: Output,
-    answer: NDArray[Any],
-    initials: Mapping[str, NDArray[Any] | None],
-    origin: str,
+    blank: Buffer, output: Output, answer: NDArray[Any], inputs: Sequence[NDArray[Any]], origin: str
 ) -> Buffer:
+    name, initial, dtype = blank.name, blank.initial, blank.model.dtype
     what = f"'{name}' from {origin}"
-    dtype, initial = planner.dtype(output), initials[name]
-    expected = _conformed(what, np.ma.getdata(answer), shape_of(name, output.shape), dtype)
+    expected = conformed(what, np.ma.getdata(answer), blank.model.shape, dtype)
     untouched = (
         np.ascontiguousarray(np.ma.getmaskarray(answer)) if np.ma.is_masked(answer) else None
     )
@@ -182,7 +131,6 @@ def _output(
         raise AutotuneError(
             f"{what} holds NaN.", "Return a masked array where the kernel must write nothing."
         )
-    inputs = [array for array in initials.values() if array is not None]
     rtol = default_rtol(dtype, expected.size, inputs) if output.rtol is None else float(output.rtol)
     if output.atol is None:
         tolerance = default_tolerance(expected, dtype, rtol, inputs)
@@ -191,7 +139,7 @@ def _output(
     return Buffer(name, initial, expected, untouched, tolerance)
 
 
-def _check_names(what: str, arrays: Arrays, wanted: Mapping[str, object]) -> None:
+def check_names(what: str, arrays: Arrays, wanted: Mapping[str, object]) -> None:
     if not isinstance(arrays, Mapping):
         raise AutotuneError(f"{what} returned {type(arrays).__name__}, not a dict of arrays.")
     for name in arrays:
@@ -199,7 +147,7 @@ def _check_names(what: str, arrays: Arrays, wanted: Mapping[str, object]) -> Non
             raise unknown(f"array from {what}:", name, wanted)
 
 
-def _conformed(
+def conformed(
     what: str, value: NDArray[Any], shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> NDArray[Any]:
     array = np.asarray(value)

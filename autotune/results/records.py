@@ -28,6 +28,7 @@ FailureKind: TypeAlias = Literal[
     "out_of_bounds",
     "input_modified",
 ]
+WRONG_ANSWERS = ("wrong_answer", "nan")
 # Bounded, so that no quotient of two is infinite and a damaged file is refused as it is read.
 _Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _Positive: TypeAlias = Annotated[float, Meta(ge=1e-20, le=1e20)]
@@ -161,3 +162,4 @@ class Provenance(Struct, frozen=True, kw_only=True):
     finals: tuple[Final, ...] = ()
     calibration: Calibration | UnsetType = UNSET
     shard: tuple[_Count, _Count] | UnsetType = UNSET
+    space_size_estimated: bool | UnsetType = UNSET

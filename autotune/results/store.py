@@ -3,10 +3,9 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import msgspec
@@ -17,7 +16,7 @@ from autotune.files.atomic import replace_file, writing
 from autotune.problem.config import Config, Value, config_key
 from autotune.results.journal import append_to_journal, journal_path, set_aside_foreign_journal
 from autotune.results.kernel_tuner import failure_of, notes_of, provenance_of, read_document
-from autotune.results.records import Ceilings, EntryMetadata, Final, Provenance
+from autotune.results.records import EntryMetadata, Provenance
 
 _KERNEL_TUNER_ERRORS = {
     "compile_error": "CompilationFailedConfig",
@@ -28,7 +27,7 @@ _KERNEL_TUNER_ERRORS = {
 
 @dataclass(frozen=True)
 class Measurement:
-    """One configuration's entry. The last three fields say what measuring it cost."""
+    """One configuration's entry, with what measuring it cost and what an observer found."""
 
     config: Config
     notes: EntryMetadata
@@ -37,15 +36,12 @@ class Measurement:
     compile_ms: float = 0.0
     verify_ms: float = 0.0
     benchmark_ms: float = 0.0
+    observed: Mapping[str, Any] = field(default_factory=dict)
 
 
 def rounded(samples_ms: Sequence[float]) -> tuple[float, ...]:
     """Six digits are more than any timer resolves, and keep files small."""
     return tuple(float(f"{sample:.6g}") for sample in samples_ms)
-
-
-def final_of(key: str, samples_ms: Sequence[float]) -> Final:
-    return Final(key, rounded([median(samples_ms)])[0], rounded(samples_ms))
 
 
 class Store:
@@ -128,13 +124,15 @@ class Store:
             append_to_journal(self.path, self._document, key, entry)
         self._document["cache"][key] = entry
 
-    def conclude(
-        self, finals: Sequence[Final], copy_gb_per_s: float | None, ceilings: Ceilings | None = None
-    ) -> None:
+    @property
+    def header(self) -> Provenance:
+        """The provenance, once ``begin`` has given one."""
         assert self.provenance is not None
-        self.provenance = msgspec.structs.replace(
-            self.provenance, finals=tuple(finals), copy_gb_per_s=copy_gb_per_s, ceilings=ceilings
-        )
+        return self.provenance
+
+    def amend(self, **facts: object) -> None:
+        """Change fields of the provenance. They are written with the next ``save``."""
+        self.provenance = msgspec.structs.replace(self.header, **facts)
 
     def save(self) -> None:
         """Replace the JSON file atomically, and only then let go of the journal."""

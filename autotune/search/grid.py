@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.problem.config import Value
+from autotune.problem.space import Point, Space
+from autotune.results.kernel_tuner import as_value
 
 Floats: TypeAlias = NDArray[np.float64]
 Rows: TypeAlias = NDArray[np.intp]
 
 _MOST_CATEGORIES = 24
 _LONG_LIST = 5
+_SAMPLE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +50,25 @@ class Grid:
             codes = codes * len(values) + places
         return np.unique(codes, return_inverse=True)[1]
 
+    def rows_of(self, places: NDArray[np.integer[Any]]) -> list[int]:
+        """Where some of the grid's configurations are."""
+        codes = Grid(self.parameters, np.vstack([self.places, places])).identities()
+        rows = np.empty(len(codes), np.intp)
+        rows[codes[: len(self)]] = np.arange(len(self))
+        return list(rows[codes[len(self) :]].tolist())
+
     def changes_from(self, row: int) -> Rows:
         """In how many parameters each configuration differs from this one."""
         return np.asarray(np.count_nonzero(self.places != self.places[row], axis=1))
 
 
-def grid_of(parameters: Mapping[str, Sequence[Value]], points: Sequence[Sequence[Value]]) -> Grid:
-    places = np.empty((len(points), len(parameters)), np.int32)
-    for column, values in enumerate(parameters.values()):
-        place_of = {value: place for place, value in enumerate(values)}
-        places[:, column] = [place_of[point[column]] for point in points]
-    return Grid(parameters, places)
+def grid_for(space: Space, points: Sequence[Point] | None = None) -> Grid:
+    """Some points of a space; by default all of them or, if it is not listed, a fixed sample."""
+    if points is None and not space.is_listed:
+        points = space.sample(_SAMPLE, np.random.default_rng(0))
+    places = space.places if points is None else space.encode(points)
+    lists = {name: [*map(as_value, values)] for name, values in space.parameters.items()}
+    return Grid(lists, places.astype(np.int32))
 
 
 def _encoded(values: Sequence[Value]) -> Floats:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from autotune.problem.space import Point, Space
 from autotune.search import model
-from autotune.search.grid import Floats, Grid, Rows
+from autotune.search.grid import Floats, Grid, Rows, grid_for
+from autotune.search.priors import Prior, usable_priors
 
 _OPENING = 8
 _LEAST_BATCH, _MOST_BATCH = 4, 64
@@ -19,6 +21,64 @@ _PROMISING, _PROMISING_TRIED = 200, 2
 _MOST_CANDIDATES = 2048
 _MOST_FITTED, _MOST_REMEMBERED = 100, 256
 _REFIT_GROWTH = 1.5
+
+
+def search_space(
+    space: Space,
+    count: int,
+    seed: int,
+    evaluate: Callable[[Sequence[Point]], Sequence[float | None]],
+    priors: Sequence[Prior] = (),
+    stored: Sequence[Point] = (),
+    width: int = 1,
+) -> None:
+    """``guided_search`` on a space. ``priors`` were made for its ``grid_for``.
+
+    In a space that is not listed, each batch is chosen among a fresh sample and the configurations
+    near the best so far.
+    """
+    known = list(dict.fromkeys([space.point(space.default), *stored]))
+    costs: dict[Point, float | None] = {}
+
+    def run(grid: Grid, priors: Sequence[Prior], count: int) -> None:
+        def costs_of(rows: list[int]) -> list[float | None]:
+            points = space.decode(grid.places[rows])
+            if fresh := [point for point in points if point not in costs]:
+                costs.update(zip(fresh, evaluate(fresh), strict=True))
+            return [costs[point] for point in points]
+
+        first, *rest = grid.rows_of(space.encode(dict.fromkeys([*costs, *known])))
+        guides = [prior.efficiency for prior in priors]
+        guided_search(
+            grid, count, seed, costs_of, first=first, priors=guides, stored=rest, width=width
+        )
+
+    if space.is_listed:
+        return run(grid_for(space), priors, count)
+    leaders = [point for prior in priors for point in _leaders_in(space, prior)]
+    while (done := len(costs)) < count:
+        rng = np.random.default_rng([seed % 2**64, done])
+        valid = sorted((cost, i) for i, cost in enumerate(costs.values()) if cost is not None)
+        near = list(space.neighbours(list(costs)[valid[0][1]] if valid else known[0]))
+        further = [p for i in rng.permutation(len(near))[:4] for p in space.neighbours(near[i])]
+        pool = [*costs, *known, *leaders, *near, *further, *space.sample(_MOST_CANDIDATES, rng)]
+        grid = grid_for(space, list(dict.fromkeys(pool)))
+        if len(grid) == done:
+            break
+        guides = usable_priors([prior.results for prior in priors], grid, emulated=True)
+        run(grid, guides, min(count, len(grid), done + _batch_size(done, bool(priors), width)))
+    return None
+
+
+def _leaders_in(space: Space, prior: Prior) -> list[Point]:
+    """The best configurations of a prior that the space has too."""
+    configs = map(prior.results.config, prior.results.ranking()[:_PROMISING])
+    return list(filter(space.contains, (space.point(space.default | config) for config in configs)))
+
+
+def _batch_size(done: int, has_priors: bool, width: int) -> int:
+    opening = _OPENING + _PROMISING_TRIED * has_priors
+    return max(width, min(max(done // 8, _LEAST_BATCH), _MOST_BATCH) if done else opening)
 
 
 def guided_search(
@@ -42,8 +102,7 @@ def guided_search(
     proposer = _Proposer(grid, priors, seed)
     waiting = list(dict.fromkeys([first, *stored]))
     while (done := len(proposer.seen)) < count:
-        size = min(max(done // 8, _LEAST_BATCH), _MOST_BATCH) if done else proposer.opening_size
-        size = min(max(size, width), len(grid) - done)
+        size = min(_batch_size(done, bool(priors), width), len(grid) - done)
         batch, waiting = waiting[:size], waiting[size:]
         if len(batch) < min(size, count - done):
             # Threads gain nothing on matrices this small, and the compilers need the cores.
@@ -73,7 +132,6 @@ class _Proposer:
         self._costs = np.full(len(grid), np.nan)
         self._fitted_at = self._fit_due = 0
         self._kernel: Any = None
-        self.opening_size = _OPENING + (_PROMISING_TRIED if priors else 0)
         self.seen: list[int] = []
 
     def learn(self, rows: Sequence[int], costs: Floats) -> None:

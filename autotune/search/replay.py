@@ -5,21 +5,24 @@ import time
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
 from autotune.errors import AutotuneError
-from autotune.problem.space import Space
+from autotune.problem.space import Point, Space
 from autotune.results.load import Source, load
 from autotune.results.table import Results
-from autotune.search import strategies
 from autotune.search.grid import Floats
-from autotune.search.guidance import GUIDED, Guidance, check_prior
+from autotune.search.options import GUIDED, Count, SearchOptions
 from autotune.search.recording import recording_of
 from autotune.search.sources import Target, is_same_file, priors_for, read_priors
+from autotune.search.strategies import Guidance, preload, search
 
 MAX_EVALUATIONS = 10_000_000
+
+
+class _ReplayOptions(SearchOptions, kw_only=True):
+    repeats: Count
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,14 +64,9 @@ def replay(
 
     The runs have the seeds ``seed``, ``seed + 1`` and so on. Only what ``prior`` names is a prior.
     """
-    for name, number in {"budget": budget, "number of repeats": repeats}.items():
-        if not (isinstance(number, Integral) and number >= 1):
-            raise AutotuneError(f"The {name} must be a whole number of 1 or more, not {number!r}.")
-    if not isinstance(seed, Integral):
-        raise AutotuneError(f"The seed must be a whole number, not {seed!r}.")
-    strategies.check_strategy(strategy)
-    given = read_priors(prior)
-    check_prior(strategy, given)
+    options = _ReplayOptions(
+        strategy=strategy, budget=budget, seed=seed, repeats=repeats, prior=read_priors(prior)
+    )
     stored = source if isinstance(source, Results) else load(source)
     recording = recording_of(stored)
     results, count = recording.results, min(int(budget), len(recording.results))
@@ -78,25 +76,26 @@ def replay(
             "Lower the budget or the repeats.",
         )
     target = Target(recording.grid, results.problem, results.path, results.provenance)
-    guidance = Guidance(recording.grid, priors_for(target, given))
+    guidance = Guidance(priors_for(target, options.prior))
     if any(is_same_file(stored, used.results) for used in guidance.priors):
         warnings.warn("The file is its own prior, so the search knows the answer.", stacklevel=2)
 
-    points = [tuple(results.config(row).values()) for row in range(len(results))]
-    rows = {point: row for row, point in enumerate(points)}
+    whole = Space(results.parameters).only(results.indices)
+    rows = {point: row for row, point in enumerate(whole)}
     costs = [None if math.isnan(cost) else cost for cost in results.fitness.tolist()]
 
     def run(seed: int) -> Floats:
         visited: list[int] = []
 
-        def look_up(asked: Sequence[strategies.Point]) -> list[float | None]:
+        def look_up(asked: Sequence[Point]) -> list[float | None]:
             visited.extend(rows[point] for point in asked)
             return [costs[rows[point]] for point in asked]
 
-        space = Space(results.parameters, points, results.config(recording.first(seed)), ())
-        strategies.search(space, strategy, count, seed, look_up, guidance=guidance)
+        space = whole.with_default(results.config(recording.first(seed)))
+        search(space, strategy, count, seed, look_up, guidance)
         return recording.curve(visited)
 
+    preload(strategy)
     started = time.perf_counter()
     curves = np.array([run(int(seed) + repeat) for repeat in range(repeats)])
     return Replay(

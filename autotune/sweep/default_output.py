@@ -4,104 +4,97 @@ The output is taken once, before the search, and is kept in the driver like any 
 so a worker that is replaced gets the same one.
 """
 
+import math
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from autotune.compile.compiler import Binary
-from autotune.compile.pool import CompilePool
 from autotune.errors import AutotuneError
+from autotune.measure.executor import Executor
+from autotune.measure.method import Method, Task
+from autotune.measure.stopping import Turns
 from autotune.measure.worker import Worker
 from autotune.measure.workspace import Job
-from autotune.problem.arguments import Output
 from autotune.problem.config import Config, describe
 from autotune.problem.definition import Arrays
-from autotune.problem.plan import Planner
 from autotune.problem.source import digest
 from autotune.problem.space import Space
 from autotune.problem.tolerance import RULE
-from autotune.problem.workload import Buffer, with_answers
-from autotune.results.records import Failure
+from autotune.problem.tunable import Tunable
+from autotune.problem.workload import Workload
+from autotune.results.records import WRONG_ANSWERS, Failure
+from autotune.results.store import Measurement
 
 MOST_STAND_INS = 16
 
-_DISAGREEMENTS = ("wrong_answer", "nan")
 _NEVER_RAN = ("compile_error", "compiler_crash", "does_not_fit")
 _REMEDY = "Mend the kernel, choose another default, or give the problem a reference."
 
 
 @dataclass(frozen=True)
-class DefaultOutput:
-    """``check`` says what ``buffers`` expect, and leaves out their bits.
+class KeepOutputs:
+    """An observer that takes any answer, and gives the arrays by name as a run left them.
 
-    Atomic sums round differently in every run, and a resumed sweep must not take that for a new
-    reference.
+    With ``masked``, values that were never written are masked.
     """
 
-    config: Config
-    buffers: list[Buffer]
-    check: str
+    names: Sequence[str]
+    masked: bool = False
+
+    def review(self, worker: Worker, failure: Failure | None, first: bool) -> Failure | None:
+        return None if failure and failure.kind in WRONG_ANSWERS else failure
+
+    def observe(self, worker: Worker, job: Job, measurement: Measurement) -> Mapping[str, Any]:
+        return dict(zip(self.names, worker.fetch(self.names, self.masked), strict=True))
 
 
-def take_default_output(
-    planner: Planner,
-    space: Space,
-    pool: CompilePool,
-    worker: Worker,
-    workload: tuple[Binary, list[Buffer], Mapping[str, np.dtype[Any]]],
-    timeout_s: float,
-) -> DefaultOutput:
-    """Run the default twice: for its output, and against it. The worker is left ready to verify.
+def load_workload(
+    tunable: Tunable, workload: Workload, executor: Executor, method: Method
+) -> tuple[Space, Workload]:
+    """Put a workload on the device, with a reference. Gives the space with the default that serves.
 
-    ``workload`` is what ``Worker.assign`` takes, with buffers that expect nothing in particular.
+    Where there is no reference, the default runs twice: for its output, and against it.
     """
-    support, blanks, scratch = workload
-    worker.assign(*workload)
-    config, job = _first_run(planner, space, pool, worker, timeout_s)
-    outputs = worker.outputs()
-    _check_outputs(config, outputs)
-    buffers = with_answers(planner, blanks, outputs, "the default configuration")
+    executor.load(workload)
+    if not workload.unanswered:
+        return tunable.space, workload
+    once = replace(method, stopping=Turns(0))
+    keeping = replace(once, observer=KeepOutputs([*workload.unanswered], masked=True))
+    first = _first_run(tunable, executor, keeping)
+    config, plan = first.config, tunable.plan(first.config)
+    _check_outputs(config, first.observed)
+    answered = workload.expecting(first.observed, "the default configuration")
 
-    worker.close()
-    worker.assign(support, buffers, scratch)
-    if failure := worker.verify(job, timeout_s).failure:
-        if failure.kind not in _DISAGREEMENTS:
+    executor.load(answered)
+    if failure := executor.compare([Task(config, plan, once)], math.inf)[0].notes.failure:
+        if failure.kind not in WRONG_ANSWERS:
             raise _unusable(config, failure)
         raise AutotuneError(
             f"Two runs of the default configuration ({describe(config)}) disagree, so nothing can "
             f"be checked against it: {failure.message}",
             "Look for a race. If only the rounding differs, widen that output's rtol and atol.",
         )
-    written = (a for a in planner.arguments.values() if isinstance(a, Output))
-    tolerances = [[t if t is None else float(t) for t in (a.rtol, a.atol)] for a in written]
+    # The check leaves out the output's bits. Atomic sums round differently in every run, and a
+    # resumed sweep must not take that for a new reference.
+    outputs = workload.unanswered.values()
+    tolerances = [[t if t is None else float(t) for t in (a.rtol, a.atol)] for a in outputs]
     rule = [RULE] if any(None in pair for pair in tolerances) else []
-    check = digest("default", planner.plan(config).digest, tolerances, *rule)[:8]
-    return DefaultOutput(config, buffers, check)
+    check = digest("default", plan.digest, tolerances, *rule)[:8]
+    return tunable.space.with_default(config), replace(answered, check=check)
 
 
-def _first_run(
-    planner: Planner, space: Space, pool: CompilePool, worker: Worker, timeout_s: float
-) -> tuple[Config, Job]:
-    """Where the problem names no default, the first configuration that can be launched serves."""
-    configs = [space.default]
-    if planner.problem.default is None:
-        spaced = space.points[:: 1 + len(space.points) // MOST_STAND_INS]
-        configs += map(space.config, islice(spaced, 1, None))
-    failures = []
-    for config in configs:
-        plan = planner.plan(config)
-        binary = pool.submit(plan.unit).result().outcome
-        if isinstance(binary, Failure):
-            failures.append(binary)
-            continue
-        job = Job(binary, plan.steps, plan.scratch_bytes)
-        failure = worker.verify(job, timeout_s).failure
-        if failure is None or failure.kind in _DISAGREEMENTS:  # with the blanks
-            return config, job
+def _first_run(tunable: Tunable, executor: Executor, method: Method) -> Measurement:
+    """Where no default is declared, the first configuration that can be launched serves."""
+    space, failures = tunable.space, []
+    count = MOST_STAND_INS if space.declared_default is None else 1
+    for config in islice(space.spread(MOST_STAND_INS), count):
+        (run,) = executor.compare([Task(config, tunable.plan(config), method)], math.inf)
+        if (failure := run.notes.failure) is None:
+            return run
         if failure.kind not in _NEVER_RAN:
             raise _unusable(config, failure)
         failures.append(failure)

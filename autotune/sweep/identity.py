@@ -1,25 +1,23 @@
 """Which cache file a sweep belongs in: the one whose every result it may reuse."""
 
 import hashlib
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
-from autotune.compile.compiler import CompilerInfo
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
+from autotune.measure.executor import Executor
 from autotune.measure.timing import method_on
-from autotune.problem.callbacks import call
-from autotune.problem.config import config_key
-from autotune.problem.plan import Planner, spelt
 from autotune.problem.source import digest
 from autotune.problem.space import Space
+from autotune.problem.tunable import Identity, Tunable
+from autotune.problem.workload import Workload
 from autotune.results import records
+from autotune.results.index import file_stem
 from autotune.results.kernel_tuner import provenance_of, read_document
 from autotune.results.records import Provenance
 from autotune.results.store import Store, locked_store
@@ -28,73 +26,57 @@ _DIGITS = 12
 
 
 def provenance_for(
-    planner: Planner,
-    space: Space,
-    data_digest: str,
-    device: DeviceInfo,
-    compiler: CompilerInfo,
-    timing: str,
+    identity: Identity, space: Space, workload: Workload, executor: Executor, timing: str
 ) -> Provenance:
-    problem, case = planner.problem, planner.case
+    case, device, compiler = identity.case, executor.device, executor.compiler
     files = {name: _file_record(path) for name, path in case.files.items()}
-    scalars = {n: spelt(a) for n, a in planner.arguments.items() if isinstance(a, np.generic)}
     fingerprint = digest(
-        (problem.name, case.precision, case.layout, dict(case.size), device.name),
+        (identity.name, case.precision, case.layout, dict(case.size), device.name),
         {name: file.sha256 for name, file in files.items()},
         (compiler.name, compiler.version, compiler.flags, method_on(device, timing)),
-        planner.fixed_source.digest if planner.fixed_source else None,
-        None if callable(problem.flags) else list(problem.flags),
-        (list(space.parameters), list(planner.arguments), scalars, data_digest),
+        identity.source,
+        identity.flags,
+        ([*space.parameters], identity.arguments, identity.scalars, workload.inputs_digest()),
     )
-    bytes_moved, flops = least_work(planner)
     return Provenance(
         format=records.FORMAT_VERSION,
-        problem=problem.name,
+        problem=identity.name,
         precision=case.precision,
         layout=case.layout,
         size=dict(case.size),
         files=files,
         timing=records.TimingRecord(timing, method_on(device, timing)),
-        device=records.DeviceRecord(
-            kind=device.kind,
-            name=device.name,
-            vendor=device.vendor,
-            architecture=device.architecture,
-            uuid=device.uuid,
-            driver=device.driver,
-            warp_size=device.limits.warp_size,
-        ),
+        device=device_record(device),
         compiler=records.CompilerRecord(
-            compiler.name, compiler.version, (*compiler.flags, *planner.flags(space.default))
+            compiler.name, compiler.version, (*compiler.flags, *identity.default_flags)
         ),
         fingerprint=fingerprint[:_DIGITS],
-        source_hash=planner.source(space.default).digest[:_DIGITS],
-        restrictions=space.restrictions,
-        space_size=len(space.points),
+        source_hash=identity.default_source[:_DIGITS],
+        restrictions=tuple(rule.label for rule in space.restrictions),
+        space_size=space.size,
+        space_size_estimated=msgspec.UNSET if space.is_listed else True,
         default=dict(space.default),
-        bytes_moved=bytes_moved,
-        flops=flops,
-        checked_against="reference" if problem.reference else "default",
+        bytes_moved=identity.bytes_moved,
+        flops=identity.flops,
+        checked_against="default" if workload.unanswered else "reference",
     )
 
 
-def least_work(planner: Planner) -> tuple[int | None, int | None]:
-    """The bytes and the operations that the problem declares for this case."""
-
-    def count(name: str) -> int | None:
-        if (function := getattr(planner.problem, name)) is None:
-            return None
-        value = call(f"{name}()", lambda: int(function(planner.case)))
-        if not 0 <= value < 2**63:
-            raise AutotuneError(f"{name}() returned {value}, which is not a count.")
-        return value
-
-    return count("bytes_moved"), count("flops")
+def device_record(device: DeviceInfo) -> records.DeviceRecord:
+    return records.DeviceRecord(
+        kind=device.kind,
+        name=device.name,
+        vendor=device.vendor,
+        architecture=device.architecture,
+        uuid=device.uuid,
+        driver=device.driver,
+        warp_size=device.limits.warp_size,
+    )
 
 
 @contextmanager
 def open_results(
-    folder: Path, provenance: Provenance, planner: Planner, space: Space
+    folder: Path, provenance: Provenance, tunable: Tunable, space: Space
 ) -> Iterator[Store]:
     """Lock the matching file, and bring its header up to date.
 
@@ -102,11 +84,11 @@ def open_results(
     that is free of the value lists can cover them. Each entry stores the digest of its own plan
     instead. Where one no longer matches, the fingerprint moves on, and the old file stays as it is.
     """
-    current = set(map(config_key, space.points))
     while True:
         path = folder / _file_name(provenance)
         with locked_store(path) as store:
-            change = _respelt(store, space) or _first_change(store, planner, current)
+            current = {key for key in store.measurements if space.point_of(key)}
+            change = _respelt(store, space) or _first_change(store, tunable, current)
             if change is None:
                 if store.provenance is None:
                     _mention_other_fingerprints(path, provenance)
@@ -128,12 +110,12 @@ def _respelt(store: Store, space: Space) -> tuple[str, str] | None:
     return None
 
 
-def _first_change(store: Store, planner: Planner, current: set[str]) -> tuple[str, str] | None:
+def _first_change(store: Store, tunable: Tunable, current: set[str]) -> tuple[str, str] | None:
     for key, measurement in store.measurements.items():
         if measurement.notes.foreign:
             continue
         try:
-            now = planner.plan(measurement.config).digest
+            now = tunable.plan(measurement.config).digest
         except AutotuneError:
             if key in current:
                 raise
@@ -168,8 +150,7 @@ def _file_name(provenance: Provenance) -> str:
     size = "x".join(map(str, list(provenance.size.values())[:3]))
     parts = [provenance.problem, provenance.precision, provenance.layout, size]
     parts += [provenance.timing.mode, provenance.device.name, provenance.fingerprint]
-    words = (re.sub(r"\W+", "_", part or "", flags=re.ASCII).strip("_")[:40] for part in parts)
-    return "-".join(filter(None, words)) + ".json"
+    return f"{file_stem(*parts)}.json"
 
 
 def _file_record(path: Path) -> records.FileRecord:

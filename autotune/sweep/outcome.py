@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autotune.devices.device import DeviceInfo
+from autotune.measure.executor import GpuShare
 from autotune.problem.case import Case
 from autotune.problem.config import Value
 from autotune.results.bounds import Bound, bound_of
@@ -34,21 +35,12 @@ class Timed:
     spread: float
 
 
-@dataclass(frozen=True)
-class CardShare:
-    """``scale`` is what the card's times were multiplied by; None if it was never calibrated."""
-
-    card: str
-    measured: int
-    scale: float | None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
     """``best`` and ``default`` are from the final; each is None if it has no valid time.
 
     ``measured`` and ``reused`` add up to the configurations visited; ``failures`` are among them.
-    ``compiled`` counts the binaries that were not in the cache. A sweep over many cards lists them
+    ``compiled`` counts the binaries that were not in the cache. A sweep over many GPUs lists them
     in ``cards``; if they are of several models, ``others`` has the sweeps of all but the first.
     """
 
@@ -70,7 +62,7 @@ class Sweep:
     startup_s: float
     search_s: float
     final_s: float
-    cards: tuple[CardShare, ...] = ()
+    cards: tuple[GpuShare, ...] = ()
     others: tuple["Sweep", ...] = ()
 
     @property

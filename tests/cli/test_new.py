@@ -5,7 +5,7 @@ import pytest
 
 import autotune
 from autotune.cli.new import new
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from tests.cli.test_tune import autotune as command
 from tests.toolchains import compiler_or_skip
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from autotune import AutotuneError, Dimension, Input, Launch, Output, Problem
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from tests.results.files import document, write
 
 SOURCE = """

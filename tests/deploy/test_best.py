@@ -12,8 +12,7 @@ import autotune
 from autotune import AutotuneError, Dimension, Launch
 from autotune.paths import bundled
 from autotune.problem.case import Limits
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 from tests.deploy.sweeps import (
     A100,
     BLOCKS,
@@ -200,7 +199,7 @@ def test_the_solvers_choice_is_in_the_space_of_a_sweep(device, levels, rhs, layo
     problem, size = autotune.load_problem("tridiagonal"), {"levels": levels, "rhs": rhs}
     choice = autotune.best(problem=problem, device=name, size=size, layout=layout)
     limits = Limits(warp_size=warp_size, max_shared_bytes=shared_kib * 1024)
-    space = build_space(Planner(problem, problem.case(size=size, layout=layout, limits=limits)))
+    space = Planner(problem, problem.case(size=size, layout=layout, limits=limits)).space
     assert tuple(choice.config.values()) in space.points
 
 

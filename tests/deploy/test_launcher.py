@@ -8,8 +8,8 @@ import pytest
 import autotune
 from autotune import InPlace, Launch, Scratch
 from autotune.deploy.export.text import identifiers
-from autotune.problem.plan import Planner
-from autotune.problem.workload import make_buffers
+from autotune.problem.planner import Planner
+from autotune.problem.arrays import make_workload
 from tests.deploy.programs import EXAMPLES, HERE, Launcher, emulated, export, required, run, tool
 from tests.deploy.sweeps import H100, MI250X, scaling, store
 
@@ -89,7 +89,7 @@ def test_every_built_in_problem_gives_its_reference(tmp_path, device, name):
     planner = small_export(name, tmp_path, "sm_75")
     launcher, case = Launcher(tmp_path, name), planner.case
     assert launcher.prepare(case.precision, case.layout, case.size) == 0
-    buffers = {buffer.name: buffer for buffer in make_buffers(planner)}
+    buffers = {buffer.name: buffer for buffer in make_workload(planner).buffers}
     members = identifiers(n for n, a in planner.arguments.items() if not isinstance(a, np.generic))
     arrays = {}
     for argument, member in members.items():
@@ -113,7 +113,7 @@ def test_the_caller_chooses_the_last_damped_level(tmp_path, device):
     assert launcher.prepare(case.precision, case.layout, case.size) == 0
     arrays = {
         each.name: aligned(each.model if each.initial is None else each.initial)
-        for each in make_buffers(planner)
+        for each in make_workload(planner).buffers
     }
     for name, array in arrays.items():
         setattr(launcher.call.arrays, name, array.ctypes.data)

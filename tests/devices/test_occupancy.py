@@ -18,9 +18,8 @@ from autotune.compile.pool import CompilePool
 from autotune.compile.usage import with_usage
 from autotune.devices import host
 from autotune.diagnose.inspection import limits_of
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from autotune.problem.source import snapshot
-from autotune.problem.space import build_space
 from tests.kernels.harness import PROBLEM, device_for, planner_for, variants
 from tests.toolchains import compiler_or_skip
 
@@ -85,7 +84,7 @@ def test_nvidia_occupancy_and_resources_equal_the_drivers(layout, precision):
     device, planner = device_for("cuda"), planner_for("cuda", layout=layout, precision=precision)
     chip = ARCHITECTURES[device.info.target]
     assert limits_of(device.info.target, chip) == device.info.limits
-    space = build_space(planner)
+    space = planner.space
     plans = [
         planner.plan(space.config(point)) for point in random.Random(0).sample(space.points, 200)
     ]

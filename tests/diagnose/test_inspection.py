@@ -7,7 +7,7 @@ import pytest
 
 from autotune import AutotuneError, Launch, load_problem, tune
 from autotune.diagnose.inspection import Inspector
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from tests.kernels.harness import device_for
 from tests.toolchains import compiler_or_skip
 from tests.toys import DOUBLE, cover, kinds, toy

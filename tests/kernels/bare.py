@@ -7,8 +7,7 @@ from autotune.compile.cache import BinaryCache
 from autotune.compile.usage import with_usage
 from autotune.paths import binaries_folder
 from autotune.problem.covering import covering
-from autotune.problem.space import build_space
-from autotune.problem.workload import make_buffers
+from autotune.problem.arrays import make_workload
 from tests.kernels.harness import UNTOUCHED, compiler, device_for, planner_for
 
 MIXED_SPACES = [
@@ -71,12 +70,12 @@ def binary_of(tool, unit):
 def check(spec, name, most=None, **request):
     """The variants agree with the problem's reference, and touch nothing else."""
     planner = planner_for(spec, load_problem(name), **request)
-    buffers = make_buffers(planner)
+    buffers = make_workload(planner).buffers
     start = {
         b.name: np.full_like(b.model, UNTOUCHED) if b.initial is None else b.initial
         for b in buffers
     }
-    for config in covering(build_space(planner))[:most]:
+    for config in covering(planner.space)[:most]:
         arrays = run(spec, planner.plan(config), start)
         for b in buffers:
             expected = b.initial if b.expected is None else b.expected

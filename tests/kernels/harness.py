@@ -10,8 +10,7 @@ from autotune import load_problem
 from autotune.compile.compiler import compiler_for
 from autotune.devices.discovery import open_device
 from autotune.paths import bundled
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 
 PROBLEM = load_problem("tridiagonal")
 UNTOUCHED = -12345.0
@@ -34,7 +33,7 @@ def edited_source(header, old, new):
 
 def variants(planner, rng):
     """A valid configuration, drawn at random, for each way through the kernel."""
-    space = build_space(planner)
+    space = planner.space
     chosen = {}
     for row in rng.permutation(len(space.points)):
         config = space.config(space.points[row])

@@ -6,8 +6,7 @@ from autotune import problems
 from autotune.devices.cpu import describe_cpu
 from autotune.diagnose.self_test import self_test, trials
 from autotune.problem.covering import covering
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 
 
 @pytest.mark.parametrize("warp_size", [32, 64])
@@ -18,5 +17,5 @@ def test_every_variant_is_right_on_the_cpu_device(problem, warp_size):
         sweep = self_test(problem, device, *trial)
         assert sweep.failures == ()
         measured = [sweep.results.config(row) for row in range(len(sweep.results))]
-        wanted = covering(build_space(Planner(problem, sweep.case)))
+        wanted = covering(Planner(problem, sweep.case).space)
         assert [config for config in wanted if config not in measured] == []

@@ -8,9 +8,8 @@ from autotune.diagnose.self_test import trials
 from autotune.measure.support import support_unit
 from autotune.problem.case import Limits
 from autotune.problem.covering import covering
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from autotune.problem.source import snapshot
-from autotune.problem.space import build_space
 from tests.toolchains import compiler_or_skip
 
 WARP_SIZES = {"sm_80": 32, "sm_90": 32, "gfx90a": 64, "gfx942": 64, "gfx1100": 32}
@@ -49,7 +48,7 @@ def test_every_variant_compiles(target, problem):
     limits = Limits(warp_size=WARP_SIZES[target])
     for precision, layout, _ in trials(problem):
         planner = Planner(problem, problem.case(layout=layout, precision=precision, limits=limits))
-        for config in covering(build_space(planner)):
+        for config in covering(planner.space):
             assert_compiles(target, planner.plan(config).unit)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.problem.plan import Planner
-from autotune.problem.space import choose_config
-from autotune.problem.workload import make_buffers
+from autotune.problem.planner import Planner
+from autotune.problem.parameters import choose_config
+from autotune.problem.arrays import make_workload
 from tests.kernels import bare
 
 PROBLEM = autotune.load_problem("fused_map")

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.linalg import get_lapack_funcs
 
 import autotune
-from autotune.problem.space import build_space
 from tests.kernels import harness, systems
 from tests.kernels.harness import PROBLEM, UNTOUCHED
 
@@ -131,4 +130,4 @@ def test_dominant_systems_never_need_the_slow_way(precision):
     for config in harness.variants(planner, rng):
         assert not np.isnan(harness.run("cpu", planner, config, inputs)[0]).any(), config
     inputs["b"][0] = 0
-    assert np.isnan(harness.run("cpu", planner, build_space(planner).default, inputs)[0][0, 0])
+    assert np.isnan(harness.run("cpu", planner, planner.space.default, inputs)[0][0, 0])

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from autotune import tune
 from autotune.paths import bundled
 from autotune.problem.case import Limits
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 from tests.kernels import harness
 from tests.kernels.harness import PROBLEM, UNTOUCHED, check_variants, planner_for
 from tests.toys import kinds
@@ -114,7 +113,7 @@ def test_the_default_is_thomas_and_all_else_fits_the_device(levels, rhs, layout)
         size={"levels": levels, "rhs": rhs}, layout=layout, limits=Limits(warp_size=64)
     )
     planner = Planner(PROBLEM, case)
-    space = build_space(planner)
+    space = planner.space
     assert space.default["algorithm"] == "thomas"
     assert planner.steps(space.default)[0].block == (64, 1, 1)
     for point in space.points:
@@ -132,7 +131,7 @@ def test_every_variant_agrees_with_scipy_through_hip(layout, precision):
 
 def test_the_number_of_columns_is_not_compiled_in():
     small, large = (planner_for("cpu", size={"columns": n}) for n in (5, 327_680))
-    config = build_space(small).default
+    config = small.space.default
     assert small.plan(config).unit == large.plan(config).unit
     assert small.plan(config).digest != large.plan(config).digest
 

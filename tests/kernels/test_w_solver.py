@@ -8,7 +8,6 @@ from scipy.linalg import solve
 
 import autotune
 from autotune.problem.covering import covering
-from autotune.problem.space import build_space
 from tests.kernels.harness import planner_for
 
 PROBLEM = autotune.load_problem("w_solver")
@@ -32,7 +31,7 @@ def assert_matches(got, expected):
 
 
 def variants(spec, levels):
-    return covering(build_space(planner_for(spec, PROBLEM, size={"levels": levels})))
+    return covering(planner_for(spec, PROBLEM, size={"levels": levels}).space)
 
 
 def test_every_variant_matches_icon4py(spec, vectors):

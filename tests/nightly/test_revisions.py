@@ -2,7 +2,7 @@ import pytest
 
 from autotune import AutotuneError
 from autotune.nightly.revisions import check_out, load_with_its_kernels, resolve
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from tests.nightly.repository import commit, git
 
 PROBLEM = 'from tests.toys import toy\nproblem = toy(source="tridiagonal.cu")\n'

@@ -4,13 +4,12 @@ import pytest
 
 from autotune import load_problem
 from autotune.problem.covering import covering
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 from tests.toys import toy
 
 
 def space_of(problem, **request):
-    return build_space(Planner(problem, problem.case(**request)))
+    return Planner(problem, problem.case(**request)).space
 
 
 @pytest.mark.parametrize("layout", ["column", "level"])

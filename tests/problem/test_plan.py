@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune import AutotuneError, InPlace, Input, Launch, Output, load_problem
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from autotune.problem.source import read_source
-from autotune.problem.workload import make_buffers
+from autotune.problem.arrays import make_workload
 from tests.toys import DOUBLE, toy
 
 
@@ -121,7 +121,7 @@ def answering(y):
 def test_mistakes_name_their_cause(changes, message):
     def prepare():
         planner = planner_of(**changes)
-        return planner.plan({"block": 64}), make_buffers(planner)
+        return planner.plan({"block": 64}), make_workload(planner).buffers
 
     with pytest.raises(AutotuneError, match=message):
         prepare()
@@ -132,7 +132,7 @@ def test_masked_values_of_an_in_place_argument_keep_their_start():
         arguments=lambda case: {"y": InPlace(2)},
         reference=answering(np.ma.masked_array([5.0, 6.0], [False, True])),
     )
-    (buffer,) = make_buffers(planner)
+    (buffer,) = make_workload(planner).buffers
     assert buffer.expected.tolist() == [5, buffer.initial[1]]
 
 

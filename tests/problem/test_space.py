@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from kernel_tuner.searchspace import Searchspace
 
 from autotune import AutotuneError, Launch
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space, choose_config
+from autotune.problem.planner import Planner
+from autotune.problem.parameters import choose_config
 from tests.toys import toy
 
 XYZ = {"x": [1, 2, 4, 8], "y": [0, 1, 3], "z": [2, 5]}
@@ -17,7 +17,7 @@ RULES = ["x * y <= 8", "x != z", "y < z or x == 8", "n > 5", "z % 2 == 0 or y > 
 
 def space_of(parameters=XYZ, **changes):
     problem = toy(parameters=parameters, **changes)
-    return build_space(Planner(problem, problem.case()))
+    return Planner(problem, problem.case()).space
 
 
 @given(st.lists(st.sampled_from(RULES), unique=True))
@@ -102,8 +102,13 @@ def test_a_configuration_is_chosen_over_the_default():
         parameters={**XYZ, "t": ["a", "P<b, c>"]}, default={"z": 5}, restrictions=["x != 8"]
     )
     planner = Planner(problem, problem.case())
-    assert choose_config(planner, None) == {"x": 1, "y": 0, "z": 5, "t": "a"}
-    assert choose_config(planner, "t=P<b, c>, x = 4,") == {"x": 4, "y": 0, "z": 5, "t": "P<b, c>"}
+    assert planner.space.default == {"x": 1, "y": 0, "z": 5, "t": "a"}
+    assert choose_config(planner.space, "t=P<b, c>, x = 4,") == {
+        "x": 4,
+        "y": 0,
+        "z": 5,
+        "t": "P<b, c>",
+    }
     for text, message in {"x=8": "x != 8", "x=3": "value of x", "w=1": "'w'", "x": "a=1"}.items():
         with pytest.raises(AutotuneError, match=message):
-            choose_config(planner, text)
+            choose_config(planner.space, text)

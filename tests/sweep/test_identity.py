@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from autotune import AutotuneError, Output, load, tune
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 from tests.toys import DOUBLE, cover, toy, with_variants
 
 

@@ -20,7 +20,7 @@ from autotune.problem.arguments import Input, Output
 from autotune.problem.callbacks import call
 from autotune.problem.config import Config, describe
 from autotune.problem.launch import Dim3
-from autotune.problem.plan import Planner, shape_of
+from autotune.problem.planner import Planner, shape_of
 from autotune.problem.signature import Call
 
 _REALS = {"<f4": "float", "<f8": "double"}

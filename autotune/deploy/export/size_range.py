@@ -19,7 +19,6 @@ from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
 from autotune.problem.config import Config
 from autotune.problem.expression import parse
-from autotune.problem.space import declared_space
 from autotune.results.index import Size
 
 _FACTORS = (2**16, 2**8, 2**4, 4, 2)
@@ -83,18 +82,15 @@ class SizeRanges:
 
     def _only_bounded(self, query: Query, limits: Limits, config: Config) -> set[str]:
         """The dimensions that are not compiled in, and that restrictions only set thresholds on."""
-        if not (problem := self._index.problem):
+        if not self._index.problem:
             return set()
         planner = planner_for(self._index, query, limits)
-        rules = list(zip(problem.restrictions, declared_space(planner)[1], strict=True))
         varying = set(query.size) - {EXACT}
 
         def bounded(name: str) -> bool:
             return all(
-                isinstance(text, str)
-                and rule.names & varying == {name}
-                and is_threshold(parse(text, rule.names).tree, name)
-                for text, rule in rules
+                rule.tree and rule.names & varying == {name} and is_threshold(rule.tree, name)
+                for rule in planner.space.restrictions
                 if name in rule.names
             )
 
@@ -106,7 +102,7 @@ class SizeRanges:
                 return True
             return there.unit.digest != planner.plan(config).unit.digest
 
-        looked_at = varying & {name for _, rule in rules for name in rule.names}
+        looked_at = varying & {name for rule in planner.space.restrictions for name in rule.names}
         return {name for name in looked_at if bounded(name) and not compiled_in(name)}
 
     def _scaled(self, size: Size, factors: Mapping[str, int], upward: bool) -> Size:

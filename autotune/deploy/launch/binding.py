@@ -19,7 +19,8 @@ from autotune.problem.config import Config
 from autotune.problem.definition import Problem
 from autotune.problem.expression import parse
 from autotune.problem.launch import ResolvedLaunch
-from autotune.problem.plan import Plan, Planner
+from autotune.problem.plan import Plan
+from autotune.problem.planner import Planner
 from autotune.problem.signature import Call, Form, Signature
 
 Chooser = Callable[[Planner], tuple[Config, Choice | None]]

@@ -24,8 +24,8 @@ from autotune.paths import bundled
 from autotune.problem.callbacks import call
 from autotune.problem.config import Config
 from autotune.problem.definition import Files, PathLike, Problem
-from autotune.problem.plan import Planner
-from autotune.problem.space import choose_config
+from autotune.problem.parameters import choose_config
+from autotune.problem.planner import Planner
 
 _NO_GPU = "No GPU was found, so the kernel runs under the CPU emulator."
 
@@ -161,7 +161,7 @@ class TunedKernel:
     def _choose(self, loaded: LoadedKernels, planner: Planner) -> tuple[Config, Choice | None]:
         if self._config is not None:
             text = ",".join(f"{name}={value}" for name, value in self._config.items())
-            return choose_config(planner, text), None
+            return choose_config(planner.space, text), None
         case = planner.case
         choice = best(
             self._sources,

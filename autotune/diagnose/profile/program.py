@@ -6,57 +6,37 @@ profiler, and no checks: a worker has verified the same binary on the same data.
 
 import pickle
 import sys
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from autotune.compile.compiler import Binary
 from autotune.devices.discovery import open_device
-from autotune.measure.memory import Guarded
 from autotune.measure.support import SupportKernels
 from autotune.measure.timing import Timer
-from autotune.measure.workspace import Job
+from autotune.measure.workspace import DeviceWorkspace, Job
+from autotune.problem.workload import Workload
 
 
-@dataclass(frozen=True, kw_only=True)
-class Order:
-    """``nbytes`` sizes every array; those in ``contents`` have a value before the run."""
-
+@dataclass(frozen=True)
+class ProfiledRun:
     spec: str
     support: Binary
     job: Job
-    nbytes: Mapping[str, int]
-    contents: Mapping[str, NDArray[Any]]
+    workload: Workload
 
 
-def run(order: Order) -> None:
+def run(order: ProfiledRun) -> DeviceWorkspace:
     device = open_device(order.spec)
     support = SupportKernels(device, order.support)
     timer = Timer(support)
-    arrays = {name: Guarded(support, nbytes, 0) for name, nbytes in order.nbytes.items()}
-    kernels = device.load(order.job.binary)
-    for name, symbol in order.job.binary.variables.items():
-        address = device.locate(kernels[order.job.steps[0].kernel], symbol)[0]
-        device.upload(address, order.contents[name])
-    launches = [
-        device.bind(
-            kernels[step.kernel],
-            step,
-            [np.uint64(arrays[a].address) if isinstance(a, str) else a for a in step.arguments],
-        )
-        for step in order.job.steps
-    ]
+    workspace = DeviceWorkspace(support, timer, order.workload)
+    work = workspace.bind(order.job)
     for _ in range(2):  # The first run pays for loading the code and touching the pages.
-        for name, content in order.contents.items():
-            device.upload(arrays[name].address, content)
+        workspace.memory.restore_written()
         timer.flush()
-        for launch in launches:
-            launch()
+        work()
         device.synchronize()
+    return workspace
 
 
 if __name__ == "__main__":

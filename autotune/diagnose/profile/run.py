@@ -1,16 +1,15 @@
 """One profile: verify and time a configuration as a sweep would, then hand it to the profiler."""
 
+import math
 import pickle
 import re
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from statistics import median
 
-from autotune.compile.compiler import Binary
-from autotune.compile.pool import CompilePool
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.diagnose.profile import program
@@ -18,22 +17,20 @@ from autotune.diagnose.profile.nsight import Nsight
 from autotune.diagnose.profile.profiler import Counters, Profiler
 from autotune.diagnose.profile.rocprof import Rocprof
 from autotune.errors import AutotuneError
-from autotune.measure.stopping import USUAL
+from autotune.frontends.problem import ProblemTunable
+from autotune.measure.gpu_executor import GpuExecutor
+from autotune.measure.method import Method, Task
+from autotune.measure.stopping import USUAL, Turns
 from autotune.measure.support import support_unit
-from autotune.measure.worker import Worker
 from autotune.measure.workspace import Job
 from autotune.problem.case import Case
 from autotune.problem.config import Config
 from autotune.problem.definition import PathLike, Problem
-from autotune.problem.plan import Plan, Planner
-from autotune.problem.space import build_space, choose_config
-from autotune.problem.workload import make_buffers
+from autotune.problem.parameters import choose_config
+from autotune.process import close_parked
 from autotune.results.bounds import Bound, Floors
 from autotune.results.records import Failure, KernelResources
-from autotune.sweep.capacity import check_capacity
-from autotune.sweep.default_output import take_default_output
-from autotune.sweep.evaluator import LEAST_TIMEOUT_S
-from autotune.sweep.identity import least_work
+from autotune.sweep.default_output import load_workload
 
 PROFILERS: dict[str, Callable[[], Profiler]] = {"cuda": Nsight, "hip": Rocprof}
 _ORDER = "order.pickle"
@@ -83,72 +80,48 @@ def profile(
     kernel_timeout_s: float | None = None,
 ) -> Profile:
     """``config`` is the text of --config. Raises Unfit for a configuration that fails."""
-    case = problem.case(size=size, precision=precision, layout=layout, files=files)
-    timeout_s = kernel_timeout_s or LEAST_TIMEOUT_S
-    with Worker(device or host.default_device()) as worker:
-        info = worker.info
+    request = partial(problem.case, size=size, precision=precision, layout=layout, files=files)
+    request()  # fail at once
+    method = Method(stopping=Turns(1, USUAL), timeout_s=kernel_timeout_s)
+    with GpuExecutor(device or host.default_device()) as executor:
+        info = executor.device
         if info.kind not in PROFILERS:
             raise AutotuneError(
                 "A profile needs a GPU: the CPU device has no counters.",
                 "Without one, autotune inspect shows registers, spills and occupancy.",
             )
         profiler = PROFILERS[info.kind]()
-        planner = Planner(problem, replace(case, limits=info.limits))
-        chosen = choose_config(planner, config)
-        check_capacity(planner, info, chosen)
-        plan = planner.plan(chosen)
-        support, binary = _compile(info, plan)
-        if isinstance(binary, Failure):
-            raise Unfit(chosen, binary)
-
-        job, buffers = Job(binary, plan.steps, plan.scratch_bytes), make_buffers(planner)
-        scratch = planner.scratch_dtypes()
-        if problem.reference is None:
-            workload, space = (support, buffers, scratch), build_space(planner)
-            with CompilePool(info.target, 1) as pool:
-                taken = take_default_output(planner, space, pool, worker, workload, timeout_s)
-            buffers = taken.buffers
-        worker.assign(support, buffers, scratch)
-        verdict = worker.verify(job, timeout_s)
-        samples = verdict.failure or worker.time(job, "cold", USUAL, timeout_s)
-        if isinstance(samples, Failure):
-            raise Unfit(chosen, samples)
-        bytes_moved, flops = least_work(planner)
-        ceilings = worker.ceilings(case.precision, "cold", bytes_moved)
-        rate = worker.copy_rate()
-
-    # The worker is gone by now: a GPU in exclusive mode takes one process at a time.
-    order = program.Order(
-        spec=info.spec,
-        support=support,
-        job=job,
-        nbytes={**{b.name: b.model.nbytes for b in buffers}, **plan.scratch_bytes},
-        contents={b.name: b.initial for b in buffers if b.initial is not None},
-    )
+        tunable = ProblemTunable(problem, request, info)
+        chosen = choose_config(tunable.space, config)
+        plan = tunable.plan(chosen)
+        executor.prefetch([plan])
+        space, workload = load_workload(tunable, tunable.workload(), executor, method)
+        (run,) = executor.compare([Task(chosen, plan, method)], math.inf)
+        if run.notes.failure:
+            raise Unfit(chosen, run.notes.failure)
+        facts = tunable.identity(space.default)
+        floors = Floors(
+            bytes_moved=facts.bytes_moved,
+            flops=facts.flops,
+            ceilings=executor.ceilings(facts.case.precision, "cold", facts.bytes_moved),
+            copy_gb_per_s=executor.copy_rate(),
+        )
+        job = Job(executor.binary(plan.unit), plan.steps, plan.scratch_bytes)
+        order = program.ProfiledRun(info.spec, executor.binary(support_unit()), job, workload)
+    close_parked()  # The profiler wants the GPU to itself.
     return Profile(
         profiler=profiler.name,
         device=info,
-        case=planner.case,
+        case=facts.case,
         config=chosen,
-        time_ms=median(samples),
-        floors=Floors(bytes_moved=bytes_moved, flops=flops, copy_gb_per_s=rate, ceilings=ceilings),
-        resources=verdict.resources,
+        time_ms=run.time_ms or 0,
+        floors=floors,
+        resources=run.notes.resources,
         counters=_last_run(profiler, _watch(profiler, order), job),
     )
 
 
-def _compile(device: DeviceInfo, plan: Plan) -> tuple[Binary, Binary | Failure]:
-    with CompilePool(device.target, 2) as pool:
-        futures = [pool.submit(support_unit()), pool.submit(plan.unit)]
-        support, binary = (future.result().outcome for future in futures)
-    if isinstance(support, Failure):
-        raise AutotuneError(
-            f"{pool.info.name} cannot compile the tuner's own kernels: {support.message}"
-        )
-    return support, binary
-
-
-def _watch(profiler: Profiler, order: program.Order) -> list[Counters]:
+def _watch(profiler: Profiler, order: program.ProfiledRun) -> list[Counters]:
     """No text of the user's is in the command: profilers expand %, @ and patterns in theirs."""
     try:
         with tempfile.TemporaryDirectory(prefix="autotune-") as name:

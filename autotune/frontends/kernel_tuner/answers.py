@@ -21,10 +21,9 @@ from autotune.frontends.kernel_tuner.arrays import Arguments, name_of, on_host
 from autotune.problem.callbacks import call
 from autotune.problem.tolerance import Tolerance, default_rtol, default_tolerance
 from autotune.problem.workload import Buffer
-from autotune.results.records import Failure
+from autotune.results.records import WRONG_ANSWERS, Failure
 
 RTOL = 1e-5  # numpy.allclose's
-WRONG = ("wrong_answer", "nan")
 
 
 class _NotGiven(float):
@@ -54,7 +53,8 @@ class Answers:
                 f"answer must be a list of {len(arguments.values)} entries, one for each argument.",
                 "Give None for those that are not to be checked.",
             )
-        self._arguments = arguments
+        self.arguments = arguments
+        self.observed = False  # An observer of the output stands in for the comparison.
         self._atol_given = not isinstance(atol, _NotGiven)
         self._atol = atol
         self._defaults: dict[int, Tolerance] = {}
@@ -68,18 +68,18 @@ class Answers:
         # What a verify function or an observer is shown.
         self.shown = [i for i in arguments.arrays if not self.answer or self.answer[i] is not None]
 
-    def buffers(self, compare: bool = True) -> list[Buffer]:
-        """Every array starts each run as the script gave it. Observers may stand in for a check."""
-        if compare and not self._verify:
+    def buffers(self) -> list[Buffer]:
+        """Every array starts each run as the script gave it."""
+        if not (self.observed or self._verify):
             self._compared = self._comparable()
         for place in () if self._atol_given else self._compared:
-            if self._arguments.arrays[place].dtype.char in "efdFD":
+            if self.arguments.arrays[place].dtype.char in "efdFD":
                 self._defaults[place] = self._default(place)
         buffers = []
-        for place, array in self._arguments.arrays.items():
-            name, initial = name_of(place), self._arguments.as_stored(place, array)
+        for place, array in self.arguments.arrays.items():
+            name, initial = name_of(place), self.arguments.as_stored(place, array)
             if place in self._compared and self._suits_device(place):
-                expected = self._arguments.as_stored(place, self._compared[place])
+                expected = self.arguments.as_stored(place, self._compared[place])
                 # Complex numbers are compared part by part there.
                 share = math.sqrt(0.5) if array.dtype.kind == "c" else 1.0
                 given = Tolerance(share * RTOL, share * float(self._atol))
@@ -97,7 +97,7 @@ class Answers:
     def wanted(self, failure: Failure | None) -> list[int]:
         """The arrays that the host must see, after the device's verdict."""
         if failure:
-            return list(self._compared) if failure.kind in WRONG else []
+            return list(self._compared) if failure.kind in WRONG_ANSWERS else []
         if self._verify:
             return self.shown
         return [place for place in self._compared if place not in self._on_device]
@@ -107,7 +107,7 @@ class Answers:
             takes_atol = "atol" in inspect.signature(self._verify).parameters
             verify = partial(self._verify, atol=self._atol) if takes_atol else self._verify
             answer = self.answer and [None if a is None else a.copy() for a in self.answer]
-            results = [outputs.get(place) for place in range(len(self._arguments.values))]
+            results = [outputs.get(place) for place in range(len(self.arguments.values))]
             if call("verify", lambda: bool(verify(answer, results))):
                 return None
             return Failure("wrong_answer", "verify refused the output")
@@ -128,7 +128,7 @@ class Answers:
         for place, entry in enumerate(self.answer or ()):
             if entry is None:
                 continue
-            if (array := self._arguments.arrays.get(place)) is None:
+            if (array := self.arguments.arrays.get(place)) is None:
                 raise AutotuneError(
                     f"answer[{place}] is for a scalar, which a kernel cannot change.", "Give None."
                 )
@@ -146,14 +146,14 @@ class Answers:
 
     def _default(self, place: int) -> Tolerance:
         """Scripts were written for Kernel Tuner's rtol, so theirs is never tighter."""
-        arrays = self._arguments.arrays
+        arrays = self.arguments.arrays
         inputs = [array for other, array in arrays.items() if other != place]
         rtol = max(RTOL, default_rtol(arrays[place].dtype, arrays[place].size, inputs))
         return default_tolerance(self._compared[place], arrays[place].dtype, rtol, inputs)
 
     def _suits_device(self, place: int) -> bool:
         """Whether all that the device would pass, the host would pass too."""
-        dtype, wanted = self._arguments.arrays[place].dtype, self._compared[place]
+        dtype, wanted = self.arguments.arrays[place].dtype, self._compared[place]
         if dtype.kind in "iub":
             return bool(np.array_equal(wanted, wanted.astype(dtype, copy=False)))
         if dtype == np.float32 and wanted.dtype == np.float64:
@@ -161,13 +161,13 @@ class Answers:
         return bool(dtype == wanted.dtype and dtype.char in "efdFD")
 
     def _starts_right(self, place: int) -> bool:
-        wanted, start = self._compared[place].reshape(-1), self._arguments.arrays[place].reshape(-1)
+        wanted, start = self._compared[place].reshape(-1), self.arguments.arrays[place].reshape(-1)
         # A sample nearly always settles it, with no pass over a large array.
         steps = (1 + len(start) // 4096, 1)
         return all(self._close(place, wanted[::step], start[::step]).all() for step in steps)
 
     def _exact(self, place: int) -> bool:
-        dtype = self._arguments.arrays[place].dtype
+        dtype = self.arguments.arrays[place].dtype
         return bool(dtype.names) or (dtype.kind in "iub" and not self._atol_given)
 
     def _limit(self, place: int, wanted: NDArray[Any]) -> str:

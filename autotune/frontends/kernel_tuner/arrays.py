@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ class Arguments:
         """As a launch takes them: arrays by name."""
         return [name_of(i) if i in self.arrays else value for i, value in enumerate(self.values)]
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Scripts draw their data at random, so only shapes, types and whole numbers count."""
         return digest(

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,7 @@ def read_for_simulation(path: Path, header: Mapping[str, Any]) -> dict[str, Any]
     return document
 
 
-class Cache:
+class ScriptCache:
     """With no store, it holds nothing and writes nothing."""
 
     def __init__(self, store: Store | None = None, header: Mapping[str, Any] | None = None) -> None:
@@ -72,22 +72,19 @@ class Cache:
     def foreign(self, key: str) -> bool:
         return key in self.entries and not notes_of(self.entries[key]).plan
 
-    def check_plans(self, configs: Mapping[str, Config], digest: Callable[[Config], str]) -> None:
-        """Refuse timings of another kernel. Kernel Tuner's own entries cannot tell."""
-        for key, entry in self.entries.items():
-            plan = notes_of(entry).plan
-            if self._store and plan and key in configs and plan != digest(configs[key]):
-                raise AutotuneError(
-                    f"{self._store.path} was measured with other source, macros, flags, launch "
-                    f"shapes or sizes of arguments, first at {describe(configs[key])}.",
-                    _ANOTHER,
-                )
+    def of_another_kernel(self, config: Config) -> AutotuneError:
+        assert self._store
+        return AutotuneError(
+            f"{self._store.path} was measured with other source, macros, flags, launch shapes or "
+            f"sizes of arguments, first at {describe(config)}.",
+            _ANOTHER,
+        )
 
-    def put(self, key: str, result: Mapping[str, Any], notes: Callable[[], EntryMetadata]) -> None:
+    def put(self, key: str, result: Mapping[str, Any], notes: EntryMetadata) -> None:
         if not self._store or self.foreign(key):
             return
         entry = {k: str(v) if isinstance(v, util.ErrorConfig) else v for k, v in result.items()}
-        entry = _as_json({**entry, "autotune": msgspec.to_builtins(notes())})
+        entry = _as_json({**entry, "autotune": msgspec.to_builtins(notes)})
         if self.changed:
             self._store.put(key, entry)
             return
@@ -104,14 +101,14 @@ class Cache:
 
 
 @contextmanager
-def open_cache(path: Path | None, header: Mapping[str, Any]) -> Iterator[Cache]:
+def open_cache(path: Path | None, header: Mapping[str, Any]) -> Iterator[ScriptCache]:
     if path is None:
-        yield Cache()
+        yield ScriptCache()
         return
     with locked_store(path) as store:
         if path.exists():
             _check_header(path, store.document, header)
-        cache = Cache(store, header)
+        cache = ScriptCache(store, header)
         try:
             yield cache
         except BaseException:

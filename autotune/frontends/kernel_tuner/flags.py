@@ -8,10 +8,9 @@ from pathlib import Path
 
 from autotune.compile.architectures import base_of
 from autotune.errors import AutotuneError
+from autotune.frontends.dialect import read_options
 
-_INCLUDE = re.compile(r"(?:-I|--?include-path|-isystem|-iquote)[= ]?(.*)")
 _ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|offload-arch)(?:[= ](.*))?")
-_MACRO = re.compile(r"(-[DU])")
 _PRE_INCLUDE = ("-include", "--pre-include")
 # A vendor's headers include one another through macros, so they stay with the compiler.
 _TOOLKIT_FILES = ("cuda_runtime.h", "cuda/std", "cub/cub.cuh", "hip/hip_runtime.h")
@@ -31,10 +30,10 @@ def read_flags(given: Sequence[str] | None, target: str) -> Flags:
     ):
         raise AutotuneError(f"compiler_options must be a list of strings, not {given!r}.")
     flags, folders, variant, emulated = [], [], "", target.startswith("cpu")
-    rest = (flag.strip() for flag in given or () if flag.strip())
+    rest = read_options(given or ())
     for flag in rest:
-        if include := _INCLUDE.fullmatch(flag):
-            folder = Path(include[1].strip() or next(rest, "")).expanduser().absolute()
+        if isinstance(flag, Path):
+            folder = flag.expanduser().absolute()
             if any((folder / name).exists() for name in _TOOLKIT_FILES):
                 flags.append(f"-I{folder}")
             else:
@@ -45,14 +44,12 @@ def read_flags(given: Sequence[str] | None, target: str) -> Flags:
                 "#include the file in the kernel's source.",
             )
         elif (asked := _ARCHITECTURE.fullmatch(flag)) and not emulated:
-            variant = (asked[1] or next(rest, "")).strip().replace("compute_", "sm_")
+            variant = str(asked[1] or next(rest, "")).strip().replace("compute_", "sm_")
             if base_of(variant) != base_of(target):
                 raise AutotuneError(
                     f"{flag} in compiler_options asks for {variant}, but the device is {target}.",
                     "Leave it out: kernels are compiled for the device.",
                 )
-        elif _MACRO.fullmatch(flag):
-            flags.append(flag + next(rest, ""))
         else:
             flags.append(flag)
     return Flags(tuple(_for_gxx(flags) if emulated else flags), tuple(folders), variant)

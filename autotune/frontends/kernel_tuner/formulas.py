@@ -10,11 +10,10 @@ import numpy as np
 from constraint import Constraint, FunctionConstraint, Problem
 
 from autotune.errors import AutotuneError, unknown
-from autotune.frontends.t1.formula import Formula
-from autotune.frontends.t1.space import Condition
+from autotune.frontends.formula import Condition, Formula
 from autotune.problem.callbacks import call
 from autotune.problem.config import Config
-from autotune.problem.definition import Restriction
+from autotune.problem.restrictions import Restriction
 
 # A result or a macro has these names already.
 _TAKEN = ("time", "times", "timestamp", "autotune", "grid_size_x", "grid_size_y", "grid_size_z")

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 from kernel_tuner import util
 
 from autotune.errors import AutotuneError, unknown
-
-Result: TypeAlias = dict[str, Any]
+from autotune.search.kernel_tuner import Result
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ import cloudpickle
 from kernel_tuner.core import instantiate_observer
 from kernel_tuner.observers.observer import ContinuousObserver, OutputObserver, PrologueObserver
 
-from autotune.devices.device import DeviceFault, Work
+from autotune.devices.device import Device, DeviceFault, DeviceInfo, Work
 from autotune.errors import AutotuneError
-from autotune.frontends.kernel_tuner.environment import environment
-from autotune.measure.support import SupportKernels
+from autotune.measure.worker_main import WorkerService
+from autotune.measure.workspace import Job
 from autotune.problem.callbacks import explain
 from autotune.problem.config import Config
 
@@ -25,32 +25,53 @@ _BATCH_MS = 200.0
 _GRAPH_RUNS = 200
 
 
+def environment(
+    info: DeviceInfo, iterations: int, compiler_options: Sequence[str] | None
+) -> dict[str, Any]:
+    """The device as Kernel Tuner describes one."""
+    limits = info.limits
+    return {
+        "device_name": info.name,
+        "uuid": info.uuid or None,
+        "compute_capability": info.architecture.removeprefix("sm_"),
+        "driver_version": info.driver,
+        "iterations": iterations,
+        "compiler_options": compiler_options,
+        "device_properties": {
+            "WarpSize": limits.warp_size,
+            "MaxThreadsPerBlock": limits.max_threads,
+            "MaxSharedMemoryPerBlockOptin": limits.max_shared_bytes,
+            "MultiProcessorCount": info.multiprocessors,
+        },
+    }
+
+
 class Backend:
     """What an observer finds in ``self.dev``."""
 
-    def __init__(self, support: SupportKernels, iterations: int) -> None:
-        info = support.device.info
+    def __init__(self, device: Device, iterations: int) -> None:
+        info = device.info
         self.env = environment(info, iterations, None)
         self.name = info.name
         self.max_threads = info.limits.max_threads
         self.iterations = iterations
         self.units = {"time": "ms"}
-        self.synchronize = support.device.synchronize
+        self.synchronize = device.synchronize
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"dev.{name} is not supported on this device")
 
 
 class Observers:
-    def __init__(self, support: SupportKernels, parcel: bytes, paths: Sequence[str]) -> None:
+    def __init__(self, service: WorkerService, parcel: bytes, paths: Sequence[str]) -> None:
         """``paths`` are the script's, where the modules of its observers are found."""
-        self._support = support
-        self._device = support.device
+        self._service = service
+        self._device = service.device
         self._printed = io.StringIO()
         sys.path += [path for path in paths if path not in sys.path]
         with self._reporting():
-            given, options, self._answer, iterations = cloudpickle.loads(parcel)
-            self._backend = Backend(support, iterations)
+            given, self._answer, options, iterations = cloudpickle.loads(parcel)
+            self._backend = Backend(self._device, iterations)
             self._all = [instantiate_observer(observer, options) for observer in given]
             for observer in self._all:
                 if getattr(observer, "nvml_kwargs", {}).get("use_locked_clocks"):
@@ -63,20 +84,25 @@ class Observers:
         apart = (PrologueObserver, ContinuousObserver)
         self._each_run = [o for o in self._all if not isinstance(o, apart)]
         self._continuous = list(filter(None, map(_continuous_part, self._all)))
-        self.of_output = [o for o in self._all if isinstance(o, OutputObserver)]
+        self._of_output = [o for o in self._all if isinstance(o, OutputObserver)]
+
+    def watch_output(self) -> bool:
+        return bool(self._of_output)
 
     def show(self, output: list[Any]) -> None:
         with self._reporting():
-            for observer in self.of_output:
+            for observer in self._of_output:
                 observer.process_output(self._answer, output)
 
     def observe(
-        self, work: Work, restore: Work, config: Config, timed: Mapping[str, Any], registers: Any
+        self, job: Job, config: Config, timed: Mapping[str, Any]
     ) -> tuple[dict[str, Any], str]:
         """What they add to the result ``timed``, and what they printed."""
         found: dict[str, Any] = {}
-        if registers is not None:
-            vars(self._backend)["num_regs"] = registers
+        workspace = self._service.workspace
+        work, restore = workspace.bind(job), workspace.memory.restore_written
+        if usage := job.binary.usage.get(job.steps[0].kernel):
+            vars(self._backend)["num_regs"] = usage.registers
         with self._reporting():
             for observer in self._all:
                 observer.register_configuration(dict(config))
@@ -138,7 +164,7 @@ class Observers:
         address, words = mailbox
         words[:] = 0
         work()
-        self._support.fill(address, words.nbytes, 1)()
+        self._service.support.fill(address, words.nbytes, 1)()
         return lambda: not words[0]
 
     @contextmanager

@@ -10,7 +10,7 @@ from kernel_tuner import util
 from autotune.devices import discovery, host
 from autotune.errors import AutotuneError
 from autotune.frontends.kernel_tuner.arrays import Arguments
-from autotune.frontends.kernel_tuner.recipe import Kernel
+from autotune.frontends.kernel_tuner.source import ScriptKernel
 
 _LANGUAGES = ("CUDA", "CUPY", "NVCUDA", "PYCUDA", "HIP")
 _REMEDIES = {
@@ -32,7 +32,9 @@ def refuse(**options: Any) -> None:
             raise AutotuneError(f"The option {name} is not supported.", _REMEDIES[name])
 
 
-def check_kernel(kernel: Kernel, lang: Any, arguments: Arguments, names: Iterable[str]) -> str:
+def check_kernel(
+    kernel: ScriptKernel, lang: Any, arguments: Arguments, names: Iterable[str]
+) -> str:
     """The language, once it is clear that a device can run this. ``names`` are the parameters'."""
     for name in names:
         if name in _DEVICE_SETTINGS:

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from autotune.errors import AutotuneError, KernelFailed
 from autotune.frontends.kernel_tuner.answers import Answers
-from autotune.frontends.kernel_tuner.arrays import Arguments
-from autotune.frontends.kernel_tuner.recipe import Kernel
+from autotune.frontends.kernel_tuner.arrays import Arguments, name_of
 from autotune.frontends.kernel_tuner.refusals import check_kernel, device_spec, refuse
-from autotune.frontends.kernel_tuner.session import Session
-from autotune.frontends.kernel_tuner.shape import Shape, block_names
-from autotune.results.records import Failure
+from autotune.frontends.kernel_tuner.script import Script
+from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names
+from autotune.frontends.kernel_tuner.source import ScriptKernel
+from autotune.measure.gpu_executor import GpuExecutor
+from autotune.measure.method import Method, Task
+from autotune.measure.stopping import Turns
+from autotune.problem.space import Space
+from autotune.sweep.default_output import KeepOutputs
+from autotune.sweep.models import warn_if_emulated
 
 
 def run_kernel(
@@ -45,10 +49,10 @@ def run_kernel(
     if not isinstance(params, Mapping):
         raise AutotuneError(f"params must be a dict with a value for each name, not {params!r}.")
     names = block_names(block_size_names, params)
-    kernel = Kernel(
+    kernel = ScriptKernel(
         name=kernel_name,
         source=kernel_source,
-        shape=Shape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
+        shape=ScriptShape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
         defines=defines,
         compiler_options=compiler_options,
     )
@@ -59,13 +63,20 @@ def run_kernel(
     if "timestamp" in params:
         measured = ("time", "times", "timestamp")
         config = {k: v for k, v in params.items() if k.isidentifier() and k not in measured}
-    with ExitStack() as stack:
-        session = Session(stack, spec, kernel, given)
+    keep = KeepOutputs([*map(name_of, given.arrays)])
+    method = Method(stopping=Turns(0), timeout_s=math.inf, observer=keep)
+    with GpuExecutor(spec) as executor:
+        warn_if_emulated(executor.device, spec)
         if not quiet:
-            print(f"Using: {session.info.name}")
-        session.load(Answers(given))
-        (trial,) = session.checked([config], timeout_s=math.inf)
-        outputs = trial.failure or session.outputs(list(given.arrays))
-    if isinstance(outputs, Failure):
-        raise KernelFailed(f"{kernel_name} failed with {outputs.kind}: {outputs.message}")
-    return [outputs.get(place, value) for place, value in enumerate(given.values)]
+            print(f"Using: {executor.device.name}")
+        script = Script(kernel, Answers(given), Space({}), executor.device)
+        task = Task(config, script.plan(config), method)
+        executor.prefetch([task.plan])
+        executor.load(script.workload())
+        (run,) = executor.compare([task], math.inf)
+    if failure := run.notes.failure:
+        raise KernelFailed(f"{kernel_name} failed with {failure.kind}: {failure.message}")
+    return [
+        given.as_given(place, run.observed[name_of(place)]) if place in given.arrays else value
+        for place, value in enumerate(given.values)
+    ]

@@ -1,177 +1,149 @@
-"""What a strategy calls to have configurations measured, and the results that it leaves."""
+"""Between a script's strategy and the loop: measurements become Kernel Tuner's results."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import chain, zip_longest
 from statistics import fmean
-from types import SimpleNamespace
 from typing import Any
 
 from kernel_tuner import util
-from kernel_tuner.runners.runner import Runner
 
 from autotune.errors import AutotuneError
-from autotune.frontends.kernel_tuner.answers import WRONG
-from autotune.frontends.kernel_tuner.cache import Cache, as_result
-from autotune.frontends.kernel_tuner.goals import Goals, Result
-from autotune.frontends.kernel_tuner.session import Session, Trial
+from autotune.frontends.kernel_tuner.cache import ScriptCache, as_result
+from autotune.frontends.kernel_tuner.goals import Goals
+from autotune.frontends.kernel_tuner.script import Script
+from autotune.measure.executor import Executor
+from autotune.measure.method import Method
 from autotune.measure.worker import OutOfTime
-from autotune.problem.config import Config, config_key, describe
-from autotune.results.records import EntryMetadata, Failure
+from autotune.problem.config import Config, config_key, describe, key_of
+from autotune.problem.space import Point
+from autotune.results.kernel_tuner import notes_of
+from autotune.results.records import WRONG_ANSWERS, EntryMetadata
+from autotune.results.store import Measurement
+from autotune.search.kernel_tuner import AdaptedRunner, Result
+from autotune.sweep.loop import Loop
 
 UNITS = {"time": "ms"}
-_STALL_CALLS = 2000
+_COMPILER_FAILURES = ("compile_error", "compiler_crash")
 
 
-class DeviceRunner(Runner):  # type: ignore[misc]
-    """``results`` has each configuration once, in the order in which it was first asked for."""
+class ScriptRunner(AdaptedRunner):
+    """It is also the store of its ``loop``, and so prints and caches each new measurement."""
 
     def __init__(
         self,
-        session: Session,
-        cache: Cache,
-        parameters: Mapping[str, Sequence[Any]],
-        configs: Mapping[str, Config],
+        script: Script,
+        executor: Executor,
+        method: Method,
+        cache: ScriptCache,
         metrics: Mapping[str, Callable[[Config], Any]],
         goals: Goals,
         quiet: bool,
         verbose: bool,
     ) -> None:
-        super().__init__()
-        self.dev = SimpleNamespace(max_threads=session.info.limits.max_threads)
+        super().__init__(executor.device.limits.max_threads)
         self.quiet, self.units, self.simulation_mode = quiet, UNITS, False
-        self.session, self.cache, self.configs, self.goals = session, cache, configs, goals
-        self.results: dict[str, Result] = {}
-        self.failures: dict[str, Failure] = {}
-        self.measured: set[str] = set()
-        self._parameters = parameters
-        self._metrics = metrics
-        self._verbose = verbose
-        # Some strategies hand back 32.0 for 32.
-        self._keys = {tuple(config.values()): key for key, config in configs.items()}
-        self._idle_calls = 0
-        self.accumulated_strategy_time = 0.0
+        self.space, self.cache, self.goals = script.space, cache, goals
+        self._metrics, self._verbose = metrics, verbose
+        self._new: dict[Point, Result] = {}
+        self.measurements: dict[str, Measurement] = {}
+        for key, entry in cache.entries.items():
+            if point := self.space.point_of(key):
+                self._read(self.space.config(point), entry, script)
+        self.loop = Loop(self.space, script.plan, executor, self, method)
 
-    def run(self, parameter_space: Iterable[Sequence[Any]], tuning_options: Any) -> list[Any]:
-        """Revisits are free. A configuration that the budget has no room for gives None."""
-        asked = [tuple(point) for point in parameter_space]
-        keys = [self._keys.get(point) or config_key(point) for point in asked]
-        budget = tuning_options.budget
-        fresh = [k for k in dict.fromkeys(keys) if k in self.configs and k not in self.results]
-        del fresh[0 if budget.is_done() else budget.get_evaluations_remaining() :]
+    def visit(self, points: Sequence[Point], budget: Any) -> Mapping[Point, Result]:
         if budget.time_limit is not None:
-            left_s = budget.get_time_remaining().total_seconds()
-            self.session.worker.deadline = time.monotonic() + left_s
-
-        found = {key: result for key in fresh if (result := self._stored(key))}
-        wanted = [self.configs[key] for key in fresh if key not in found]
+            self.loop.deadline = time.monotonic() + budget.get_time_remaining().total_seconds()
+        stored = {p: self._stored(p) for p in points if config_key(p) in self.measurements}
         with suppress(OutOfTime):
-            for trial in self.session.checked(wanted, self._neighbours(wanted[-1:])):
-                self.session.measure(trial)
-                found[self.key(trial.config)] = self.record(trial)
-        self.results.update((key, found[key]) for key in fresh if key in found)
+            self.loop.evaluate(points)
+        known = stored | self._new
+        found = {point: known[point] for point in points if point in known}
+        self._new.clear()
         self._share_overheads(list(found.values()))
+        return found
 
-        self._idle_calls = 0 if found else self._idle_calls + 1
-        # A strategy that has long found nothing new would never spend its budget.
-        stalled = self._idle_calls > _STALL_CALLS
-        budget.add_evaluations(budget.get_evaluations_remaining() if stalled else len(found))
-        return [
-            self.results.get(key)
-            if key in self.configs
-            else dict(zip(self._parameters, point, strict=True), __error__=util.InvalidConfig())
-            for key, point in zip(keys, asked, strict=True)
-        ]
+    def add(self, measurement: Measurement) -> None:
+        config, failure = measurement.config, measurement.notes.failure
+        point, result = self.space.point(config), self.keep(measurement)
+        if point in self.results:  # It has failed in the final.
+            self.results[point] = result | {"strategy_time": 0.0, "framework_time": 0.0}
+        else:
+            self._new[point] = result
+        if not failure:
+            util.print_config_output(
+                self.space.parameters, result, self.quiet, self._metrics, UNITS
+            )
+        elif self._verbose:
+            print(f"skipping {describe(config)}: {failure.kind}: {failure.message}")
+        elif not self.quiet:
+            print(f"{describe(config)}, failed: {failure.kind}")
 
-    def key(self, result: Config) -> str:
-        return self._keys[tuple(result[name] for name in self._parameters)]
+    def keep(self, measurement: Measurement) -> Result:
+        """Put a measurement into the cache, and give it as a result."""
+        result = self.result_of(measurement)
+        self.measurements[key_of(measurement.config)] = measurement
+        self.cache.put(key_of(measurement.config), result, measurement.notes)
+        return result
 
-    def result_of(self, trial: Trial) -> Result:
-        result = {**trial.config, **({} if trial.failure else trial.measured)}
-        if trial.failure:
-            result["__error__"] = _error_for(trial)
+    def result_of(self, measurement: Measurement) -> Result:
+        result, samples = dict(measurement.config), list(measurement.samples_ms)
+        if measurement.notes.failure:
+            result["__error__"] = _error_for(measurement.notes)
+        else:
+            result |= {**measurement.observed, "time": fmean(samples), "times": samples}
         result.update(
-            compile_time=trial.compile_ms,
-            verification_time=trial.verify_ms,
-            benchmark_time=trial.benchmark_ms,
+            compile_time=measurement.compile_ms,
+            verification_time=measurement.verify_ms,
+            benchmark_time=measurement.benchmark_ms,
         )
-        return {**self.with_metrics(result), "timestamp": str(datetime.now(UTC))}
+        return {**self._with_metrics(result), "timestamp": str(datetime.now(UTC))}
 
-    def with_metrics(self, result: Result) -> Result:
+    def _read(self, config: Config, entry: dict[str, Any], script: Script) -> None:
+        """A wrong answer is left out, to be checked again: the script's may have been at fault."""
+        notes, failure = notes_of(entry), as_result(entry, self.goals.names[0])[1]
+        if notes.plan and notes.plan != script.plan(config).digest:
+            raise self.cache.of_another_kernel(config)
+        if not (failure and failure.kind in WRONG_ANSWERS):
+            self.measurements[key_of(config)] = Measurement(
+                config,
+                EntryMetadata(plan=notes.plan, foreign=not notes.plan, failure=failure),
+                time_ms=None if failure else _time_ms(entry),
+                verify_ms=entry.get("verification_time") or 0,
+                benchmark_ms=entry.get("benchmark_time") or 0,
+                observed={k: v for k, v in entry.items() if k not in {*config, "autotune"}},
+            )
+
+    def _stored(self, point: Point) -> Result:
+        config = self.space.config(point)
+        entry = as_result(self.cache.entries[config_key(point)], self.goals.names[0])[0]
+        result = util.copy_without_benchmark_timings(entry | config)
+        if "time" in self._metrics and "__error__" not in result:  # It is stored with that applied.
+            result["time"] = _time_ms(entry)
+        try:
+            return {"timestamp": str(datetime.now(UTC)), **self._with_metrics(result)}
+        except AutotuneError as error:
+            hint = (
+                f"The result for {describe(config)} is from the cache. If it lacks what an "
+                "observer finds, name another file in cache=."
+            )
+            raise AutotuneError(error.cause, f"{error.remedy}\n{hint}".strip()) from error
+
+    def _with_metrics(self, result: Result) -> Result:
         if "__error__" not in result:
             for name, metric in self._metrics.items():
                 result[name] = metric(result)
             self.goals.costs(result)  # A misspelt objective shows at the first result.
         return result
 
-    def record(self, trial: Trial) -> Result:
-        key, result, failure = self.key(trial.config), self.result_of(trial), trial.failure
-        self.measured.add(key)
-        self.cache.put(
-            key,
-            result,
-            lambda: EntryMetadata(
-                plan=self.session.digest(trial.config), resources=trial.resources, failure=failure
-            ),
-        )
-        if failure:
-            self.failures[key] = failure
-            if self._verbose:
-                print(f"skipping {describe(trial.config)}: {failure.kind}: {failure.message}")
-            elif not self.quiet:
-                print(f"{describe(trial.config)}, failed: {failure.kind}")
-        else:
-            util.print_config_output(self._parameters, result, self.quiet, self._metrics, UNITS)
-        return result
-
-    def get_device_info(self) -> Any:
-        return self.dev
-
-    def get_environment(self, tuning_options: Any) -> dict[str, Any]:
-        return {}
-
-    def _stored(self, key: str) -> Result | None:
-        """A wrong answer is checked again: the script's own answer may have been at fault."""
-        if key not in self.cache.entries:
-            return None
-        entry, failure = as_result(self.cache.entries[key], self.goals.names[0])
-        if failure:
-            if failure.kind in WRONG:
-                return None
-            self.failures[key] = failure
-        result = util.copy_without_benchmark_timings({**entry, **self.configs[key]})
-        if "time" in self._metrics and result.get(
-            "times"
-        ):  # It was stored with the metric applied.
-            result["time"] = fmean(result["times"])
-        try:
-            return {"timestamp": str(datetime.now(UTC)), **self.with_metrics(result)}
-        except AutotuneError as error:
-            hint = (
-                f"The result for {describe(self.configs[key])} is from the cache. If it lacks "
-                "what an observer finds, name another file in cache=."
-            )
-            raise AutotuneError(error.cause, f"{error.remedy}\n{hint}".strip()) from error
-
-    def _neighbours(self, configs: Sequence[Config]) -> Iterator[Config]:
-        """Those not yet seen that differ in one parameter, the nearest values first."""
-        for config in configs:
-            rays = []
-            for name, values in self._parameters.items():
-                at = values.index(config[name])
-                for ray in (values[at + 1 :], values[:at][::-1]):
-                    rays.append([self._keys.get(tuple({**config, name: v}.values())) for v in ray])
-            for key in chain.from_iterable(zip_longest(*rays)):
-                if key and key not in self.results and key not in self.cache.entries:
-                    yield self.configs[key]
-
     def _share_overheads(self, results: Sequence[Result]) -> None:
         """Compilation overlaps the rest, so it is not taken off the time that has passed."""
         if not results:
             return
-        strategy_ms, self.accumulated_strategy_time = 1000 * self.accumulated_strategy_time, 0
+        strategy_ms = 1000 * self.accumulated_strategy_time  # type: ignore[has-type]
+        self.accumulated_strategy_time = 0
         on_device_ms = sum(r["verification_time"] + r["benchmark_time"] for r in results)
         rest_ms = max(1000 * self.timer.get_and_reset() - strategy_ms - on_device_ms, 0)
         for result in results:
@@ -179,10 +151,14 @@ class DeviceRunner(Runner):  # type: ignore[misc]
             result["framework_time"] = rest_ms / len(results)
 
 
-def _error_for(trial: Trial) -> Any:
+def _time_ms(entry: Mapping[str, Any]) -> float | None:
+    return fmean(entry["times"]) if entry.get("times") else entry.get("time")
+
+
+def _error_for(notes: EntryMetadata) -> Any:
     """What breaks a limit of the device before it is compiled is invalid, as in Kernel Tuner."""
-    assert trial.failure
-    if trial.job:
-        return util.RuntimeFailedConfig()
-    invalid = trial.failure.kind == "does_not_fit"
-    return util.InvalidConfig() if invalid else util.CompilationFailedConfig()
+    assert notes.failure
+    if notes.failure.kind in _COMPILER_FAILURES:
+        return util.CompilationFailedConfig()
+    invalid = notes.failure.kind == "does_not_fit" and not notes.resources
+    return util.InvalidConfig() if invalid else util.RuntimeFailedConfig()

@@ -1,6 +1,7 @@
 """A script's strategy, with its options and its budget, over our restricted space."""
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -8,15 +9,15 @@ from numbers import Integral, Real
 from typing import Any
 
 from kernel_tuner import util
-from kernel_tuner.interface import Options, strategy_map
+from kernel_tuner.interface import strategy_map
 
 from autotune.errors import AutotuneError, unknown
-from autotune.frontends.kernel_tuner.goals import Goals, Result
-from autotune.frontends.kernel_tuner.guided import Guided
+from autotune.frontends.kernel_tuner.goals import Goals
 from autotune.problem.callbacks import explain
-from autotune.problem.config import Config
-from autotune.search.guidance import GUIDED
-from autotune.search.strategies import STRATEGIES, OrderedSpace, seeded
+from autotune.problem.space import Point, Space
+from autotune.search.kernel_tuner import AdaptedSpace, Result, options_for, seeded
+from autotune.search.options import BRUTE_FORCE, GUIDED, check_strategy
+from autotune.search.strategies import preload, search
 
 _BUDGETS = ("max_fevals", "time_limit")
 _REFUSED = {
@@ -26,7 +27,7 @@ _REFUSED = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class ScriptSearch:
     """``strategy`` is a name, or an object with a ``tune`` method."""
 
     strategy: Any
@@ -57,59 +58,73 @@ class Search:
     def _check_name(self, name: str) -> None:
         if name in _REFUSED:
             raise AutotuneError(f"The strategy {name} is not supported: {_REFUSED[name]}.")
-        if name not in STRATEGIES:
-            raise unknown("strategy", name, STRATEGIES)
+        check_strategy(name)
         if name == GUIDED and len(self.goals.names) > 1:
             raise AutotuneError("The strategy guided takes one objective.", "Choose nsga2.")
-        known = {"brute_force": [], GUIDED: [*_BUDGETS]}.get(name)
+        known = {BRUTE_FORCE: [], GUIDED: [*_BUDGETS]}.get(name)
         if known is None:
             known = [*getattr(strategy_map[name], "_options", {}), *_BUDGETS, "x0"]
         for key in self.options:
             if key not in known:
                 raise unknown(f"option of {name}:", key, known)
 
-    def run(
-        self,
-        runner: Any,
-        parameters: Mapping[str, Sequence[Any]],
-        configs: Mapping[str, Config],
-        **context: Any,
-    ) -> list[Result]:
+    def count_in(self, space: Space) -> int:
+        """The most configurations to visit. Brute force is refused here if they are too many."""
+        size = len(space) if self.strategy == BRUTE_FORCE else space.size
+        return int(min(self.options.get("max_fevals", math.inf), size))
+
+    def run(self, runner: Any, space: Space, **context: Any) -> list[Result]:
         """``context`` is what a simulation adds to the options that runner and strategy share."""
-        lists = {name: list(values) for name, values in parameters.items()}
-        settings = dict(self.options)
+        settings, count = dict(self.options), self.count_in(space)
         if self.strategy == "bayes_opt" and self.seed is not None:
             settings.setdefault("samplingmethod", "random")  # Its Latin hypercube takes no seed.
-        count = int(min(settings.get("max_fevals", math.inf), len(configs)))
-        limit_s = min(settings["time_limit"], 1e9) if "time_limit" in settings else None
-        options = Options(
-            tune_params=lists,
-            restrictions=[],
-            objective=self.goals.names,
-            objective_higher_is_better=self.goals.higher_is_better,
-            strategy=self.strategy,
-            strategy_options=Options(settings),
-            seed=self.seed,
-            verbose=self.verbose,
-            **{"simulation_mode": False, "cache": {}, "metrics": None, **context},
-        )
         if "max_fevals" in settings:
-            options["max_fevals"] = count
+            context["max_fevals"] = count
+        limit_s = float(min(settings["time_limit"], 1e9)) if "time_limit" in settings else None
         named = isinstance(self.strategy, str)
-        strategies = {**strategy_map, GUIDED: Guided(self.goals)}
-        strategy = strategies[self.strategy] if named else self.strategy
+        ours = named and self.strategy in (BRUTE_FORCE, GUIDED)
+        if ours:
+            preload(self.strategy)
         with nullcontext() if self.seed is None else seeded(int(self.seed)):
-            space = OrderedSpace(
-                None, None, None, from_cache={"tune_params": lists, "cache": configs}
+            adapted = AdaptedSpace(space, build=not ours)
+            options = options_for(
+                adapted,
+                self.strategy,
+                settings,
+                objective=self.goals.names,
+                objective_higher_is_better=self.goals.higher_is_better,
+                seed=self.seed,
+                verbose=self.verbose,
+                budget=util.TuningBudget(limit_s, count),
+                **context,
             )
-            options["budget"] = util.TuningBudget(limit_s and float(limit_s), count)
             runner.timer.reset()
             try:
                 with suppress(util.StopCriterionReached):
-                    return list(filter(None, strategy.tune(space, runner, options) or ()))
+                    if ours:
+                        return self._run_ours(runner, space, count, options)
+                    strategy = strategy_map[self.strategy] if named else self.strategy
+                    return list(filter(None, strategy.tune(adapted, runner, options) or ()))
             except AutotuneError:
                 raise
             except Exception as error:
                 name = self.strategy if named else type(self.strategy).__name__
                 raise AutotuneError(f"The strategy {name} stopped at {explain(error)}") from error
         return []
+
+    def _run_ours(self, runner: Any, space: Space, count: int, options: Any) -> list[Result]:
+        """Brute force keeps the order of the product, as scripts expect."""
+        if self.strategy == BRUTE_FORCE:
+            return list(filter(None, runner.run(list(space), options)))
+        results: list[Result] = []
+
+        def evaluate(points: Sequence[Point]) -> list[float | None]:
+            batch = runner.run(points, options)
+            results.extend(filter(None, batch))
+            options.budget.raise_exception_if_done()
+            valid = (self.goals.leaders(filter(None, [result]), 1) for result in batch)
+            return [self.goals.costs(each[0])[0] if each else None for each in valid]
+
+        with suppress(util.StopCriterionReached):
+            search(space, GUIDED, count, random.randrange(2**32), evaluate)
+        return results

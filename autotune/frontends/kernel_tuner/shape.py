@@ -8,10 +8,10 @@ from numbers import Real
 from typing import Any
 
 from autotune.errors import AutotuneError, unknown
+from autotune.frontends.dialect import BLOCK_NAMES, grid_covering
 from autotune.frontends.kernel_tuner.formulas import evaluate
 from autotune.problem.config import Config, describe
 
-BLOCK_NAMES = ("block_size_x", "block_size_y", "block_size_z")
 _DEFAULT_BLOCK = (256, 1, 1)
 
 
@@ -33,7 +33,7 @@ def block_names(given: Sequence[str] | None, parameters: Collection[str]) -> tup
 
 
 @dataclass(frozen=True)
-class Shape:
+class ScriptShape:
     problem_size: Any
     divisors: tuple[Any, Any, Any]
     names: tuple[str, ...]
@@ -56,20 +56,22 @@ class Shape:
         extents = list(size) if isinstance(size, Iterable) and not isinstance(size, str) else [size]
         if not 1 <= len(extents) <= len(BLOCK_NAMES):
             raise AutotuneError(f"problem_size must have one to three entries, not {size!r}.")
-        blocks = []
-        for axis, extent, divisor, name in zip(
-            "xyz", [*extents, 1, 1], self.divisors, self.names, strict=False
-        ):
-            # A block that no parameter sizes has 256 threads, and yet divides nothing.
-            by = _product(
-                f"grid_div_{axis}", config.get(name, 1) if divisor is None else divisor, config
-            )
-            blocks.append(math.ceil(_whole("problem_size", extent, config) / by))
-        return tuple(blocks)
+        # A block that no parameter sizes has 256 threads, and yet divides nothing.
+        divisors = [
+            _product(f"grid_div_{axis}", config.get(name, 1) if given is None else given, config)
+            for axis, given, name in zip("xyz", self.divisors, self.names, strict=True)
+        ]
+        return grid_covering([_whole("problem_size", n, config) for n in extents], divisors)
 
     def shared_bytes(self, config: Config) -> int:
         size = (self.smem_args or {}).get("size", 0)
         return _whole("The size in smem_args", size, config, least=0)
+
+
+def threads_of(config: Config) -> int:
+    """Threads per block. Only the parameters block_size_x, _y and _z count."""
+    sizes = (config.get(name, 1) for name in BLOCK_NAMES)
+    return math.prod(size for size in sizes if isinstance(size, int))
 
 
 def _product(what: str, divisor: Any, config: Config) -> float:

@@ -4,8 +4,8 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from numbers import Integral
+from statistics import fmean
 from typing import Any
 
 from kernel_tuner import util
@@ -15,21 +15,31 @@ from autotune.frontends.kernel_tuner import formulas
 from autotune.frontends.kernel_tuner.answers import DEFAULT_ATOL, Answers
 from autotune.frontends.kernel_tuner.arrays import Arguments
 from autotune.frontends.kernel_tuner.cache import cache_path, header_for, open_cache
-from autotune.frontends.kernel_tuner.environment import environment
-from autotune.frontends.kernel_tuner.goals import Goals, Result, goals_of
-from autotune.frontends.kernel_tuner.recipe import Kernel
+from autotune.frontends.kernel_tuner.checks import ScriptChecks, send_observers
+from autotune.frontends.kernel_tuner.goals import Goals, goals_of
+from autotune.frontends.kernel_tuner.observers import environment
 from autotune.frontends.kernel_tuner.refusals import check_kernel, device_spec, refuse
-from autotune.frontends.kernel_tuner.runner import UNITS, DeviceRunner
-from autotune.frontends.kernel_tuner.search import Search
-from autotune.frontends.kernel_tuner.session import Session
-from autotune.frontends.kernel_tuner.shape import Shape, block_names
-from autotune.frontends.kernel_tuner.simulation import simulate, threads_of
-from autotune.frontends.kernel_tuner.winner import decide
+from autotune.frontends.kernel_tuner.runner import UNITS, ScriptRunner
+from autotune.frontends.kernel_tuner.script import Script
+from autotune.frontends.kernel_tuner.search import ScriptSearch
+from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names, threads_of
+from autotune.frontends.kernel_tuner.simulation import simulate
+from autotune.frontends.kernel_tuner.source import ScriptKernel
+from autotune.frontends.kernel_tuner.winner import ScriptFinal
+from autotune.measure.gpu_executor import GpuExecutor
+from autotune.measure.method import Method
+from autotune.measure.stopping import Turns
 from autotune.problem.config import config_key, describe
 from autotune.problem.definition import PathLike
-from autotune.problem.space import restricted
+from autotune.problem.restrictions import DeviceLimit
+from autotune.problem.space import Space
 from autotune.results.kernel_tuner import ERROR_WORDS
-from autotune.search.guidance import GUIDED
+from autotune.search.kernel_tuner import Result
+from autotune.search.options import BRUTE_FORCE, GUIDED
+from autotune.sweep.models import warn_if_emulated
+
+# A script has no option for this, so it is more patient than a sweep.
+_LEAST_TIMEOUT_S = 60.0
 
 
 def tune_kernel(
@@ -81,22 +91,19 @@ def tune_kernel(
     parameters = formulas.value_lists(tune_params)
     functions = formulas.metric_functions(metrics)
     goals = goals_of(objective, objective_higher_is_better, objectives)
-    search = Search(
-        strategy=strategy or (GUIDED if strategy_options else "brute_force"),
+    search = ScriptSearch(
+        strategy=strategy or (GUIDED if strategy_options else BRUTE_FORCE),
         options=strategy_options or {},
         goals=goals,
         seed=seed,
         verbose=verbose,
     )
-    points = restricted(parameters, formulas.restrictions_of(restrictions, list(parameters)))
-    configs = {config_key(point): dict(zip(parameters, point, strict=True)) for point in points}
-    if len(configs) < len(points):
-        raise AutotuneError("Two configurations are spelt alike, and would share a cache key.")
+    space = Space(parameters, formulas.restrictions_of(restrictions, list(parameters)))
     path = cache_path(cache) if cache else None
     header = header_for(kernel_name, problem_size, parameters, goals.names)
 
     if simulation_mode:
-        results, env = simulate(path, header, search, parameters, configs, functions, quiet)
+        results, env = simulate(path, header, search, space, functions, quiet)
         winners = goals.leaders(results, 1)
     else:
         refuse(texmem_args=texmem_args, compiler=compiler, platform=platform)
@@ -105,45 +112,59 @@ def tune_kernel(
         if not isinstance(observers, list | tuple | None):
             raise AutotuneError(f"observers must be a list, not {observers!r}.")
         names = block_names(block_size_names, parameters)
-        kernel = Kernel(
+        kernel = ScriptKernel(
             name=kernel_name,
             source=kernel_source,
-            shape=Shape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
+            shape=ScriptShape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
             defines=defines,
             compiler_options=compiler_options,
         )
         given = Arguments(arguments, cmem_args)
         answers = Answers(given, answer, atol, verify)
         language = check_kernel(kernel, lang, given, parameters)
-        with ExitStack() as stack:
-            session = Session(stack, device_spec(language, device), kernel, given)
-            info = session.info
-            most = info.limits.max_threads
-            configs = {key: c for key, c in configs.items() if threads_of(c) <= most}
-            if not configs:
-                raise AutotuneError(f"Every block has more than the device's {most} threads.")
+        spec = device_spec(language, device)
+        with GpuExecutor(spec) as executor:
+            info = executor.device
+            warn_if_emulated(info, spec)
+            script = Script(kernel, answers, _within(space, info.limits.max_threads), info)
+            search.count_in(space := script.space)
             if not quiet:
                 print(f"Using: {info.name}")
             if verbose:
-                print(f"The space has {len(configs)} configurations after restrictions.")
-            stored = stack.enter_context(open_cache(path, {"device_name": info.name, **header}))
-            stored.check_plans(configs, session.digest)
-            for_observers = {"device": device, "platform": 0, "compiler": None, "lang": language}
-            unseen = (config for key, config in configs.items() if key not in stored.entries)
-            session.load(answers, unseen, int(iterations), observers or (), for_observers)
-            runner = DeviceRunner(
-                session, stored, parameters, configs, functions, goals, quiet, verbose
+                about = "" if space.is_listed else "about "
+                print(f"The space has {about}{space.size} configurations after restrictions.")
+            checks = ScriptChecks(answers, observers=bool(observers))
+            method = Method(
+                stopping=Turns(1, int(iterations)),
+                statistic=fmean,
+                least_timeout_s=_LEAST_TIMEOUT_S,
+                observer=checks,
             )
-            searching = time.perf_counter()
-            search.run(runner, parameters, configs)
-            searched = time.perf_counter()
-            winners = decide(runner)
+            with open_cache(path, {"device_name": info.name, **header}) as stored:
+                runner = ScriptRunner(
+                    script, executor, method, stored, functions, goals, quiet, verbose
+                )
+                # The compilers start on the first configurations while the arrays go up.
+                whole = search.strategy == BRUTE_FORCE
+                runner.loop.prefetch(
+                    space if whole else [space.point(space.default)], executor.room
+                )
+                if observers:
+                    options = {"device": device, "platform": 0, "compiler": None, "lang": language}
+                    send_observers(executor.worker, answers, observers, options, iterations)
+                executor.load(script.workload())
+                searching = time.perf_counter()
+                search.run(runner, space)
+                searched = time.perf_counter()
+                winners = ScriptFinal(runner, checks, int(iterations)).winners()
         results = list(runner.results.values())
         env = environment(info, iterations, compiler_options)
+        visited = (runner.measurements[config_key(point)] for point in runner.results)
         env["autotune"] = {
             "failures": [
-                {"config": configs[key], "kind": failure.kind, "message": failure.message}
-                for key, failure in runner.failures.items()
+                {"config": m.config, "kind": failure.kind, "message": failure.message}
+                for m in visited
+                if (failure := m.notes.failure)
             ],
             "startup_s": searching - started,
             "search_s": searched - searching,
@@ -152,6 +173,15 @@ def tune_kernel(
 
     _announce(winners, goals, [*parameters, *functions], env, quiet)
     return results, util.get_total_timings(results, env, 1000 * (time.perf_counter() - started))
+
+
+def _within(space: Space, most: int) -> Space:
+    """Blocks that are sized under other names stay in the space, and fail."""
+    limit = f"the device's limit of {most} threads per block"
+    fits = DeviceLimit(
+        lambda config: limit if threads_of(config) > most else None, space.parameters
+    )
+    return Space(space.parameters, [*space.rules, fits])
 
 
 def _report_failures(failures: list[dict[str, Any]], visited: int) -> None:

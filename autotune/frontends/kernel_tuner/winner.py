@@ -1,49 +1,104 @@
-"""The winner of a script. No result from its cache wins before it has run here."""
+"""The winner of a script. A final decides, by the script's own objectives."""
 
-from autotune.frontends.kernel_tuner.goals import Result
-from autotune.frontends.kernel_tuner.runner import DeviceRunner
-from autotune.sweep.final import FINALISTS
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from statistics import median
 
-_NO_OVERHEADS = {"strategy_time": 0.0, "framework_time": 0.0}
+from autotune.frontends.kernel_tuner.checks import ScriptChecks
+from autotune.frontends.kernel_tuner.runner import ScriptRunner
+from autotune.measure.method import Method
+from autotune.measure.stopping import Turns
+from autotune.problem.config import config_key
+from autotune.problem.space import Point
+from autotune.results.store import Measurement
+from autotune.search.kernel_tuner import Result
+from autotune.sweep.final import FINALISTS, NEAR, SAMPLES_PER_TURN, affordable_turns, hold_final
+
+_MOST_FINALS = 4
+_TIMED = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
 
 
-def decide(runner: DeviceRunner) -> list[Result]:
-    """The best result, or the Pareto front.
+class ScriptFinal:
+    """What this call measured takes its samples from the final, in the results and in the cache.
 
-    Kernel Tuner times in another way and cannot tell that a kernel has changed. So the best of its
-    entries are measured again, and compete with those measurements alone.
+    So ``best_config`` is still the best of the results. If that puts another first measurement
+    ahead, there is a further final. Entries of earlier calls stay as they are stored. Kernel
+    Tuner's were timed in another way, perhaps on another kernel, and compete by a new time alone.
     """
-    runner.session.lift_deadline()
-    foreign = set(filter(runner.cache.foreign, runner.results))
-    again: dict[str, Result] = {}
-    while unproven := [k for k in _leaders(runner, foreign, FINALISTS) if k not in again]:
-        again.update(_rerun(runner, unproven, timed=True))
 
-    proven = runner.measured | foreign
-    while True:
-        own = (result for key, result in runner.results.items() if key not in foreign)
-        winners = runner.goals.leaders([*own, *again.values()], 1)
-        # The script's answer may have changed since these were stored.
-        if not (unproven := [key for key in map(runner.key, winners) if key not in proven]):
-            return winners
-        _rerun(runner, unproven, timed=False)
-        proven.update(unproven)
+    def __init__(self, runner: ScriptRunner, checks: ScriptChecks, iterations: int) -> None:
+        self._runner, self._checks, self._iterations = runner, checks, iterations
+        self._goals = runner.goals
+        self._foreign = {p for p in runner.results if runner.cache.foreign(config_key(p))}
+        self._second: dict[Point, Result] = {}
 
+    def winners(self) -> list[Result]:
+        """The best result, or the Pareto front."""
+        runner = self._runner
+        runner.loop.executor.cancel()
+        if not (runner.loop.changed or self._foreign):
+            # The stored leader stands, unless the script's answer has changed since.
+            method = replace(runner.loop.method, stopping=Turns(1), observer=self._observer(False))
+            hold_final(
+                runner.loop,
+                lambda: self._stored(self._leaders(runner.results, 1)),
+                lambda _: method,
+            )
+            return self._goals.leaders(runner.results.values(), 1)
+        for _ in range(_MOST_FINALS):
+            for measurement in hold_final(runner.loop, self._finalists, self._method):
+                self._note(measurement)
+            if set(self._leaders(self._contenders(), 1)) <= self._second.keys():
+                break
+        return [
+            self._second[point] if point in self._foreign else runner.results[point]
+            for point in self._leaders(self._second, 1)
+        ]
 
-def _leaders(runner: DeviceRunner, keys: set[str], count: int) -> list[str]:
-    group = (result for key, result in runner.results.items() if key in keys)
-    return [runner.key(result) for result in runner.goals.leaders(group, count)]
+    def _contenders(self) -> list[Point]:
+        return [p for p in self._runner.results if p in self._second or p not in self._foreign]
 
+    def _latest(self, point: Point) -> Result:
+        first = self._runner.results[point]
+        return first if "__error__" in first else self._second.get(point, first)
 
-def _rerun(runner: DeviceRunner, keys: list[str], timed: bool) -> dict[str, Result]:
-    """The new measurements. A configuration that fails now has failed in the results too."""
-    found = {}
-    for trial in runner.session.checked([runner.configs[key] for key in keys]):
-        key = runner.key(trial.config)
-        if timed:
-            runner.session.measure(trial)
-        if trial.failure:
-            runner.results[key] = runner.record(trial) | _NO_OVERHEADS
-        elif timed:
-            found[key] = runner.result_of(trial) | _NO_OVERHEADS
-    return found
+    def _leaders(self, points: Iterable[Point], count: int) -> list[Point]:
+        leaders = self._goals.leaders(map(self._latest, points), count)
+        return [*map(self._runner.space.point, leaders)]
+
+    def _finalists(self) -> list[Measurement]:
+        """Those near the lead, and the best of Kernel Tuner's if they have not run here yet."""
+        own = self._leaders(self._contenders(), FINALISTS)
+        if own and len(self._goals.names) == 1:
+            (least,), *_ = costs = [self._goals.costs(self._latest(point)) for point in own]
+            del own[sum(cost <= least + (NEAR - 1) * abs(least) for (cost,) in costs) or 1 :]
+        foreign = [] if self._second else [p for p in self._runner.results if p in self._foreign]
+        return self._stored([*own, *self._leaders(foreign, FINALISTS)])
+
+    def _stored(self, points: Iterable[Point]) -> list[Measurement]:
+        return [self._runner.measurements[config_key(point)] for point in points]
+
+    def _method(self, finalists: Sequence[Measurement]) -> Method:
+        """A turn for each iteration. Observers watch again only if they may decide the winner."""
+        samples = SAMPLES_PER_TURN if affordable_turns(finalists) >= self._iterations else 1
+        observed = self._goals.names != ["time"] or any(m.notes.foreign for m in finalists)
+        stopping, observer = Turns(self._iterations, samples), self._observer(observed)
+        return replace(self._runner.loop.method, stopping=stopping, observer=observer)
+
+    def _observer(self, observed: bool) -> ScriptChecks:
+        return replace(self._checks, observers=self._checks.observers and observed)
+
+    def _note(self, again: Measurement) -> None:
+        runner, point = self._runner, self._runner.space.point(again.config)
+        first, count = runner.measurements[config_key(point)], self._iterations
+        samples, size = again.samples_ms, len(again.samples_ms) // count
+        again = replace(
+            first,
+            samples_ms=tuple(median(samples[i * size : (i + 1) * size]) for i in range(count)),
+            observed={**first.observed, **again.observed},
+        )
+        is_new = config_key(point) in runner.loop.measured and point not in self._foreign
+        result = runner.keep(again) if is_new else runner.result_of(again)
+        self._second[point] = result | {name: runner.results[point][name] for name in _TIMED}
+        if is_new:
+            runner.results[point] = self._second[point]

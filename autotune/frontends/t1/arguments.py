@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from autotune.errors import AutotuneError, unknown
+from autotune.frontends.formula import Formula
 from autotune.frontends.t1 import document
-from autotune.frontends.t1.fill import Fill, data_file, fill_of, scalar_of
-from autotune.frontends.t1.formula import Formula
+from autotune.frontends.t1.fill import Fill, data_file, file_bytes, fill_of, scalar_of
 from autotune.problem.arguments import (
     Argument,
     Constant,
@@ -42,7 +42,7 @@ _KTT_THRESHOLD = 1e-4
 
 
 @dataclass
-class Arguments:
+class T1Arguments:
     """``passed`` are those that the kernel takes; a Symbol is not among them."""
 
     declared: dict[str, Argument] = field(default_factory=dict)
@@ -52,13 +52,16 @@ class Arguments:
 
 
 def arguments_of(
-    kernel: document.Kernel, constants: Mapping[str, Any], folder: Path, notes: list[str]
-) -> Arguments:
+    kernel: document.KernelSpecification,
+    constants: Mapping[str, Any],
+    folder: Path,
+    notes: list[str],
+) -> T1Arguments:
     """Among the ``constants``, a parameter stands for its list of values."""
     references = {entry.target_name: entry for entry in kernel.reference_arguments}
     if len(references) < len(kernel.reference_arguments):
         raise AutotuneError("Two ReferenceArguments have the same TargetName.")
-    found = Arguments()
+    found = T1Arguments()
     for place, entry in enumerate(kernel.arguments):
         name = entry.name or f"argument_{place}"
         if name in found.declared:
@@ -148,7 +151,7 @@ def _size(
     if entry.size is not None:
         return Formula(entry.size, f"the Size of {what}", constants).count({})
     if entry.fill_type == "BinaryRaw":
-        return max(1, data_file(entry, what, folder).stat().st_size // nbytes)
+        return max(1, (file_bytes(data_file(entry, what, folder)) or 0) // nbytes)
     if entry.memory_type == "Symbol":
         return 1
     raise AutotuneError(f"There is no Size for {what}.")

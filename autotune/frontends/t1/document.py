@@ -30,14 +30,14 @@ class Parameter(_Record, frozen=True, kw_only=True):
     default: Value | list[Value] | None = None
 
 
-class Condition(_Record, frozen=True, kw_only=True):
+class ConditionEntry(_Record, frozen=True, kw_only=True):
     expression: str
     parameters: list[str] = []
 
 
 class ConfigurationSpace(_Record, frozen=True, kw_only=True):
     tuning_parameters: list[Parameter]
-    conditions: list[Condition] = []
+    conditions: list[ConditionEntry] = []
 
 
 class Extent(_Record, frozen=True, kw_only=True):
@@ -70,13 +70,13 @@ class Reference(Filled, frozen=True, kw_only=True):
     validation_threshold: float | None = None
 
 
-class Device(_Record, frozen=True, kw_only=True):
+class DeviceRequest(_Record, frozen=True, kw_only=True):
     name: str = ""
     platform_id: int = 0
     device_id: int = 0
 
 
-class Kernel(_Record, frozen=True, kw_only=True):
+class KernelSpecification(_Record, frozen=True, kw_only=True):
     language: str
     kernel_name: str
     kernel_file: str
@@ -92,7 +92,7 @@ class Kernel(_Record, frozen=True, kw_only=True):
     shared_memory: Term = 0
     arguments: list[Argument] = []
     reference_arguments: list[Reference] = []
-    device: Device = Device()
+    device: DeviceRequest = DeviceRequest()
     benchmark_name: str = ""
     profiling: bool = False
     simulation_input: str = ""
@@ -125,7 +125,7 @@ class General(_Record, frozen=True, kw_only=True):
 
 class Document(_Record, frozen=True, kw_only=True):
     configuration_space: ConfigurationSpace
-    kernel_specification: Kernel
+    kernel_specification: KernelSpecification
     general: General = General()
     search: Search | None = None
     budget: list[Budget] | Budget = []

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError, unknown
+from autotune.frontends.formula import Formula
 from autotune.frontends.t1.document import Filled
-from autotune.frontends.t1.formula import Formula
 
 MAX_GENERATED = 2**24
 
@@ -61,10 +61,12 @@ def scalar_of(
 
 
 def data_file(entry: Filled, what: str, folder: Path) -> Path:
-    file = folder / _data_source(entry, what).replace("\\", "/")
-    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises for too long a name)
-        raise AutotuneError(f"The DataSource of {what}, {file}, does not exist.")
-    return file
+    return folder / _data_source(entry, what).replace("\\", "/")
+
+
+def file_bytes(file: Path) -> int | None:
+    """None for a file that is not there. Only a sweep needs it: ``inspect`` does without."""
+    return file.stat().st_size if os.path.isfile(file) else None  # noqa: PTH113 (for long names)
 
 
 def _data_source(entry: Filled, what: str) -> str:
@@ -120,17 +122,19 @@ def _generated(
 
 
 def _raw(file: Path, what: str, count: int, dtype: np.dtype[Any]) -> Fill:
-    def check(nbytes: int) -> None:
-        if nbytes != count * dtype.itemsize:
+    def check() -> bool:
+        if (nbytes := file_bytes(file)) not in (None, count * dtype.itemsize):
             raise AutotuneError(
                 f"{file} has {nbytes:,} bytes, but {what} takes {count * dtype.itemsize:,}."
             )
+        return nbytes is not None
 
     def read(_: np.random.Generator) -> NDArray[Any]:
-        check(file.stat().st_size)
+        if not check():
+            raise AutotuneError(f"The DataSource of {what}, {file}, does not exist.")
         return np.fromfile(file, dtype, count)
 
-    check(file.stat().st_size)
+    check()
     return read
 
 

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from autotune.errors import AutotuneError, unknown
-from autotune.frontends.t1.document import Extent, Kernel, listed
-from autotune.frontends.t1.formula import Formula
+from autotune.frontends.dialect import grid_covering
+from autotune.frontends.formula import Formula
+from autotune.frontends.t1.document import Extent, KernelSpecification, listed
 from autotune.problem.config import Config
 
 # Whether GlobalSize counts threads, and not blocks.
@@ -14,21 +15,21 @@ _COUNTS_THREADS = {"CUDA": False, "Vulkan": False, "OpenCL": True}
 
 
 def fixed_problem_size(
-    kernel: Kernel, constants: Mapping[str, Any], parameters: Collection[str]
+    kernel: KernelSpecification, constants: Mapping[str, Any], parameters: Collection[str]
 ) -> list[int]:
     """ProblemSize, unless it depends on the configuration."""
     formulas = _problem_size(kernel, constants, parameters)
     return [] if any(f.names for f in formulas) else [f.count({}) for f in formulas]
 
 
-class Shape:
+class T1Shape:
     """With any GridDiv, the grid is ProblemSize over those divisors. Otherwise it is GlobalSize.
 
     Kernel Tuner never reads GlobalSize, so files written for it have anything there.
     """
 
     def __init__(
-        self, kernel: Kernel, constants: Mapping[str, Any], parameters: Collection[str]
+        self, kernel: KernelSpecification, constants: Mapping[str, Any], parameters: Collection[str]
     ) -> None:
         def axes(extent: Extent, key: str) -> list[Formula]:
             terms = zip("XYZ", (extent.x, extent.y, extent.z), strict=True)
@@ -66,7 +67,7 @@ class Shape:
         if not self._global:
             return self._divided(config, block)
         extents = [formula.count(config) for formula in self._global]
-        return _covering(extents, block) if self._counts_threads else extents
+        return list(grid_covering(extents, block)) if self._counts_threads else extents
 
     def notes(self, config: Config) -> list[str]:
         """Where the file gives the grid in both ways, and they differ at this configuration."""
@@ -84,22 +85,18 @@ class Shape:
         return [note] if ours != theirs else []
 
     def _divided(self, config: Config, block: Sequence[int]) -> list[int]:
-        extents = [*(formula.count(config) for formula in self._problem), 1, 1][:3]
+        extents = [formula.count(config) for formula in self._problem]
         divisors = [
             math.prod(formula.count(config) for formula in formulas) if formulas else threads
             for formulas, threads in zip(self._divisors, block, strict=True)
         ]
-        return _covering(extents, divisors)
+        return list(grid_covering(extents, divisors))
 
 
 def _problem_size(
-    kernel: Kernel, constants: Mapping[str, Any], parameters: Collection[str]
+    kernel: KernelSpecification, constants: Mapping[str, Any], parameters: Collection[str]
 ) -> list[Formula]:
     terms = listed(kernel.problem_size)
     if len(terms) > 3:
         raise AutotuneError(f"ProblemSize has {len(terms)} entries, and a grid has three at most.")
     return [Formula(term, "ProblemSize", constants, parameters) for term in terms]
-
-
-def _covering(extents: Sequence[int], divisors: Sequence[int]) -> list[int]:
-    return [-(-extent // divisor) for extent, divisor in zip(extents, divisors, strict=True)]

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from autotune.errors import AutotuneError
-from autotune.frontends.t1.arguments import Arguments, arguments_of
+from autotune.frontends.formula import Condition
+from autotune.frontends.t1.arguments import T1Arguments, arguments_of
 from autotune.frontends.t1.document import Document, read_document
 from autotune.frontends.t1.fill import Fill
 from autotune.frontends.t1.kernel import KernelFile
-from autotune.frontends.t1.launch import Shape, fixed_problem_size
-from autotune.frontends.t1.search import T1Problem, wishes_of
-from autotune.frontends.t1.space import Condition, default_of, parameters_of
+from autotune.frontends.t1.launch import T1Shape, fixed_problem_size
+from autotune.frontends.t1.search import T1Problem, search_defaults_of
+from autotune.frontends.t1.space import default_of, parameters_of
 from autotune.problem.case import Case, Dimension
 from autotune.problem.config import Config
 from autotune.problem.definition import Arrays, Problem
@@ -43,7 +44,7 @@ def _problem(document: Document, folder: Path, notes: list[str]) -> Problem:
     source = KernelFile(kernel, folder, parameters)
     conditions = [Condition(each.expression, constants, parameters) for each in space.conditions]
     default = default_of(space, parameters, conditions, notes)
-    shape = Shape(kernel, constants, parameters)
+    shape = T1Shape(kernel, constants, parameters)
     notes += shape.notes(default or {name: values[0] for name, values in parameters.items()})
     arguments = arguments_of(kernel, constants | parameters, folder, notes)
 
@@ -81,7 +82,7 @@ def _problem(document: Document, folder: Path, notes: list[str]) -> Problem:
         reference=reference if arguments.references else None,
         launches=launches,
         notes=lambda _: notes,
-        wishes=wishes_of(document),
+        search_defaults=search_defaults_of(document),
     )
 
 
@@ -89,7 +90,7 @@ def _made(fills: Mapping[str, Fill], rng: np.random.Generator) -> Arrays:
     return {name: fill(rng) for name, fill in fills.items()}
 
 
-def _precision(arguments: Arguments) -> str:
+def _precision(arguments: T1Arguments) -> str:
     double = any(argument.dtype == np.float64 for argument in arguments.declared.values())
     return "float64" if double else "float32"
 

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 from autotune.errors import AutotuneError, unknown
-from autotune.frontends.t1.document import Budget, Device, Document, Search
+from autotune.frontends.t1.document import Budget, DeviceRequest, Document, Search
 from autotune.problem.definition import Problem
-from autotune.problem.plan import Planner
-from autotune.problem.space import build_space
+from autotune.problem.planner import Planner
 
 _KTT_SEARCHERS = {"Deterministic": "brute_force", "Random": "random_sample"}
 _KTT_ALONE = ("MCMC", "ProfileBased")
@@ -16,20 +15,20 @@ _BUDGET_ATTRIBUTES = {"max_fevals": "ConfigurationCount", "time_limit": "TuningD
 
 
 @dataclass(frozen=True)
-class Wishes:
+class SearchDefaults:
     """``limits`` has the tightest value for each type of budget."""
 
     search: Search | None
     limits: dict[str, float]
-    device: Device
+    device: DeviceRequest
 
 
 @dataclass(frozen=True, kw_only=True)
 class T1Problem(Problem):
-    wishes: Wishes
+    search_defaults: SearchDefaults
 
 
-def wishes_of(document: Document) -> Wishes:
+def search_defaults_of(document: Document) -> SearchDefaults:
     budgets = [*document.budget] if isinstance(document.budget, list) else [document.budget]
     for attribute in document.search.attributes if document.search else ():
         if kind := _BUDGET_ATTRIBUTES.get(attribute.name):
@@ -50,35 +49,35 @@ def wishes_of(document: Document) -> Wishes:
         if not (sound and value > 0):
             raise AutotuneError(f"The Budget's {kind} is {value:g}, but must be {wanted}.")
         limits[kind] = min(value, limits.get(kind, value))
-    return Wishes(document.search, limits, document.kernel_specification.device)
+    return SearchDefaults(document.search, limits, document.kernel_specification.device)
 
 
 def search_options(
     problem: Problem, spec: str, strategy: str | None, budget: int | None, time_limit: float | None
 ) -> tuple[str | None, int | None, float | None]:
-    """The last three, with what a T1 file asks for in place of those that are not given.
+    """The strategy, budget and time limit of a sweep: the caller's, or else the T1 file's.
 
     What cannot be granted is refused here, since the caller's own choice would have settled it.
     """
     if not isinstance(problem, T1Problem):
         return strategy, budget, time_limit
-    wishes = problem.wishes
-    if spec == "auto" and wishes.device != Device():
-        device = wishes.device
+    asked = problem.search_defaults
+    if spec == "auto" and asked.device != DeviceRequest():
+        device = asked.device
         named = device.name or f"number {device.device_id} of platform {device.platform_id}"
         raise AutotuneError(
             f"The T1 file asks for the Device {named}, and devices are not chosen in that way.",
             "Choose one with --device; 'autotune devices' lists them.",
         )
-    if strategy is None and wishes.search:
-        strategy = _strategy(wishes.search)
+    if strategy is None and asked.search:
+        strategy = _strategy(asked.search)
     if budget is None and time_limit is None:
-        counts = [int(wishes.limits.get("ConfigurationCount", 0))]
-        if fraction := wishes.limits.get("ConfigurationFraction"):
-            points = build_space(Planner(problem, problem.case())).points
-            counts.append(math.ceil(round(fraction * len(points), 6)) or 1)
+        counts = [int(asked.limits.get("ConfigurationCount", 0))]
+        if fraction := asked.limits.get("ConfigurationFraction"):
+            size = Planner(problem, problem.case()).space.size
+            counts.append(math.ceil(round(fraction * size, 6)) or 1)
         budget = min(filter(None, counts), default=None)
-        time_limit = wishes.limits.get("TuningDuration")
+        time_limit = asked.limits.get("TuningDuration")
     return strategy, budget, time_limit
 
 

@@ -1,15 +1,12 @@
 """A T1 file's ConfigurationSpace: value lists, restrictions and the default."""
 
-import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autotune.errors import AutotuneError, unknown
+from autotune.frontends.formula import Condition, Formula
 from autotune.frontends.t1.document import ConfigurationSpace, Parameter
-from autotune.frontends.t1.formula import Formula
 from autotune.problem.config import Config, Value, describe
-from autotune.problem.definition import Restriction
-from autotune.problem.expression import parse
 
 MAX_PARAMETERS = 200
 
@@ -39,31 +36,6 @@ def parameters_of(
         # Lists that are joined often share an end, as in [16, 32] + list(range(32, 257, 32)).
         parameters[name] = list(dict.fromkeys(_typed(parameter, value) for value in values))
     return parameters
-
-
-class Condition:
-    """It is also a restriction in the form of a function, of the parameters that it names."""
-
-    def __init__(self, text: str, constants: Mapping[str, Any], parameters: Collection[str]):
-        self.text = text
-        self._formula = Formula(text, "the condition", constants, parameters)
-        self._names = [name for name in parameters if name in self._formula.names]
-        self.__name__ = f"{text} on "
-        self.__signature__ = inspect.Signature(
-            [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in self._names]
-        )
-
-    def __call__(self, /, **config: Value) -> object:
-        return self._formula.value(config)
-
-    @property
-    def restriction(self) -> Restriction:
-        """The text where that is a restriction too, since stored results can then apply it."""
-        try:
-            parse(self.text, self._names)
-        except AutotuneError:
-            return self
-        return self.text
 
 
 def default_of(

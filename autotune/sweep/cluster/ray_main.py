@@ -18,11 +18,12 @@ from typing import Any
 
 from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
+from autotune.problem.workload import Workload
 from autotune.process import serve
-from autotune.sweep.cluster.crew import Order, Reply, Starting
-from autotune.sweep.cluster.ray_crew import disconnected
+from autotune.sweep.cluster.agent import Agent, GpuLost, MakeExecutor
+from autotune.sweep.cluster.ray_transport import disconnected
 from autotune.sweep.cluster.release import release
-from autotune.sweep.cluster.station import CardLost, Station
+from autotune.sweep.cluster.transport import Order, Reply, Starting
 
 REPLACEMENTS = 3
 _SURVEY_INTERVAL_S = 2.0
@@ -40,7 +41,7 @@ class _Place:
     jobs: int
 
 
-class Service:
+class RayService:
     _ray: Any
 
     def __init__(self) -> None:
@@ -53,7 +54,7 @@ class Service:
         self._workload: Any = None
 
     def connect(
-        self, address: str, specs: Sequence[str], jobs: int | None, station: type[Station]
+        self, address: str, specs: Sequence[str], jobs: int | None, executor: MakeExecutor
     ) -> None:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         try:
@@ -81,10 +82,10 @@ class Service:
                 )
             self._emulators = ["cpu"]
         self._jobs, self._release = jobs, release()
-        self._actor = self._ray.remote(_checked(station))
+        self._actor = self._ray.remote(_actor_class(executor))
 
-    def share(self, workload: tuple[Any, ...]) -> None:
-        """Each node fetches the arrays once, for all its cards."""
+    def share(self, workload: Workload) -> None:
+        """Each node fetches the arrays once, for all its GPUs."""
         try:
             self._workload = self._ray.put(workload)
         except self._ray.exceptions.RayError as error:
@@ -109,31 +110,31 @@ class Service:
             return replies
         self._ray.wait(calls, timeout=0 if replies else timeout_s)
         for call in self._ray.wait(calls, num_returns=len(calls), timeout=0)[0]:
-            card = self._calls.pop(call)
+            gpu = self._calls.pop(call)
             try:
-                replies.append(Reply(card, self._ray.get(call)))
+                replies.append(Reply(gpu, self._ray.get(call)))
             except self._ray.exceptions.RayError as error:
-                self._end(card)
-                replies += [Reply(card, CardLost(_gist(error))), *self._survey()]
+                self._end(gpu)
+                replies += [Reply(gpu, GpuLost(_gist(error))), *self._survey()]
         return replies
 
     def _send(self, order: Order) -> None:
-        if order.card not in self._actors:
+        if order.gpu not in self._actors:
             return
-        actor, place = self._actors[order.card]
+        actor, place = self._actors[order.gpu]
         if order.method == "close":
             self._closed.add(place)
-            self._end(order.card)
+            self._end(order.gpu)
         else:
-            arguments = (self._workload,) if order.method == "assign" else order.arguments
-            self._calls[actor.call.remote(order.method, *arguments)] = order.card
+            arguments = (self._workload,) if order.method == "load" else order.arguments
+            self._calls[actor.call.remote(order.method, *arguments)] = order.gpu
 
-    def _end(self, card: int) -> None:
-        self._ray.kill(self._actors.pop(card)[0])
-        self._calls = {call: other for call, other in self._calls.items() if other != card}
+    def _end(self, gpu: int) -> None:
+        self._ray.kill(self._actors.pop(gpu)[0])
+        self._calls = {call: other for call, other in self._calls.items() if other != gpu}
 
     def _survey(self) -> list[Reply]:
-        """Start a station in every place that lacks one: a new node's, or a lost station's."""
+        """Start an agent in every place that lacks one: a new node's, or a lost agent's."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         self._surveyed = time.monotonic()
@@ -149,10 +150,10 @@ class Service:
                     num_gpus=int(place.spec == "auto"),
                     scheduling_strategy=NodeAffinitySchedulingStrategy(place.node, soft=False),
                 ).remote(place.spec, place.jobs, self._release)
-                card = next(self._numbers)
-                self._actors[card] = actor, place
-                self._send(Order(card, "open"))
-                replies.append(Reply(card, Starting(place.label)))
+                gpu = next(self._numbers)
+                self._actors[gpu] = actor, place
+                self._send(Order(gpu, "open"))
+                replies.append(Reply(gpu, Starting(place.label)))
         return replies
 
     def _places(self, node: dict[str, Any]) -> list[_Place]:
@@ -171,14 +172,14 @@ class Service:
         ]
 
 
-def _checked(station: type[Station]) -> type[Station]:
-    """A station that refuses to work for a driver with other code."""
+def _actor_class(executor: MakeExecutor) -> type[Agent]:
+    """An agent that refuses to work for a driver with other code."""
 
-    class Actor(station):  # type: ignore[valid-type,misc]
+    class Actor(Agent):
         def __init__(self, spec: str, jobs: int, drivers_release: str) -> None:
             if spec == "auto":
                 _show_one_amd_gpu()
-            super().__init__(spec, jobs)
+            super().__init__(executor(spec, jobs))
             self._wanted = spec, drivers_release
 
         def open(self) -> Any:
@@ -269,4 +270,4 @@ def _gist(error: Exception) -> str:
 
 
 if __name__ == "__main__":
-    serve(Service())
+    serve(RayService())

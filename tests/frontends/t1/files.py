@@ -4,7 +4,7 @@ import copy
 import json
 
 from autotune import load_problem
-from autotune.problem.plan import Planner
+from autotune.problem.planner import Planner
 
 SOURCE = """
 extern "C" __global__ void scale(float* y, const float* x, float a, int n) {

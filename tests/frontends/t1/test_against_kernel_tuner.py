@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from kernel_tuner import interface, util
 from kernel_tuner.searchspace import Searchspace
 
-from autotune.problem.space import build_space
 from tests.frontends.t1.files import conditions, parameters, planner_of, write
 
 ROOT = Path(__file__).parents[3]
@@ -29,7 +28,7 @@ def assert_alike(file):
         patch.setattr(interface, "tune_kernel", record)
         interface.tune_kernel_T1(file, output_T4=False, device=0, strategy="brute_force")
     planner = planner_of(file)
-    space = build_space(planner)
+    space = planner.space
     assert {name: list(values) for name, values in space.parameters.items()} == theirs[
         "tune_params"
     ]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune import AutotuneError
-from autotune.frontends.t1.formula import Formula
+from autotune.frontends.formula import Formula
 
 small = st.integers(-3, 9)
 terms = st.recursive(

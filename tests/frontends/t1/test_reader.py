@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from autotune import AutotuneError, load_problem
 from autotune.frontends.t1.search import search_options
-from autotune.problem.space import build_space
-from autotune.problem.workload import make_buffers
+from autotune.problem.arrays import make_workload
 from tests.frontends.t1.files import SCALE, SOURCE, conditions, parameters, planner_of, write
 
 
@@ -77,7 +76,7 @@ def test_conditions_may_use_constants_and_lists(tmp_path):
 def test_defaults(tmp_path, default, chosen, words):
     file = write(tmp_path, parameter={"Default": default}, space=conditions("block_size_x < 100"))
     planner = planner_of(file)
-    assert build_space(planner).default == {"block_size_x": chosen}
+    assert planner.space.default == {"block_size_x": chosen}
     assert words in notes(planner) if words else not notes(planner)
 
 
@@ -187,8 +186,8 @@ def test_refusals_name_the_cause(tmp_path, changes, words):
 
 def use(file):
     planner = planner_of(file)
-    planner.plan(build_space(planner).default)
-    make_buffers(planner)
+    planner.plan(planner.space.default)
+    make_workload(planner).buffers
 
 
 @pytest.mark.parametrize(

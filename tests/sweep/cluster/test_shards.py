@@ -12,7 +12,7 @@ from autotune import AutotuneError, load, tune
 from autotune.problem.space import Space
 from autotune.results.merge import merge
 from autotune.results.store import locked_store
-from autotune.sweep.cluster.shard import read_shard
+from autotune.sweep.shard import read_shard
 from tests.sweep.cluster import cards
 from tests.sweep.cluster.cards import BEST, TOTAL, launches_of, numbered, true_ms
 from tests.sweep.test_interruptions import ROOT

@@ -1,0 +1,55 @@
+"""What a script says of its kernel, whatever the device."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autotune.errors import AutotuneError
+from autotune.frontends.kernel_tuner.shape import ScriptShape
+from autotune.problem.source import Source, read_source, snapshot
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptKernel:
+    name: str
+    source: Any
+    shape: ScriptShape
+    defines: Mapping[str, Any] | None
+    compiler_options: Sequence[str] | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise AutotuneError(f"kernel_name must be text, not {self.name!r}.")
+        if not isinstance(self.defines, Mapping | None):
+            raise AutotuneError(f"defines must be a dict by name, not {self.defines!r}.")
+        if not (callable(self.main) or isinstance(self.main, str | os.PathLike)):
+            raise AutotuneError(
+                f"kernel_source must be text, a file, a function or a list, not {self.source!r}."
+            )
+        for file in self.others:
+            if not (_names_a_file(file) and Path(file).is_file()):
+                raise AutotuneError(f"{file!r} in kernel_source is not a file.")
+
+    @property
+    def main(self) -> Any:
+        return self.source[0] if isinstance(self.source, list) and self.source else self.source
+
+    @property
+    def others(self) -> list[Any]:
+        return self.source[1:] if isinstance(self.source, list) else []
+
+    def read(self, folders: Sequence[Path] = (), text: str | None = None) -> Source:
+        """The source with its headers. ``text`` is what a generator gave."""
+        folders = [Path(), *(Path(file).parent for file in self.others), *folders]
+        if text is None and _names_a_file(self.main):
+            return read_source(Path(self.main), folders)
+        return snapshot(self.main if text is None else text, "kernel.cu", Path(), folders)
+
+
+def _names_a_file(source: Any) -> bool:
+    if isinstance(source, os.PathLike):
+        return True
+    return isinstance(source, str) and not re.search(r"[{;\n]|#include", source)

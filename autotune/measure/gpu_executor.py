@@ -1,0 +1,144 @@
+"""The executor for one GPU: a worker, and a pool of compilers that runs ahead of it."""
+
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from functools import cached_property
+from typing import Self
+
+from autotune.compile.compiler import Binary, CompilerInfo
+from autotune.compile.pool import Compiled, CompilePool
+from autotune.devices import host
+from autotune.devices.device import DeviceInfo
+from autotune.errors import AutotuneError
+from autotune.measure.executor import GpuShare
+from autotune.measure.method import Task
+from autotune.measure.support import support_unit
+from autotune.measure.trial import measure
+from autotune.measure.worker import KernelFault, OutOfTime, Worker
+from autotune.problem.plan import Plan
+from autotune.problem.source import CompileUnit
+from autotune.problem.workload import Workload
+from autotune.results.records import Ceilings, Failure
+from autotune.results.store import Measurement
+
+_CEILINGS_TIMEOUT_S = 60.0
+_TICK_S = 0.2
+
+
+class GpuExecutor:
+    """Making one starts its worker, and waits for nothing."""
+
+    shares: tuple[GpuShare, ...] = ()
+
+    def __init__(self, spec: str, jobs: int | None = None) -> None:
+        self.worker = Worker(spec)
+        self.jobs = jobs or host.cores()
+        self._queue: list[tuple[Task, Future[Compiled]]] = []
+
+    @property
+    def device(self) -> DeviceInfo:
+        return self.worker.info
+
+    @property
+    def compiler(self) -> CompilerInfo:
+        return self._pool.info
+
+    @property
+    def compiled(self) -> int:
+        return self._pool.compiled
+
+    @property
+    def room(self) -> int:
+        return self._pool.look_ahead - len(self._queue)
+
+    def binary(self, unit: CompileUnit) -> Binary:
+        """The binary of the support kernels, or of a plan that has been measured."""
+        if isinstance(outcome := self._pool.submit(unit).result().outcome, Failure):
+            raise AutotuneError(
+                f"{self.compiler.name} cannot compile the tuner's own kernels: {outcome.message}"
+            )
+        return outcome
+
+    def load(self, workload: Workload) -> None:
+        self.worker.load(self.binary(support_unit()), workload)
+
+    def prefetch(self, plans: Iterable[Plan]) -> None:
+        self._pool.guess(plan.unit for plan in plans)
+
+    def submit(self, tasks: Sequence[Task]) -> None:
+        self._queue += [(task, self._compile(task.plan)) for task in tasks]
+
+    def collect(self, best_ms: float, left_s: float) -> list[Measurement]:
+        """Whichever has compiled goes first, so that one slow compilation stalls nothing."""
+        deadline, futures = time.monotonic() + left_s, [future for _, future in self._queue]
+        if left_s <= 0:
+            raise OutOfTime
+        if not any(future.done() for future in futures):
+            wait(futures, min(left_s, _TICK_S), FIRST_COMPLETED)
+        if (ready := next((i for i, each in enumerate(futures) if each.done()), None)) is None:
+            return []
+        task, future = self._queue.pop(ready)
+        try:
+            return measure(self.worker, [(task, future.result())], best_ms, deadline)
+        except OutOfTime as ending:
+            ending.cut_off = [task.config] if ending.was_running else []
+            raise
+
+    def cancel(self) -> None:
+        self._queue.clear()
+        self._pool.cancel_waiting()
+
+    def compare(self, tasks: Sequence[Task], usual_ms: float) -> list[Measurement]:
+        futures = [self._compile(task.plan) for task in tasks]
+        entries = [(task, future.result()) for task, future in zip(tasks, futures, strict=True)]
+        return measure(self.worker, entries, usual_ms)
+
+    def calibrate(self, tasks: Iterable[tuple[Task, float | None]]) -> None:
+        """One GPU is on its own scale."""
+
+    def ceilings(self, precision: str, timing: str, bytes_moved: int | None) -> Ceilings | None:
+        with suppress(KernelFault):
+            request = ("ceilings", precision, timing, bytes_moved)
+            return self.worker.call(*request, timeout_s=_CEILINGS_TIMEOUT_S)  # type: ignore[no-any-return]
+        return None
+
+    def copy_rate(self) -> float | None:
+        try:
+            return float(self.worker.call("copy_rate", timeout_s=_CEILINGS_TIMEOUT_S))
+        except KernelFault:
+            return None
+        finally:
+            self.worker.loaded = False
+
+    def abort(self) -> None:
+        """From another thread: make the call in progress end soon, whatever it waits for."""
+        self.worker.abort()
+        if "_pool" in vars(self):
+            self._pool.close()
+
+    def close(self) -> None:
+        self.worker.close()
+        if "_pool" in vars(self):
+            self._pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _pool(self) -> CompilePool:
+        pool = CompilePool(self.device.target, self.jobs)
+        pool.submit(support_unit())
+        return pool
+
+    def _compile(self, plan: Plan) -> Future[Compiled]:
+        limits = (step.exceeds(self.device.limits) for step in plan.steps)
+        if not (limit := next(filter(None, limits), None)):
+            return self._pool.submit(plan.unit)
+        refused: Future[Compiled] = Future()
+        refused.set_result(Compiled(Failure("does_not_fit", f"it breaks {limit}")))
+        return refused
