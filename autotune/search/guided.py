@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _PROMISING, _PROMISING_TRIED = 200, 2
 # These bound the cost of a proposal, whatever the sizes of the space and of the budget.
 _MOST_CANDIDATES = 2048
 _MOST_FITTED, _MOST_REMEMBERED = 100, 256
+_WALKS = 24
 _REFIT_GROWTH = 1.5
 
 
@@ -59,15 +61,26 @@ def search_space(
     while (done := len(costs)) < count:
         rng = np.random.default_rng([seed % 2**64, done])
         valid = sorted((cost, i) for i, cost in enumerate(costs.values()) if cost is not None)
-        near = list(space.neighbours(list(costs)[valid[0][1]] if valid else known[0]))
-        further = [p for i in rng.permutation(len(near))[:4] for p in space.neighbours(near[i])]
-        pool = [*costs, *known, *leaders, *near, *further, *space.sample(_MOST_CANDIDATES, rng)]
+        near = _around(space, list(costs)[valid[0][1]] if valid else known[0], rng)
+        pool = [*costs, *known, *leaders, *near, *space.sample(_MOST_CANDIDATES // 8, rng)]
         grid = grid_for(space, list(dict.fromkeys(pool)))
         if len(grid) == done:
             break
         guides = usable_priors([prior.results for prior in priors], grid, emulated=True)
         run(grid, guides, min(count, len(grid), done + _batch_size(done, bool(priors), width)))
     return None
+
+
+def _around(space: Space, best: Point, rng: np.random.Generator) -> list[Point]:
+    """Small steps from the best, and short walks of them. A model of many parameters knows little."""
+
+    def steps(point: Point) -> list[Point]:
+        return list(islice(space.neighbours(point), 3 * len(point))) or [point]
+
+    found = steps(best)
+    for _ in range(_WALKS):
+        found += steps(found[rng.integers(len(found))])
+    return found
 
 
 def _leaders_in(space: Space, prior: Prior) -> list[Point]:

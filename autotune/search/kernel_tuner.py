@@ -23,6 +23,7 @@ from kernel_tuner.searchspace import Searchspace
 
 from autotune.errors import AutotuneError
 from autotune.problem.space import Point, Space
+from autotune.search.options import BRUTE_FORCE, GUIDED
 from autotune.search.strategies import Evaluate, shuffled
 
 Result: TypeAlias = dict[str, Any]
@@ -37,10 +38,10 @@ class AdaptedSpace(Searchspace):  # type: ignore[misc]
 
     Strategies do arithmetic on values, so with ``coded`` text and truth values travel as their
     places. A space that is not listed has a sample as its ``list``; validity, neighbours and random
-    configurations still come from all of it. Without ``build`` it serves a runner, and no strategy.
+    configurations still come from all of it.
     """
 
-    def __init__(self, space: Space, coded: bool = False, build: bool = True) -> None:
+    def __init__(self, space: Space, strategy: object, coded: bool = False) -> None:
         self.space = space
         lists = {
             name: [*(range(len(v)) if coded and {*map(type, v)} - {int, float} else v)]
@@ -50,12 +51,13 @@ class AdaptedSpace(Searchspace):  # type: ignore[misc]
         self._values = [dict(zip(*pair, strict=True)) for pair in pairs]
         self._codes = [{value: code for code, value in each.items()} for each in self._values]
         self.tune_params = lists
-        if not build:
-            return
+        if strategy in (BRUTE_FORCE, GUIDED):
+            return  # Ours take the space as it is.
         rows = map(self._code, space) if space.is_listed else self.get_random_sample(_SAMPLED)
         cache = {i: dict(zip(lists, row, strict=True)) for i, row in enumerate(rows)}
         super().__init__(None, None, None, from_cache={"tune_params": lists, "cache": cache})
-        self.size = space.size
+        if strategy == "random_sample":  # It takes a share of the size, and never reads the list.
+            self.size = space.size
 
     def point_for(self, code: Sequence[Any]) -> Point | None:
         """The valid point that a strategy means, if any. Some hand back 32.0 for 32."""
@@ -182,16 +184,14 @@ def spend_budget(space: Space, strategy: str, count: int, seed: int, evaluate: E
     One that finds nothing new even so gets a random configuration in its place.
     """
     runner = _SweepRunner(space.point(space.default), count, evaluate)
-    if space.size < 3:  # With nothing to choose, some strategies cannot even start.
-        strategy = "brute_force"
-    settings: dict[str, object] = {} if strategy == "brute_force" else {"max_fevals": count}
+    settings: dict[str, object] = {"max_fevals": count}
     if strategy == "bayes_opt":
         settings["samplingmethod"] = "random"  # Its own Latin hypercube takes no seed.
     if strategy in _POPULATIONS:
         settings["popsize"] = min(_POPULATIONS[strategy], space.size - 1)
     with seeded(seed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="kernel_tuner|scipy|sklearn|numpy|pymoo|skopt")
-        adapted = AdaptedSpace(space, coded=True)
+        adapted = AdaptedSpace(space, strategy, coded=True)
         while (before := len(runner.results)) < count:
             budget, runner.idle_calls = util.TuningBudget(max_fevals=count), 0
             budget.add_evaluations(before)

@@ -43,7 +43,8 @@ def search(
     guidance: Guidance | None = None,
 ) -> None:
     """Visit exactly ``count`` different configurations, the default first. Revisits are free."""
-    if strategy == BRUTE_FORCE:
+    # With nothing to choose, some strategies cannot even start.
+    if strategy == BRUTE_FORCE or space.size < 3:
         points = islice(shuffled(space, seed), count)
         while batch := list(islice(points, _AT_ONCE)):
             evaluate(batch)

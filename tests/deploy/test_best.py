@@ -200,7 +200,7 @@ def test_the_solvers_choice_is_in_the_space_of_a_sweep(device, levels, rhs, layo
     choice = autotune.best(problem=problem, device=name, size=size, layout=layout)
     limits = Limits(warp_size=warp_size, max_shared_bytes=shared_kib * 1024)
     space = Planner(problem, problem.case(size=size, layout=layout, limits=limits)).space
-    assert tuple(choice.config.values()) in space.points
+    assert tuple(choice.config.values()) in space
 
 
 def test_choosing_imports_nothing_heavy():

@@ -8,8 +8,8 @@ import pytest
 import autotune
 from autotune import InPlace, Launch, Scratch
 from autotune.deploy.export.text import identifiers
-from autotune.problem.planner import Planner
 from autotune.problem.arrays import make_workload
+from autotune.problem.planner import Planner
 from tests.deploy.programs import EXAMPLES, HERE, Launcher, emulated, export, required, run, tool
 from tests.deploy.sweeps import H100, MI250X, scaling, store
 

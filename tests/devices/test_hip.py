@@ -19,12 +19,12 @@ from autotune import AutotuneError, tune
 from autotune.devices import discovery
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import describe_devices, open_device
+from autotune.frontends.capacity import check_capacity
 from autotune.measure.support import SupportKernels, support_unit
 from autotune.measure.timing import Timer, method_on
 from autotune.problem.launch import ResolvedLaunch
 from autotune.problem.planner import Planner
 from autotune.problem.source import snapshot
-from autotune.frontends.capacity import check_capacity
 from tests.kernels.harness import compiler
 from tests.stand_in import runtime as status
 from tests.stand_in.runtime import Card

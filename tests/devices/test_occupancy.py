@@ -86,7 +86,7 @@ def test_nvidia_occupancy_and_resources_equal_the_drivers(layout, precision):
     assert limits_of(device.info.target, chip) == device.info.limits
     space = planner.space
     plans = [
-        planner.plan(space.config(point)) for point in random.Random(0).sample(space.points, 200)
+        planner.plan(space.config(point)) for point in random.Random(0).sample(list(space), 200)
     ]
     limits = set()
     with CompilePool(device.info.target, host.cores()) as pool:

@@ -6,8 +6,8 @@ from autotune import load_problem
 from autotune.compile.cache import BinaryCache
 from autotune.compile.usage import with_usage
 from autotune.paths import binaries_folder
-from autotune.problem.covering import covering
 from autotune.problem.arrays import make_workload
+from autotune.problem.covering import covering
 from tests.kernels.harness import UNTOUCHED, compiler, device_for, planner_for
 
 MIXED_SPACES = [

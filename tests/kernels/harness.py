@@ -35,8 +35,7 @@ def variants(planner, rng):
     """A valid configuration, drawn at random, for each way through the kernel."""
     space = planner.space
     chosen = {}
-    for row in rng.permutation(len(space.points)):
-        config = space.config(space.points[row])
+    for config in map(space.config, space.sample(len(space), rng)):
         chosen.setdefault((config["algorithm"], config["staged"], config["use_shuffle"]), config)
     return list(chosen.values())
 

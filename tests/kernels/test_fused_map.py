@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.problem.planner import Planner
 from autotune.problem.parameters import choose_config
-from autotune.problem.arrays import make_workload
+from autotune.problem.planner import Planner
 from tests.kernels import bare
 
 PROBLEM = autotune.load_problem("fused_map")
@@ -123,7 +122,7 @@ def test_awkward_formulas_get_test_values_that_can_verify_them(precision):
     with pytest.raises(
         autotune.AutotuneError, match=r"line 1 \(x\) cannot be verified(?s:.*)range"
     ):
-        make_buffers(planner(["x = log(t - 200)"], precision=precision))
+        make_workload(planner(["x = log(t - 200)"], precision=precision))
 
 
 @pytest.mark.parametrize(

@@ -90,10 +90,8 @@ def test_a_pcr_that_skips_its_last_round_fails_verification(levels, tmp_path):
     text = (bundled("kernels") / "tridiagonal.cu").read_text()
     truncated = text.replace("distance < Count * kParts;", "2 * distance < Count * kParts;")
     assert truncated != text
-    space = build_space(
-        planner_for("cpu", size={"levels": levels}, precision="float32", layout="level")
-    )
-    pcr = next(space.config(point) for point in space.points if point[0] == "pcr")
+    space = planner_for("cpu", size={"levels": levels}, precision="float32", layout="level").space
+    pcr = next(space.config(point) for point in space if point[0] == "pcr")
     parameters = {name: [value] for name, value in pcr.items()}
     problem = dataclasses.replace(
         PROBLEM,
@@ -116,7 +114,7 @@ def test_the_default_is_thomas_and_all_else_fits_the_device(levels, rhs, layout)
     space = planner.space
     assert space.default["algorithm"] == "thomas"
     assert planner.steps(space.default)[0].block == (64, 1, 1)
-    for point in space.points:
+    for point in space:
         (step,) = planner.steps(space.config(point))
         assert np.prod(step.block) <= 1024
         assert step.shared_bytes <= 48 * 1024

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autotune.measure.stopping import MOST, samples_wanted, spread
+from autotune.measure.stopping import MOST, UntilSteady, spread
 
 
 def taken(times_ms, best_ms=math.inf):
     source, samples = itertools.cycle(times_ms), []
-    while count := samples_wanted(samples, best_ms):
+    while count := UntilSteady().wanted(samples, best_ms):
         samples += itertools.islice(source, count)
     return len(samples)
 

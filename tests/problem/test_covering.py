@@ -15,7 +15,7 @@ def space_of(problem, **request):
 @pytest.mark.parametrize("layout", ["column", "level"])
 def test_a_few_configurations_hold_every_value_and_every_pair_of_switches(layout):
     space = space_of(load_problem("tridiagonal"), layout=layout)
-    chosen, everything = covering(space), list(map(space.config, space.points))
+    chosen, everything = covering(space), list(map(space.config, space))
     switches = [name for name, values in space.parameters.items() if len(values) <= 3]
     for names in [*combinations(space.parameters, 1), *combinations(switches, 2)]:
         seen, possible = ({tuple(map(c.get, names)) for c in some} for some in (chosen, everything))

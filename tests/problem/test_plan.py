@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune import AutotuneError, InPlace, Input, Launch, Output, load_problem
+from autotune.problem.arrays import make_workload
 from autotune.problem.planner import Planner
 from autotune.problem.source import read_source
-from autotune.problem.arrays import make_workload
 from tests.toys import DOUBLE, toy
 
 

@@ -17,10 +17,11 @@ from autotune.results.records import (
     DeviceRecord,
     EntryMetadata,
     Failure,
+    Final,
     Provenance,
     TimingRecord,
 )
-from autotune.results.store import Measurement, final_of, locked_store
+from autotune.results.store import Measurement, locked_store
 
 PUBLIC = Path(__file__).parents[3] / "shared" / "data"
 needs_public_data = pytest.mark.skipif(
@@ -106,6 +107,6 @@ def write_sweep(path, times=TIMES, *, kind="cuda", name="NVIDIA Made-up", finals
                 samples = tuple(time) if isinstance(time, list) else (time,) * 5
                 notes = EntryMetadata("p", dropped=len(samples) < 4)
                 store.add(Measurement(config, notes, float(np.median(samples)), samples))
-        store.conclude([final_of(key, [time]) for key, time in dict(finals).items()], None)
+        store.amend(finals=tuple(Final(key, time, (time,)) for key, time in dict(finals).items()))
         store.save()
     return path

@@ -69,7 +69,7 @@ def test_a_writer_keeps_a_foreign_journal_under_another_name(killed, tmp_path, m
 def test_a_kill_between_saving_and_removing_the_journal_goes_unremarked(killed):
     journal = journal_path(killed).read_bytes()
     with locked_store(killed) as store:
-        store.conclude([], 100.0)
+        store.amend(copy_gb_per_s=100.0)
         store.save()
     journal_path(killed).write_bytes(journal)
     assert load(killed).notes == ()

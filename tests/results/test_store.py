@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from autotune import AutotuneError, load
 from autotune.results.journal import journal_path
-from autotune.results.records import FORMAT_VERSION, EntryMetadata
-from autotune.results.store import Measurement, final_of, locked_store
+from autotune.results.records import FORMAT_VERSION, EntryMetadata, Final
+from autotune.results.store import Measurement, locked_store
 
 FORMATS = Path(__file__).parent / "formats"
 PROVENANCE = msgspec.structs.replace(
@@ -87,7 +87,9 @@ def test_finalists_rank_by_their_second_measurement(tmp_path):
         store.begin(PROVENANCE, {"x": range(9)})
         for x, time_ms in {0: 9.0, 1: 1.0, 2: 1.1, 3: 1.15, 4: 5.0}.items():
             store.add(measured(x, time_ms))
-        store.conclude([final_of("2", [1.2]), final_of("1", [1.3]), final_of("0", [9.0])], None)
+        store.amend(
+            finals=[Final(key, ms, (ms,)) for key, ms in (("2", 1.2), ("1", 1.3), ("0", 9.0))]
+        )
         store.save()
         assert order() == [2, 1, 3, 4, 0]
         store.add(measured(5, 0.5))

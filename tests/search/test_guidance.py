@@ -4,7 +4,7 @@ import pytest
 
 from autotune import AutotuneError, tune
 from autotune.problem.space import Space
-from autotune.search.guidance import default_strategy
+from autotune.search.options import SearchOptions
 from autotune.search.sources import PriorSources
 from tests.results.files import results_of
 from tests.toys import toy
@@ -32,17 +32,16 @@ def test_a_budget_is_guided_resumed_and_then_a_prior_for_another_size(tmp_path):
 
 
 def test_which_strategy_is_the_default():
-    space, none, some = (
-        Space({"x": (1, 2, 3)}, [(1,), (2,), (3,)], {"x": 1}, ()),
-        PriorSources(),
-        PriorSources([PRIOR]),
-    )
-    assert default_strategy(space, 2, False, none) == "guided"
-    assert default_strategy(space, 3, False, none) == "brute_force"
-    assert default_strategy(space, None, True, none) == "brute_force"
-    assert default_strategy(space, None, True, some) == "guided"
+    def strategy(**options):
+        return SearchOptions(**options).settle(Space({"x": (1, 2, 3)}))[0]
+
+    some = PriorSources([PRIOR])
+    assert strategy(budget=2) == "guided"
+    assert strategy(budget=3) == "brute_force"
+    assert strategy(time_limit=9) == "brute_force"
+    assert strategy(time_limit=9, prior=some) == "guided"
     with pytest.warns(UserWarning, match="prior is not used"):
-        assert default_strategy(space, None, False, some) == "brute_force"
+        assert strategy(prior=some) == "brute_force"
 
 
 @pytest.mark.parametrize(

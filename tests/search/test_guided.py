@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from sklearn.gaussian_process import GaussianProcessRegressor
 
 from autotune import load, replay
+from autotune.problem.space import Space
 from autotune.search import model
-from autotune.search.grid import grid_of
+from autotune.search.grid import grid_for
 from autotune.search.guided import guided_search
 from autotune.search.priors import prior_of
 from autotune.search.recording import Recording
@@ -54,7 +55,7 @@ COSTS = st.none() | st.sampled_from([0.0, -3.0, 1.0, 1e-12, 1e12, np.inf]) | st.
 @given(st.lists(VALUES, min_size=1, max_size=3), st.lists(COSTS, min_size=1), st.data())
 def test_any_space_gets_exactly_its_budget_of_different_rows(lists, costs, data):
     parameters = dict(zip("abc", lists, strict=False))
-    grid = grid_of(parameters, list(itertools.product(*lists)))
+    grid = grid_for(Space(parameters))
     rows = st.integers(0, len(grid) - 1)
     count, first = data.draw(st.integers(1, min(len(grid), 24))), data.draw(rows)
     stored = data.draw(st.lists(rows, unique=True))

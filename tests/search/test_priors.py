@@ -7,7 +7,8 @@ import pytest
 from scipy.stats import spearmanr
 
 from autotune import AutotuneError, load
-from autotune.search.grid import grid_of
+from autotune.problem.space import Space
+from autotune.search.grid import grid_for
 from autotune.search.priors import MOST_PRIORS, prior_of
 from autotune.search.recording import Recording
 from autotune.search.sources import Target, in_cache, priors_for, read_priors
@@ -18,7 +19,9 @@ BOWL = Recording(swept())
 
 
 def carried(results, parameters, points):
-    return prior_of(results, grid_of(parameters, points), emulated=False).efficiency.tolist()
+    return prior_of(
+        results, grid_for(Space(parameters), points), emulated=False
+    ).efficiency.tolist()
 
 
 def test_values_match_by_meaning_and_parameters_by_name():
@@ -125,4 +128,4 @@ def test_too_many_named_priors_are_cut_with_a_note():
 def test_equal_rows_are_found_where_the_product_of_the_lists_overflows():
     parameters = {f"p{column}": range(256) for column in range(20)}
     points = [(first, *[255] * 19) for first in (0, 1, 0, 255)]
-    assert grid_of(parameters, points).identities().tolist() == [0, 1, 0, 2]
+    assert grid_for(Space(parameters), points).identities().tolist() == [0, 1, 0, 2]

@@ -1,4 +1,4 @@
-"""The contract with Kernel Tuner's strategies, on a made-up landscape and with no device."""
+"""What every strategy must do, on a made-up landscape and with no device."""
 
 import itertools
 import random
@@ -6,11 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from kernel_tuner.interface import strategy_map
 
 from autotune import AutotuneError, tune
 from autotune.measure.worker import OutOfTime
 from autotune.problem.space import Space
-from autotune.search.strategies import STRATEGIES, check_strategy, planned_count, search
+from autotune.search.options import STRATEGIES, SearchOptions, check_strategy
+from autotune.search.strategies import search
 from tests.toys import toy
 
 PARAMETERS = {
@@ -22,12 +24,19 @@ PARAMETERS = {
 }
 
 
-def space_of(parameters, keep=lambda point: True):
-    points = [point for point in itertools.product(*parameters.values()) if keep(point)]
-    return Space(parameters, points, dict(zip(parameters, points[-1], strict=True)), ())
+def space_of(parameters, *restrictions):
+    space = Space(parameters, restrictions)
+    return space.with_default(space.config(list(space)[-1]))
 
 
-SPACE = space_of(PARAMETERS, lambda point: point[1] * point[2] <= 40)
+SPACE = space_of(PARAMETERS, "x * y <= 40")
+HUGE = Space(
+    {"kind": PARAMETERS["kind"], **{f"p{i}": range(10) for i in range(12)}}, ["p0 + p11 < 15"]
+)
+
+
+def bowl(point):
+    return 1 + sum((value - 4) ** 2 for value in point if not isinstance(value, str))
 
 
 def cost(point):
@@ -55,8 +64,8 @@ def strategy(request):
 def test_the_budget_counts_different_valid_configurations(strategy, count, capsys):
     seen = visits(strategy, count)
     assert len(seen) == len(set(seen)) == count
-    assert set(map(repr, seen)) <= set(map(repr, SPACE.points))
-    assert seen[0] == SPACE.points[-1]
+    assert set(map(repr, seen)) <= set(map(repr, SPACE))
+    assert seen[0] == list(SPACE)[-1]
     assert capsys.readouterr().out == ""
 
 
@@ -85,16 +94,11 @@ def test_the_time_limit_reaches_through_the_strategy(strategy):
 @pytest.mark.parametrize("time_ms", [1.0, None])
 def test_tiny_flat_or_failing_spaces_are_exhausted(strategy, values, time_ms):
     space = space_of({"x": values})
-    assert (
-        sorted(visits(strategy, len(values), space=space, cost=lambda _: time_ms)) == space.points
-    )
+    assert sorted(visits(strategy, len(values), space=space, cost=lambda _: time_ms)) == list(space)
 
 
 def test_times_steer_a_strategy():
     space = space_of({name: tuple(range(12)) for name in "abc"})
-
-    def bowl(point):
-        return 1 + sum((value - 4) ** 2 for value in point)
 
     def mean_best(name):
         return np.mean([min(map(bowl, visits(name, 80, seed, space, bowl))) for seed in range(5)])
@@ -109,11 +113,39 @@ def test_the_callers_random_state_is_left_alone():
 
 
 def test_how_many_are_visited_without_a_budget():
+    def count(space, **options):
+        return SearchOptions(**options).settle(space)[1]
+
     large = space_of({"x": tuple(range(5000))})
-    assert planned_count(large, "brute_force", None, timed=False) == 5000
-    assert planned_count(large, "pso", None, timed=False) == 500
-    assert planned_count(large, "pso", None, timed=True) == 5000
-    assert planned_count(SPACE, "pso", 10**6, timed=False) == len(SPACE.points)
+    assert count(large) == 5000
+    assert count(large, strategy="pso") == 500
+    assert count(large, strategy="pso", time_limit=9) == 5000
+    assert count(SPACE, strategy="pso", budget=10**6) == len(SPACE)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_space_of_a_trillion_is_searched_within_the_budget_and_by_the_seed(strategy):
+    seen = visits(strategy, 26, 1, HUGE, bowl)
+    assert len(set(seen)) == len(seen) == 26
+    assert all(point[0] in PARAMETERS["kind"] and point[1] + point[-1] < 15 for point in seen)
+    assert not HUGE.is_listed
+    if strategy != "bayes_opt":  # It steers by the clock.
+        assert seen == visits(strategy, 26, 1, HUGE, bowl) != visits(strategy, 26, 2, HUGE, bowl)
+
+
+@pytest.mark.parametrize("name", ["guided", "simulated_annealing", "genetic_algorithm"])
+def test_times_steer_a_strategy_beyond_any_sample_of_a_huge_space(name):
+    def cost(point):
+        return bowl(point[:6]) - 1 + 1e-3 * bowl(point)
+
+    def best(name):
+        return np.mean([min(map(cost, visits(name, 100, seed, HUGE, cost))) for seed in range(3)])
+
+    assert best(name) < 0.75 * best("random_sample")
+
+
+def test_the_strategies_are_kernel_tuners_but_two():
+    assert {*STRATEGIES, "skopt", "pyatf_strategies"} == {*strategy_map, "guided"}
 
 
 def test_a_sweep_with_a_budget_resumes_to_the_same_end(tmp_path):

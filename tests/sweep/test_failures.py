@@ -2,13 +2,16 @@
 
 import json
 import stat
+import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from autotune import AutotuneError, InPlace, Input, Launch, Output, Scratch, tune
-from autotune.measure import stopping
-from autotune.measure.worker import Worker
+from autotune.frontends.problem import ProblemTunable
+from autotune.measure.gpu_executor import GpuExecutor
+from autotune.measure.method import Method, Task
 from tests.toys import DOUBLE, cover, kinds, outcomes, toy, with_variants
 
 
@@ -74,20 +77,25 @@ def test_an_endless_kernel_costs_one_configuration(spec, tmp_path):
     assert sweep.best.config == {"variant": "sound"}
 
 
-def test_the_time_limit_does_not_discard_a_configuration_that_is_already_timed(
-    tmp_path, monkeypatch
-):
-    time = Worker.time
+def test_the_time_limit_does_not_discard_a_configuration_that_is_already_timed():
+    class PastTheLimit:
+        """A stopping rule that has enough once the limit has passed."""
 
-    def time_until_the_deadline(worker, *arguments):
-        samples = time(worker, *arguments)
-        worker.deadline = 0
-        return samples
+        def wanted(self, samples_ms, best_ms):
+            time.sleep(max(0, ends - time.monotonic()) if samples_ms else 0)
+            return 0 if samples_ms else 3
 
-    monkeypatch.setattr(stopping, "samples_wanted", lambda samples, best_ms: 0 if samples else 3)
-    monkeypatch.setattr(Worker, "time", time_until_the_deadline)
-    monkeypatch.setattr("autotune.frontends.tune.conclude", lambda *_, **__: None)
-    assert tune(toy(), cache=tmp_path, time_limit=600).measured == 1
+        was_cut_short = staticmethod(lambda _: False)
+
+    with GpuExecutor("cpu") as executor:
+        tunable = ProblemTunable(toy(), toy().case, executor.device)
+        executor.load(tunable.workload())
+        task = Task({"block": 64}, tunable.plan({"block": 64}), Method())
+        executor.compare([task], 1.0)  # so that it is compiled
+        executor.submit([replace(task, method=Method(stopping=PastTheLimit()))])
+        ends = time.monotonic() + 1.1
+        (measurement,) = executor.collect(1.0, 1.0)
+    assert (len(measurement.samples_ms), measurement.notes.failure) == (3, None)
 
 
 def test_the_time_limit_ends_an_endless_kernel_without_blaming_it(tmp_path):

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean, median
 from typing import Any
 
 import cloudpickle
@@ -37,6 +38,16 @@ class ScriptChecks:
 
     answers: Answers
     observers: bool
+    iterations: int
+
+    def timed(self, measurement: Measurement) -> dict[str, Any]:
+        """A sample for each iteration, and their mean. A final has several for each: its median."""
+        samples, size = (
+            measurement.samples_ms,
+            max(1, len(measurement.samples_ms) // self.iterations),
+        )
+        times = [median(samples[i : i + size]) for i in range(0, len(samples), size)]
+        return {"time": fmean(times), "times": times}
 
     def review(self, worker: Worker, failure: Failure | None, first: bool) -> Failure | None:
         answers = self.answers
@@ -50,8 +61,7 @@ class ScriptChecks:
     def observe(self, worker: Worker, job: Job, measurement: Measurement) -> Mapping[str, Any]:
         if not self.observers:
             return {}
-        timed = {"time": measurement.time_ms, "times": list(measurement.samples_ms)}
-        question = ("observe", job, measurement.config, timed)
+        question = ("observe", job, measurement.config, self.timed(measurement))
         found, printed = worker.call("ask", *question, timeout_s=PATIENCE_S)
         print(printed, end="")
         return dict(found)

@@ -11,10 +11,12 @@ from kernel_tuner import util
 
 from autotune.errors import AutotuneError
 from autotune.frontends.kernel_tuner.cache import ScriptCache, as_result
+from autotune.frontends.kernel_tuner.checks import ScriptChecks
 from autotune.frontends.kernel_tuner.goals import Goals
 from autotune.frontends.kernel_tuner.script import Script
 from autotune.measure.executor import Executor
 from autotune.measure.method import Method
+from autotune.measure.stopping import Turns
 from autotune.measure.worker import OutOfTime
 from autotune.problem.config import Config, config_key, describe, key_of
 from autotune.problem.space import Point
@@ -25,6 +27,8 @@ from autotune.search.kernel_tuner import AdaptedRunner, Result
 from autotune.sweep.loop import Loop
 
 UNITS = {"time": "ms"}
+# A script has no option for this, so it is more patient than a sweep.
+_LEAST_TIMEOUT_S = 60.0
 _COMPILER_FAILURES = ("compile_error", "compiler_crash")
 
 
@@ -35,7 +39,7 @@ class ScriptRunner(AdaptedRunner):
         self,
         script: Script,
         executor: Executor,
-        method: Method,
+        checks: ScriptChecks,
         cache: ScriptCache,
         metrics: Mapping[str, Callable[[Config], Any]],
         goals: Goals,
@@ -44,13 +48,19 @@ class ScriptRunner(AdaptedRunner):
     ) -> None:
         super().__init__(executor.device.limits.max_threads)
         self.quiet, self.units, self.simulation_mode = quiet, UNITS, False
-        self.space, self.cache, self.goals = script.space, cache, goals
+        self.space, self.cache, self.goals, self.checks = script.space, cache, goals, checks
         self._metrics, self._verbose = metrics, verbose
         self._new: dict[Point, Result] = {}
         self.measurements: dict[str, Measurement] = {}
         for key, entry in cache.entries.items():
             if point := self.space.point_of(key):
                 self._read(self.space.config(point), entry, script)
+        method = Method(
+            stopping=Turns(1, checks.iterations),
+            statistic=fmean,
+            least_timeout_s=_LEAST_TIMEOUT_S,
+            observer=checks,
+        )
         self.loop = Loop(self.space, script.plan, executor, self, method)
 
     def visit(self, points: Sequence[Point], budget: Any) -> Mapping[Point, Result]:
@@ -89,11 +99,11 @@ class ScriptRunner(AdaptedRunner):
         return result
 
     def result_of(self, measurement: Measurement) -> Result:
-        result, samples = dict(measurement.config), list(measurement.samples_ms)
+        result = dict(measurement.config)
         if measurement.notes.failure:
             result["__error__"] = _error_for(measurement.notes)
         else:
-            result |= {**measurement.observed, "time": fmean(samples), "times": samples}
+            result |= {**measurement.observed, **self.checks.timed(measurement)}
         result.update(
             compile_time=measurement.compile_ms,
             verification_time=measurement.verify_ms,
@@ -113,7 +123,6 @@ class ScriptRunner(AdaptedRunner):
                 time_ms=None if failure else _time_ms(entry),
                 verify_ms=entry.get("verification_time") or 0,
                 benchmark_ms=entry.get("benchmark_time") or 0,
-                observed={k: v for k, v in entry.items() if k not in {*config, "autotune"}},
             )
 
     def _stored(self, point: Point) -> Result:

@@ -86,7 +86,7 @@ class ScriptSearch:
         if ours:
             preload(self.strategy)
         with nullcontext() if self.seed is None else seeded(int(self.seed)):
-            adapted = AdaptedSpace(space, build=not ours)
+            adapted = AdaptedSpace(space, self.strategy)
             options = options_for(
                 adapted,
                 self.strategy,

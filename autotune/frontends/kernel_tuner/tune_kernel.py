@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
-from statistics import fmean
 from typing import Any
 
 from kernel_tuner import util
@@ -27,8 +26,6 @@ from autotune.frontends.kernel_tuner.simulation import simulate
 from autotune.frontends.kernel_tuner.source import ScriptKernel
 from autotune.frontends.kernel_tuner.winner import ScriptFinal
 from autotune.measure.gpu_executor import GpuExecutor
-from autotune.measure.method import Method
-from autotune.measure.stopping import Turns
 from autotune.problem.config import config_key, describe
 from autotune.problem.definition import PathLike
 from autotune.problem.restrictions import DeviceLimit
@@ -37,9 +34,6 @@ from autotune.results.kernel_tuner import ERROR_WORDS
 from autotune.search.kernel_tuner import Result
 from autotune.search.options import BRUTE_FORCE, GUIDED
 from autotune.sweep.models import warn_if_emulated
-
-# A script has no option for this, so it is more patient than a sweep.
-_LEAST_TIMEOUT_S = 60.0
 
 
 def tune_kernel(
@@ -133,16 +127,10 @@ def tune_kernel(
             if verbose:
                 about = "" if space.is_listed else "about "
                 print(f"The space has {about}{space.size} configurations after restrictions.")
-            checks = ScriptChecks(answers, observers=bool(observers))
-            method = Method(
-                stopping=Turns(1, int(iterations)),
-                statistic=fmean,
-                least_timeout_s=_LEAST_TIMEOUT_S,
-                observer=checks,
-            )
+            checks = ScriptChecks(answers, bool(observers), int(iterations))
             with open_cache(path, {"device_name": info.name, **header}) as stored:
                 runner = ScriptRunner(
-                    script, executor, method, stored, functions, goals, quiet, verbose
+                    script, executor, checks, stored, functions, goals, quiet, verbose
                 )
                 # The compilers start on the first configurations while the arrays go up.
                 whole = search.strategy == BRUTE_FORCE
@@ -156,7 +144,7 @@ def tune_kernel(
                 searching = time.perf_counter()
                 search.run(runner, space)
                 searched = time.perf_counter()
-                winners = ScriptFinal(runner, checks, int(iterations)).winners()
+                winners = ScriptFinal(runner).winners()
         results = list(runner.results.values())
         env = environment(info, iterations, compiler_options)
         visited = (runner.measurements[config_key(point)] for point in runner.results)

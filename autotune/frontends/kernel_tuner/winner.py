@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from statistics import median
 
-from autotune.frontends.kernel_tuner.checks import ScriptChecks
 from autotune.frontends.kernel_tuner.runner import ScriptRunner
 from autotune.measure.method import Method
 from autotune.measure.stopping import Turns
@@ -15,7 +13,7 @@ from autotune.search.kernel_tuner import Result
 from autotune.sweep.final import FINALISTS, NEAR, SAMPLES_PER_TURN, affordable_turns, hold_final
 
 _MOST_FINALS = 4
-_TIMED = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
+_SHARED_TIMES = ("strategy_time", "framework_time")
 
 
 class ScriptFinal:
@@ -26,9 +24,8 @@ class ScriptFinal:
     Tuner's were timed in another way, perhaps on another kernel, and compete by a new time alone.
     """
 
-    def __init__(self, runner: ScriptRunner, checks: ScriptChecks, iterations: int) -> None:
-        self._runner, self._checks, self._iterations = runner, checks, iterations
-        self._goals = runner.goals
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner, self._goals = runner, runner.goals
         self._foreign = {p for p in runner.results if runner.cache.foreign(config_key(p))}
         self._second: dict[Point, Result] = {}
 
@@ -38,7 +35,8 @@ class ScriptFinal:
         runner.loop.executor.cancel()
         if not (runner.loop.changed or self._foreign):
             # The stored leader stands, unless the script's answer has changed since.
-            method = replace(runner.loop.method, stopping=Turns(1), observer=self._observer(False))
+            checks = replace(runner.checks, observers=False)
+            method = replace(runner.loop.method, stopping=Turns(1), observer=checks)
             hold_final(
                 runner.loop,
                 lambda: self._stored(self._leaders(runner.results, 1)),
@@ -79,26 +77,16 @@ class ScriptFinal:
         return [self._runner.measurements[config_key(point)] for point in points]
 
     def _method(self, finalists: Sequence[Measurement]) -> Method:
-        """A turn for each iteration. Observers watch again only if they may decide the winner."""
-        samples = SAMPLES_PER_TURN if affordable_turns(finalists) >= self._iterations else 1
-        observed = self._goals.names != ["time"] or any(m.notes.foreign for m in finalists)
-        stopping, observer = Turns(self._iterations, samples), self._observer(observed)
-        return replace(self._runner.loop.method, stopping=stopping, observer=observer)
-
-    def _observer(self, observed: bool) -> ScriptChecks:
-        return replace(self._checks, observers=self._checks.observers and observed)
+        turns = self._runner.checks.iterations
+        samples = SAMPLES_PER_TURN if affordable_turns(finalists) >= turns else 1
+        return replace(self._runner.loop.method, stopping=Turns(turns, samples))
 
     def _note(self, again: Measurement) -> None:
         runner, point = self._runner, self._runner.space.point(again.config)
-        first, count = runner.measurements[config_key(point)], self._iterations
-        samples, size = again.samples_ms, len(again.samples_ms) // count
-        again = replace(
-            first,
-            samples_ms=tuple(median(samples[i * size : (i + 1) * size]) for i in range(count)),
-            observed={**first.observed, **again.observed},
-        )
-        is_new = config_key(point) in runner.loop.measured and point not in self._foreign
+        key, first = config_key(point), runner.results[point]
+        is_new = key in runner.loop.measured and point not in self._foreign
+        again = replace(again, compile_ms=first["compile_time"])
         result = runner.keep(again) if is_new else runner.result_of(again)
-        self._second[point] = result | {name: runner.results[point][name] for name in _TIMED}
+        self._second[point] = result | {name: first[name] for name in _SHARED_TIMES}
         if is_new:
             runner.results[point] = self._second[point]

@@ -8,7 +8,6 @@ import signal
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -17,9 +16,7 @@ from autotune.cli.main import app
 from autotune.diagnose.profile import profiler, program, run
 from autotune.diagnose.profile.nsight import Nsight, read_report
 from autotune.diagnose.profile.rocprof import Rocprof
-from autotune.measure.memory import Guarded
 from tests.cli.test_tune import autotune, problem_file
-from tests.kernels.harness import device_for
 from tests.toys import cover, toy, with_variants
 
 SEEN = ["fill_noise", "flush", "twice", "flush", "void twice(float const*, float*, int)"]
@@ -67,26 +64,19 @@ def test_the_command_gives_the_counters_of_the_last_run(stand_in, tmp_path, kind
 
 def test_the_watched_program_ends_with_one_run_on_the_verified_data(monkeypatch):
     """saxpy works in place, so its warm-up run must be undone."""
-    arrays, orders = [], []
-
-    def keeping(*arguments):
-        arrays.append(Guarded(*arguments))
-        return arrays[-1]
+    memories = []
 
     class InProcess:
         name = "in process"
 
         def watch(self, command, folder):
-            orders.append(pickle.loads((folder / command[-1]).read_bytes()))
-            program.run(orders[0])
+            memories.append(program.run(pickle.loads((folder / command[-1]).read_bytes())).memory)
             return [profiler.Counters(name="saxpy")]
 
-    monkeypatch.setattr(program, "open_device", device_for)
-    monkeypatch.setattr(program, "Guarded", keeping)
     monkeypatch.setitem(run.PROFILERS, "cpu", InProcess)
     run.profile(load_problem(Path(__file__).parents[3] / "examples/saxpy.py"), size={"n": 1000})
-    device_for("cpu").download(arrays[1].address, y := np.empty(1000))
-    assert y == pytest.approx(2.5 * orders[0].contents["x"] + orders[0].contents["y"])
+    x, y = (memories[0].buffers[name].initial for name in "xy")
+    assert memories[0].download("y", masked=False) == pytest.approx(2.5 * x + y)
 
 
 def test_the_real_format_of_nsight_compute_is_read():

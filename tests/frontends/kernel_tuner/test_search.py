@@ -10,7 +10,7 @@ import pytest
 import autotune
 from autotune import AutotuneError
 from autotune.results.store import document_lines
-from autotune.search.strategies import STRATEGIES
+from autotune.search.options import STRATEGIES
 from tests.frontends.kernel_tuner.scripts import doubling
 
 LISTS = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 2, 4, 8, 16], "way": ["up", "down"]}

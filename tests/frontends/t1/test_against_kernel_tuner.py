@@ -32,11 +32,11 @@ def assert_alike(file):
     assert {name: list(values) for name, values in space.parameters.items()} == theirs[
         "tune_params"
     ]
-    assert set(space.points) == set(
+    assert set(space) == set(
         Searchspace(theirs["tune_params"], theirs["restrictions"], max_threads=1024).list
     )
     divisors = [theirs[f"grid_div_{axis}"] for axis in "xyz"]
-    for config in map(space.config, space.points[:: 1 + len(space.points) // 200]):
+    for config in map(space.config, list(space)[:: 1 + len(space) // 200]):
         (step,) = planner.steps(config)
         assert (step.block, step.grid) == util.setup_block_and_grid(
             theirs["problem_size"], divisors, config, util.default_block_size_names
@@ -76,7 +76,7 @@ def test_generated_files(tmp_path_factory, size, x, y, rules):
 def test_the_published_convolution(tmp_path):
     (tmp_path / "convolution_milo.cu").touch()
     space = assert_alike(Path(shutil.copy(REAL, tmp_path)))
-    assert len(space.points) == 4362  # as many as its published sweeps have
+    assert len(space) == 4362  # as many as its published sweeps have
 
 
 def test_the_example_follows_the_schema():

@@ -16,7 +16,7 @@ def notes(planner):
 
 
 def content(file, name):
-    return next(b.initial for b in make_buffers(planner_of(file)) if b.name == name)
+    return next(b.initial for b in make_workload(planner_of(file)).buffers if b.name == name)
 
 
 def reference(**more):
@@ -55,9 +55,7 @@ def test_each_way_to_give_the_grid(tmp_path, kernel, grid):
 def test_values(tmp_path, kind, text, values):
     space = parameters(block_size_x="[32]")
     space["TuningParameters"].append({"Name": "p", "Type": kind, "Values": text})
-    assert repr(build_space(planner_of(write(tmp_path, space=space))).parameters["p"]) == repr(
-        values
-    )
+    assert repr(planner_of(write(tmp_path, space=space)).space.parameters["p"]) == repr(values)
 
 
 def test_conditions_may_use_constants_and_lists(tmp_path):
@@ -65,8 +63,8 @@ def test_conditions_may_use_constants_and_lists(tmp_path):
         "block_size_x <= ProblemSize[0] // LIMIT", "block_size_x in range(0, 99, 32)"
     )
     file = write(tmp_path, space=rules, kernel={"ProblemSize": [256]}, BenchmarkConfig={"LIMIT": 4})
-    space = build_space(planner_of(file))
-    assert space.points == [(32,), (64,)]
+    space = planner_of(file).space
+    assert list(space) == [(32,), (64,)]
 
 
 @pytest.mark.parametrize(
@@ -186,8 +184,8 @@ def test_refusals_name_the_cause(tmp_path, changes, words):
 
 def use(file):
     planner = planner_of(file)
-    planner.plan(planner.space.default)
-    make_workload(planner).buffers
+    planner.plan(planner.space.config(list(planner.space)[0]))
+    make_workload(planner)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from autotune import load
-from autotune.sweep.cluster.station import SLICE_S
+from autotune.sweep.cluster.agent import SLICE_S
 from tests import loopback
 from tests.sweep.test_interruptions import ROOT, session, wait_until
 

@@ -13,8 +13,8 @@ from autotune.problem.space import Space
 from autotune.results.merge import merge
 from autotune.results.store import locked_store
 from autotune.sweep.shard import read_shard
-from tests.sweep.cluster import cards
-from tests.sweep.cluster.cards import BEST, TOTAL, launches_of, numbered, true_ms
+from tests import fakes
+from tests.fakes import BEST, TOTAL, launches_of, numbered, true_ms
 from tests.sweep.test_interruptions import ROOT
 
 SLOWNESS = [1.0, 1.3, 0.85]
@@ -28,7 +28,7 @@ def document(file):
 def _swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shards")
     with pytest.MonkeyPatch.context() as monkeypatch:
-        cards.install(monkeypatch, SLOWNESS)
+        fakes.install_gpus(monkeypatch, SLOWNESS)
         for number in (1, 2, 3):
             tune(numbered(), shard=f"{number}/3", cache=folder)
     return folder
@@ -43,8 +43,8 @@ def shards(_swept, tmp_path):
 @pytest.mark.parametrize("first", [0, 1])
 def test_shards_are_even_and_cover_the_space_once_counted_from_0_or_1(count, first):
     points = [(a, b) for a in range(10) for b in "vwxyz"]
-    space = Space({}, points, {}, ())
-    parts = [read_shard(f"{first + i}/{count}").part_of(space).points for i in range(count)]
+    space = Space({"a": range(10), "b": "vwxyz"})
+    parts = [list(read_shard(f"{first + i}/{count}").part_of(space)) for i in range(count)]
     assert sorted(point for part in parts for point in part) == points
     assert max(map(len, parts)) - min(map(len, parts)) <= 1
 

@@ -2,6 +2,7 @@
 
 import itertools
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,11 +12,16 @@ from hypothesis import strategies as st
 from kernel_tuner import util
 
 from autotune import AutotuneError
+from autotune.devices.cpu import describe_cpu
+from autotune.frontends.dialect import BLOCK_NAMES
+from autotune.frontends.kernel_tuner.answers import Answers
+from autotune.frontends.kernel_tuner.arrays import Arguments
 from autotune.frontends.kernel_tuner.flags import read_flags
 from autotune.frontends.kernel_tuner.formulas import restrictions_of, value_lists
-from autotune.frontends.kernel_tuner.recipe import Kernel, Recipe
-from autotune.frontends.kernel_tuner.shape import BLOCK_NAMES, Shape, block_names
-from autotune.problem.space import restricted
+from autotune.frontends.kernel_tuner.script import Script
+from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names
+from autotune.frontends.kernel_tuner.source import ScriptKernel
+from autotune.problem.space import Space
 from tests.toolchains import compiler_or_skip
 
 EXTENT = st.integers(1, 10**7) | st.sampled_from(["tile * 100", "1000 / tile", np.int64(77)])
@@ -25,9 +31,12 @@ DIVISOR = st.sampled_from(
 
 
 def plan(source, config, defines=None, flags=(), name="k", target="sm_90"):
-    shape = Shape(1000, (None, None, None), BLOCK_NAMES, None)
-    kernel = Kernel(name=name, source=source, shape=shape, defines=defines, compiler_options=flags)
-    return Recipe(kernel, read_flags(flags, target), target, [], []).plan(config)
+    shape = ScriptShape(1000, (None, None, None), BLOCK_NAMES, None)
+    kernel = ScriptKernel(
+        name=name, source=source, shape=shape, defines=defines, compiler_options=flags
+    )
+    device = replace(describe_cpu(32), target=target)
+    return Script(kernel, Answers(Arguments([], None)), Space({}), device).plan(config)
 
 
 def preprocessed(text):
@@ -47,7 +56,7 @@ def preprocessed(text):
     st.sampled_from([BLOCK_NAMES, ("depth", "tile", "block_size_z")]),
 )
 def test_the_launch_shape_is_kernel_tuners(size, divisors, config, names):
-    shape = Shape(size, divisors, names, None)
+    shape = ScriptShape(size, divisors, names, None)
     theirs = util.setup_block_and_grid(size, divisors, config, list(names))
     assert (shape.block(config), shape.grid(config)) == theirs
 
@@ -174,4 +183,4 @@ def at_most(limit):
 def test_every_form_of_restriction(restrictions):
     lists = value_lists({"x": np.arange(1, 9), "y": range(1, 7)})
     wanted = [(x, y) for x in range(1, 9) for y in range(1, 7) if x * y <= 12]
-    assert restricted(lists, restrictions_of(restrictions, ["x", "y"])) == wanted
+    assert list(Space(lists, restrictions_of(restrictions, ["x", "y"]))) == wanted

@@ -11,12 +11,12 @@ import pytest
 
 from autotune import AutotuneError, tune
 from autotune.devices.cpu import describe_cpu
-from autotune.sweep.cluster import ray_crew
-from autotune.sweep.cluster.crew import Reply, Starting
-from autotune.sweep.cluster.fleet import Fleet
-from autotune.sweep.cluster.station import Opened
-from tests.sweep.cluster import cards
-from tests.sweep.cluster.cards import BEST, TOTAL, numbered, true_ms
+from autotune.sweep.cluster import ray_transport
+from autotune.sweep.cluster.agent import Opened
+from autotune.sweep.cluster.pool import GpuPool
+from autotune.sweep.cluster.transport import Reply, Starting
+from tests import fakes
+from tests.fakes import BEST, TOTAL, numbered, true_ms
 from tests.sweep.test_interruptions import Sweeps, session, wait_until
 from tests.toys import kinds, toy, with_variants
 
@@ -32,7 +32,7 @@ def assert_true_times(sweep, total=TOTAL):
 
 def test_unequal_cards_give_the_times_of_one_and_one_holds_the_final(tmp_path, monkeypatch):
     slowness = [1.0, 1.2, 0.8]
-    timings = cards.install(monkeypatch, slowness)
+    timings = fakes.install_gpus(monkeypatch, slowness)
     sweep = tune(numbered(), device="cpu,cpu,cpu", cache=tmp_path)
     assert_true_times(sweep)
     assert (sweep.best.config, sweep.measured) == ({"number": BEST}, TOTAL)
@@ -40,11 +40,11 @@ def test_unequal_cards_give_the_times_of_one_and_one_holds_the_final(tmp_path, m
     signed = Counter(entry["autotune"]["card"] for entry in entries(sweep).values())
     assert signed == {card.card: card.measured for card in sweep.cards}
     assert len(signed) == 3
-    assert {card for card, _ in timings[-9 * 11 :]} == {0}
+    assert {card for card, _ in timings[-9:]} == {0}
 
 
 def test_a_sweep_resumed_on_other_cards_keeps_its_scale(tmp_path, monkeypatch):
-    cards.install(monkeypatch, [1.0, 1.1, 1.5, 0.9])
+    fakes.install_gpus(monkeypatch, [1.0, 1.1, 1.5, 0.9])
     tune(numbered(40), device="cpu,cpu", cache=tmp_path)
     sweep = tune(numbered(), device="cpu,cpu", cache=tmp_path)
     assert (sweep.reused, sweep.measured) == (40, TOTAL - 40)
@@ -54,18 +54,14 @@ def test_a_sweep_resumed_on_other_cards_keeps_its_scale(tmp_path, monkeypatch):
 
 def test_the_best_of_a_card_that_calibration_wrongs_reaches_the_final(tmp_path, monkeypatch):
     """The second card is slow at all but the calibration, so its results are stored too slow."""
-    cards.install(monkeypatch, [1.0, 1.0])
     on_second = set()
-    timed = cards.station.Worker.time
 
-    def biased(worker, job, *rest):
-        number = int(job.steps[0].arguments[-1])
-        if worker.card == 1 and number:
-            on_second.add(number)
-            return [sample * 1.12 for sample in timed(worker, job, *rest)]
-        return timed(worker, job, *rest)
+    def biased(gpu, config):
+        if gpu == 1 and config["number"]:
+            on_second.add(config["number"])
+        return true_ms(config["number"]) * (1.12 if gpu == 1 and config["number"] else 1)
 
-    monkeypatch.setattr(cards.station.Worker, "time", biased)
+    fakes.install(monkeypatch, biased)
     sweep = tune(numbered(), device="cpu,cpu", cache=tmp_path)
     finals = json.loads(sweep.cache.read_text())["autotune"]["finals"]
     assert on_second & {int(final["key"]) for final in finals}
@@ -82,9 +78,9 @@ def test_the_work_of_a_lost_card_is_done_by_another(tmp_path, monkeypatch, when)
         own.extend([number] * (card == 0))
         now = {"calibrating": True, "searching": len(own) == 10, "in the final": final}[when]
         if card == 0 and now:
-            cards.lose()
+            fakes.lose()
 
-    cards.install(monkeypatch, [1.0, 1.0], before)
+    fakes.install_gpus(monkeypatch, [1.0, 1.0], before)
     with pytest.warns(UserWarning, match="is lost: its node went down"):
         sweep = tune(numbered(), device="cpu,cpu", cache=tmp_path)
     assert_true_times(sweep)
@@ -97,10 +93,10 @@ def test_with_every_card_lost_the_sweep_stops_and_blames_no_configuration(tmp_pa
     def before(card, number):
         seen.add(number)
         if card < 2 and len(seen) > 70:
-            cards.lose()
+            fakes.lose()
 
-    cards.install(monkeypatch, [1.0] * 4, before)
-    with pytest.raises(AutotuneError, match="No card is left"), pytest.warns(match="is lost"):
+    fakes.install_gpus(monkeypatch, [1.0] * 4, before)
+    with pytest.raises(AutotuneError, match="No GPU is left"), pytest.warns(match="is lost"):
         tune(numbered(), device="cpu,cpu", cache=tmp_path)
     sweep = tune(numbered(), device="cpu,cpu", cache=tmp_path)
     assert sweep.reused > 0
@@ -108,7 +104,7 @@ def test_with_every_card_lost_the_sweep_stops_and_blames_no_configuration(tmp_pa
 
 
 def test_a_card_that_computes_wrongly_is_left_out(tmp_path, monkeypatch):
-    cards.install(monkeypatch, [1.0, 1.0], lambda card, _: cards.WRONG if card else None)
+    fakes.install_gpus(monkeypatch, [1.0, 1.0], lambda card, _: fakes.WRONG if card else None)
     with pytest.warns(UserWarning, match="is left out.*a bad memory chip"):
         sweep = tune(numbered(), device="cpu,cpu", cache=tmp_path)
     assert [card.measured for card in sweep.cards] == [TOTAL, 0]
@@ -116,14 +112,14 @@ def test_a_card_that_computes_wrongly_is_left_out(tmp_path, monkeypatch):
 
 
 def test_cards_are_calibrated_even_if_the_default_fails(tmp_path, monkeypatch):
-    cards.install(monkeypatch, [1.0, 2.0], lambda _, number: None if number else cards.WRONG)
+    fakes.install_gpus(monkeypatch, [1.0, 2.0], lambda _, number: None if number else fakes.WRONG)
     sweep = tune(numbered(), device="cpu,cpu", cache=tmp_path)
     assert [card.scale for card in sweep.cards] == [1, 0.5]
     assert (sweep.failed, sweep.default) == (1, None)
 
 
 def test_a_budget_and_a_time_limit_hold(tmp_path, monkeypatch):
-    cards.install(monkeypatch, [1.0] * 4, lambda *_: time.sleep(0.02))
+    fakes.install_gpus(monkeypatch, [1.0] * 4, lambda *_: time.sleep(0.02))
     options = {"device": "cpu,cpu", "cache": tmp_path}
     sweep = tune(numbered(), strategy="simulated_annealing", budget=12, **options)
     assert sweep.measured == len(entries(sweep)) == 12
@@ -174,23 +170,23 @@ def test_two_numbers_for_one_gpu_are_refused_before_anything_is_stored(
 
 
 def test_a_late_worker_on_a_busy_gpu_is_left_out_and_one_on_a_freed_gpu_joins():
-    gpu = Opened(replace(describe_cpu(32), spec="cuda:0"), None, 1, ("machine", "", "GPU-1"))
+    gpu = Opened(replace(describe_cpu(32), spec="cuda:0"), None, 1, 8, ("machine", "", "GPU-1"))
     replies = []
-    fleet = Fleet(SimpleNamespace(exchange=lambda *_: replies.pop() if replies else []), ["auto"])
+    pool = GpuPool(SimpleNamespace(exchange=lambda *_: replies.pop() if replies else []), ["auto"])
 
     def arrive(number):
         replies.append([Reply(number, Starting(f"GPU {number}")), Reply(number, gpu)])
 
     arrive(0)
-    fleet.muster()
+    pool.wait_for_gpus()
     arrive(1)
     with pytest.warns(UserWarning, match="GPU 1 is left out: GPU 0 and GPU 1 are one physical"):
-        fleet.pump()
-    assert [card.number for card in fleet.alive()] == [0]
-    fleet.dismiss(fleet.cards[0])
+        pool.poll()
+    assert [card.number for card in pool.alive()] == [0]
+    pool.dismiss(pool.gpus[0])
     arrive(2)
-    fleet.pump()
-    assert [card.number for card in fleet.alive()] == [2]
+    pool.poll()
+    assert [card.number for card in pool.alive()] == [2]
 
 
 def test_sigterm_in_the_middle_of_kernels_leaves_no_process(tmp_path, monkeypatch):
@@ -236,9 +232,9 @@ def test_a_closed_port_and_a_missing_ray_are_told_before_ray_starts(monkeypatch)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # It never listens.
         address = f"127.0.0.1:{ours.getsockname()[1]}"
-        monkeypatch.setattr(ray_crew, "find_spec", lambda _: True)
+        monkeypatch.setattr(ray_transport, "find_spec", lambda _: True)
         with pytest.raises(AutotuneError, match="No Ray cluster answers"):
             tune(toy(), ray=address)
-        monkeypatch.setattr(ray_crew, "find_spec", lambda _: None)
+        monkeypatch.setattr(ray_transport, "find_spec", lambda _: None)
         with pytest.raises(AutotuneError, match=r"\.\[ray\]"):
             tune(toy(), ray=address)
