@@ -11,9 +11,9 @@ from autotune.measure.ceiling import copy_rates
 from autotune.measure.support import SupportKernels, support_unit
 from autotune.measure.timing import Timer
 from autotune.measure.workspace import DeviceWorkspace, Job
+from autotune.problem.arrays import make_workload
 from autotune.problem.config import Config
 from autotune.problem.planner import Planner
-from autotune.problem.arrays import make_workload
 
 ROUNDS, SAMPLES_A_TURN = 7, 5
 
@@ -41,8 +41,7 @@ class Arena:
         return bytes_moved / max(self.copy_gb_per_s.values()) / 1e6
 
     def workspace(self, planner: Planner) -> DeviceWorkspace:
-        scratch = planner.scratch_dtypes()
-        return DeviceWorkspace(self.support, self.timer, make_workload(planner).buffers, scratch)
+        return DeviceWorkspace(self.support, self.timer, make_workload(planner))
 
     def configuration(
         self, workspace: DeviceWorkspace, planner: Planner, config: Config, mode: str = "cold"

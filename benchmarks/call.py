@@ -18,8 +18,8 @@ import numpy as np
 
 import autotune
 from autotune.compile.compiler import compiler_for
-from autotune.problem.planner import Planner
 from autotune.problem.arrays import make_workload
+from autotune.problem.planner import Planner
 from benchmarks.arena import print_head, print_row
 
 BATCHES, CALLS = 31, 100

@@ -3,7 +3,7 @@
     python -m benchmarks.driver [--cards 4] [--copies 30]
 
 The driver plans, sends, receives and journals the solver's configurations as in any sweep; the
-stations answer at once. Ray runs in a network namespace that has only loopback.
+executors answer at once. Ray runs in a network namespace that has only loopback.
 """
 
 import argparse
@@ -13,15 +13,19 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import autotune
 from autotune.devices import host
-from autotune.frontends.tune import Search
-from autotune.sweep.cluster.models import Campaign, sweep_models
+from autotune.frontends.problem import ProblemTunable
+from autotune.sweep.cluster.executor import cluster_executors
+from autotune.sweep.cluster.ray_transport import RayTransport
+from autotune.sweep.models import sweep_models
+from autotune.sweep.options import TuneOptions
 from autotune.sweep.outcome import Progress
-from benchmarks.instant import InstantStation
+from benchmarks.instant import InstantExecutor
 from tests import loopback
 
 JOBS = 16  # a card's cores in the sweep of benchmarks/throughput.py
@@ -57,28 +61,17 @@ def main() -> None:
         if len(marks) == (progress.done == progress.total):
             marks.append((time.monotonic(), time.process_time(), client_cpu_s()))
 
-    with tempfile.TemporaryDirectory() as folder:
-        campaign = Campaign(
-            problem=problem,
-            request=partial(problem.case),
-            device=",".join(["cpu"] * options.cards),
-            ray="local",
-            shard=None,
-            folder=Path(folder),
-            timing="cold",
-            jobs=JOBS,
-            kernel_timeout_s=None,
-            search=Search(
-                strategy="brute_force",
-                budget=None,
-                time_limit=None,
-                seed=0,
-                retry_failed=False,
-                progress=mark,
-            ),
+    specs = ["cpu"] * options.cards
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(RayTransport("local", specs, JOBS, executor=InstantExecutor)) as transport,
+    ):
+        sweep = sweep_models(
+            partial(ProblemTunable, problem, problem.case),
+            TuneOptions(cache=Path(folder), device="cpu", strategy="brute_force", progress=mark),
+            executors=cluster_executors(transport, specs),
         )
-        sweep = sweep_models(campaign, time.monotonic(), InstantStation)
-    print(f"{sweep.measured:,} results from {len(sweep.cards)} stations, on {host.cores()} cores")
+    print(f"{sweep.measured:,} results from {len(sweep.cards)} executors, on {host.cores()} cores")
     clocks = ("wall time", "the driver's CPU time", "its Ray client's CPU time")
     for clock, start, end in zip(clocks, *marks, strict=True):
         print(f"{sweep.measured / (end - start):8,.0f} a second of {clock}")

@@ -8,6 +8,7 @@ the first result to the last; start-up is all that comes before the first.
 """
 
 import argparse
+import math
 import os
 import runpy
 import sys
@@ -16,11 +17,10 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from statistics import median
 from typing import Any
 from unittest import mock
 
@@ -107,33 +107,39 @@ def in_turns(
     """Each configuration's median time in ms, by timing mode."""
     from autotune.frontends.kernel_tuner.answers import Answers
     from autotune.frontends.kernel_tuner.arrays import Arguments
-    from autotune.frontends.kernel_tuner.recipe import Kernel
+    from autotune.frontends.kernel_tuner.checks import ScriptChecks
     from autotune.frontends.kernel_tuner.refusals import device_spec
-    from autotune.frontends.kernel_tuner.session import Session
-    from autotune.frontends.kernel_tuner.shape import Shape, block_names
+    from autotune.frontends.kernel_tuner.script import Script
+    from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names
+    from autotune.frontends.kernel_tuner.source import ScriptKernel
+    from autotune.measure.gpu_executor import GpuExecutor
+    from autotune.measure.method import Method, Task
+    from autotune.measure.stopping import Turns
+    from autotune.problem.space import Space
 
     name, source, size, values, parameters = arguments
     x, y, z = (options.get(f"grid_div_{axis}") for axis in "xyz")
     names = block_names(options.get("block_size_names"), parameters)
-    kernel = Kernel(
+    kernel = ScriptKernel(
         name=name,
         source=source,
-        shape=Shape(size, (x, y, z), names, options.get("smem_args")),
+        shape=ScriptShape(size, (x, y, z), names, options.get("smem_args")),
         defines=None,
         compiler_options=options.get("compiler_options"),
     )
-    given = Arguments(values, options.get("cmem_args"))
-    with ExitStack() as stack:
-        session = Session(stack, device_spec("CUDA", 0), kernel, given)
-        session.load(Answers(given))
-        jobs = [next(session.checked([config])).job for config in configs]
-        times = {}
+    answers = Answers(Arguments(values, options.get("cmem_args")))
+    turns, checks = Turns(ROUNDS, SAMPLES_A_TURN), ScriptChecks(answers, observers=False)
+    times = {}
+    with GpuExecutor(device_spec("CUDA", 0)) as executor:
+        script = Script(kernel, answers, Space(parameters), executor.device)
+        executor.load(script.workload())
         for mode in ("cold", "warm"):
-            samples: list[list[float]] = [[] for _ in jobs]
-            for _ in range(ROUNDS):
-                for job, taken in zip(jobs, samples, strict=True):
-                    taken += session.worker.time(job, mode, SAMPLES_A_TURN, 60)
-            times[mode] = [median(taken) for taken in samples]
+            method = Method(timing=mode, stopping=turns, timeout_s=60, observer=checks)
+            tasks = [Task(config, script.plan(config), method) for config in configs]
+            measured = executor.compare(tasks, math.inf)
+            if failures := [m.notes.failure for m in measured if m.notes.failure]:
+                raise RuntimeError(f"A winner fails when it is timed again: {failures[0].message}")
+            times[mode] = [m.time_ms for m in measured if m.time_ms]
     return times
 
 

@@ -1,4 +1,4 @@
-"""A station that neither compiles nor launches, so that only the driver can limit a sweep."""
+"""An executor that neither compiles nor launches, so that only the driver can limit a sweep."""
 
 from concurrent.futures import Future
 from types import SimpleNamespace
@@ -7,29 +7,38 @@ from typing import Any
 from autotune.compile.compiler import Binary, CompilerInfo
 from autotune.compile.pool import Compiled
 from autotune.devices.cpu import describe_cpu
+from autotune.measure.gpu_executor import GpuExecutor
 from autotune.measure.workspace import Verdict
 from autotune.results.records import KernelResources
-from autotune.sweep.cluster.station import Opened, Station
 
 # As much to send and to store as a GPU's result has.
 _VERDICT = Verdict(None, (KernelResources("kernel", 4096, 64, 0, 0, None, 0.5),))
+_AHEAD_PER_JOB = 8
 
 
 def _nothing(*_: object) -> None:
     return None
 
 
-class InstantStation(Station):
+class InstantExecutor(GpuExecutor):
+    """The real queue and measuring loop, with a worker and compilers that answer at once."""
+
     def __init__(self, spec: str, jobs: int) -> None:
         compiled: Future[Compiled] = Future()
         compiled.set_result(Compiled(Binary(b"", {})))
         worker: Any = SimpleNamespace(
+            info=describe_cpu(32),
             verify=lambda *_: _VERDICT,
-            time=lambda job, mode, count, timeout_s: [1.23456] * count,
-            **dict.fromkeys(("assign", "ready", "ceilings", "copy_rate"), _nothing),
+            time=lambda job, timing, count, *_: [1.23456] * count,
+            **dict.fromkeys(("load", "ready", "abort", "close"), _nothing),
         )
-        pool: Any = SimpleNamespace(submit=lambda _: compiled, compiled=0, cancel_waiting=_nothing)
-        self._worker, self._pool, self._jobs, self._ahead = worker, pool, jobs, []
+        pool: Any = SimpleNamespace(
+            info=CompilerInfo("none", "", ()),
+            look_ahead=_AHEAD_PER_JOB * jobs,
+            compiled=0,
+            submit=lambda _: compiled,
+            **dict.fromkeys(("cancel_waiting", "close"), _nothing),
+        )
+        self.worker, self._pool, self.jobs, self._queue = worker, pool, jobs, []
 
-    def open(self) -> Opened:
-        return Opened(describe_cpu(32), CompilerInfo("none", "", ()), self._jobs)
+    ceilings = copy_rate = _nothing

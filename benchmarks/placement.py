@@ -8,9 +8,8 @@ timed on those, and in turns on copies of them that are allocated at exactly the
 
 import argparse
 
-import numpy as np
-
 import autotune
+from autotune.devices.binding import bind
 from autotune.frontends.catalog import built_in_files
 from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.plan import Plan
@@ -39,14 +38,7 @@ def contender_on(
 ) -> Contender:
     device = arena.device
     kernels = device.load(arena.compiler.compile(plan.unit))
-    launches = [
-        device.bind(
-            kernels[step.kernel],
-            step,
-            [np.uint64(addresses[a]) if isinstance(a, str) else a for a in step.arguments],
-        )
-        for step in plan.steps
-    ]
+    launches = bind(device, kernels, plan.steps, addresses)
 
     def work() -> None:
         for launch in launches:

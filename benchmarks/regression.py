@@ -25,7 +25,8 @@ from typer.testing import CliRunner
 from autotune import Input, Launch, Output, Problem
 from autotune.cli.main import app
 from autotune.devices import host
-from autotune.sweep.remeasure import fresh_rig, remeasure
+from autotune.frontends.problem import remeasuring
+from autotune.sweep.run import OpenSweep, remeasure
 
 SOURCE = """
 #include "portable.cuh"
@@ -69,24 +70,24 @@ def streaming(extra: float) -> Problem:
 def measured(extras: list[float], device: str, together: int, folder: Path) -> Iterator[Path]:
     """A file of results for each share of extra work, in order."""
 
-    def start(stack: ExitStack, number: int):
+    def start(stack: ExitStack, number: int) -> OpenSweep:
         problem = streaming(extras[number])
         place = folder / f"{number:02}"
-        return stack.enter_context(fresh_rig(problem, problem.case, device, "cold", place))
+        return stack.enter_context(remeasuring(problem, problem.case, device, "cold", place))
 
     for first in range(0, len(extras), together):
         numbers = range(len(extras))[first : first + together]
         with ExitStack() as all_of_them:
             stacks = [all_of_them.enter_context(ExitStack()) for _ in numbers]
             with ThreadPoolExecutor(together) as threads:
-                rigs = list(threads.map(start, stacks, numbers))
+                sweeps = list(threads.map(start, stacks, numbers))
             if not first:
-                info = rigs[0].worker.info
+                info = sweeps[0].loop.executor.device
                 print(f"{info.name}, driver {info.driver}", flush=True)
                 if info.emulated:
                     print("CPU emulation: this checks the script, and says nothing of a GPU.")
-            for rig in rigs:
-                yield remeasure(rig, {"block": BLOCK})
+            for sweep in sweeps:
+                yield remeasure(sweep, {"block": BLOCK})
             with ThreadPoolExecutor(together) as threads:
                 list(threads.map(ExitStack.close, stacks))
 

@@ -20,10 +20,10 @@ import numpy as np
 
 import autotune
 from autotune.problem.space import Space
-from autotune.search.grid import grid_of
-from autotune.search.guidance import Guidance
+from autotune.search.grid import grid_for
+from autotune.search.options import STRATEGIES
 from autotune.search.priors import prior_of
-from autotune.search.strategies import STRATEGIES, search
+from autotune.search.strategies import Guidance, search
 
 # The three that did best on convolution, the three best known, and chance.
 RIVALS = ["mls", "hybrid_vndx", "dual_annealing", "bayes_opt", "genetic_algorithm", "pso"]
@@ -108,8 +108,8 @@ def made_up(points: list[tuple[int, ...]], seed: int) -> autotune.Results:
 
 def proposal_cost() -> list[dict]:
     """All but the measuring is counted: encoding the space and matching the priors too."""
-    points = list(itertools.product(*LARGE.values()))
-    space = Space(LARGE, points, dict(zip(LARGE, points[0], strict=True)), ())
+    space = Space(LARGE)
+    points = list(space)
     times = dict(zip(points, made_up(points, 0).time_ms.tolist(), strict=True))
     whole = [made_up(points, seed) for seed in (1, 2, 3)]
     priors = {
@@ -122,8 +122,8 @@ def proposal_cost() -> list[dict]:
     rows = []
     for (name, known), budget in itertools.product(priors.items(), (50, 1000)):
         cpu_s, wall_s = time.process_time(), time.perf_counter()
-        grid = grid_of(LARGE, points)
-        guidance = Guidance(grid, [prior_of(results, grid, emulated=False) for results in known])
+        grid = grid_for(space)
+        guidance = Guidance([prior_of(results, grid, emulated=False) for results in known])
         search(
             space, "guided", budget, 0, lambda asked: [times[p] for p in asked], guidance=guidance
         )

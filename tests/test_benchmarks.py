@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import kernels, kills, placement, spaces, waiting
+from benchmarks import drop_in, kernels, kills, placement, spaces, waiting
 
 
 def test_the_kernel_benchmark_sweeps_once_and_prints_a_row(tmp_path, capsys):
@@ -47,6 +47,14 @@ def test_the_waiting_benchmark_runs_the_command_and_the_script(capsys):
     command, script = rows_of(capsys)[2::3]
     assert (command[:2], command[3]) == (["surface_extrapolation", "ours"], "2")
     assert script[:2] == ["ours", "2"]
+
+
+def test_the_drop_in_benchmark_times_two_winners_again(monkeypatch):
+    monkeypatch.setenv("AUTOTUNE_DEVICE", "cpu")
+    arguments, options = drop_in.call_of("in_place", small=True)
+    configs = [{name: values[i] for name, values in arguments[4].items()} for i in (0, -1)]
+    times = drop_in.in_turns(arguments, options, configs)
+    assert {mode: len(times_ms) for mode, times_ms in times.items()} == {"cold": 2, "warm": 2}
 
 
 def test_the_kill_benchmark_finds_no_fault(capsys):
