@@ -4,7 +4,8 @@
 
 Each script's call of tune_kernel goes to this tuner and to stock Kernel Tuner, on its CuPy backend,
 both with empty compile caches. The two winners are then timed again, in turns. A rate counts from
-the first result to the last; start-up is all that comes before the first.
+the first result to the last; start-up is all that comes before the first. Ours compiles
+ahead during start-up, so it also shows how many binaries were ready by then.
 """
 
 import argparse
@@ -26,6 +27,9 @@ from unittest import mock
 
 import autotune
 from autotune.devices import host
+from autotune.paths import binaries_folder
+from autotune.problem.config import key_of
+from autotune.results.store import Measurement
 
 SCRIPTS = Path(__file__).parents[1] / "examples" / "kernel_tuner_scripts"
 NAMES = ("convolution", "reduction", "in_place")
@@ -46,6 +50,7 @@ class Run:
     startup_s: float
     rate: float
     total_s: float
+    ahead: int
 
     def __str__(self) -> str:
         return (
@@ -69,14 +74,28 @@ def call_of(name: str, small: bool) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 
 def run(tuner: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Run:
+    from autotune.frontends.kernel_tuner.runner import ScriptRunner
+
     # Stock appends to the lists that it is given.
     copies = {k: list(v) if isinstance(v, list) else v for k, v in options.items()}
+    # A final gives our finalists new timestamps, so note when each first had a result.
+    firsts: dict[str, float] = {}
+    add = ScriptRunner.add
+
+    def noting(runner: ScriptRunner, measurement: Measurement) -> None:
+        add(runner, measurement)
+        firsts.setdefault(key_of(measurement.config), time.time())
+
     started = time.time()
-    results, env = tuner(*arguments, **copies, quiet=True)
+    with mock.patch.object(ScriptRunner, "add", noting):
+        results, env = tuner(*arguments, **copies, quiet=True)
     total_s = time.time() - started
     names = list(arguments[4])
-    ends = sorted(datetime.fromisoformat(result["timestamp"]).timestamp() for result in results)
+    stamps = (datetime.fromisoformat(result["timestamp"]).timestamp() for result in results)
+    ends = sorted(firsts.values() or stamps)
+    binaries = binaries_folder().glob("*.binary")
     return Run(
+        ahead=sum(started < file.stat().st_mtime < ends[0] for file in binaries),
         valid={tuple(r[name] for name in names) for r in results if "__error__" not in r},
         count=len(results),
         winner={name: env["best_config"][name] for name in names},
@@ -146,7 +165,7 @@ def in_turns(
 def compare(name: str, small: bool, other: Callable[..., Any] = stock) -> bool:
     arguments, options = call_of(name, small)
     ours = run(autotune.tune_kernel, arguments, options)
-    print(f"  ours:  {ours}")
+    print(f"  ours:  {ours}; {ours.ahead} binaries were ready by the first result")
     theirs = run(other, arguments, options)
     print(f"  stock: {theirs}")
     same = ours.valid == theirs.valid and ours.count == theirs.count

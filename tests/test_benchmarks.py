@@ -2,6 +2,7 @@
 
 import pytest
 
+import autotune
 from benchmarks import drop_in, kernels, kills, placement, spaces, waiting
 
 
@@ -49,12 +50,16 @@ def test_the_waiting_benchmark_runs_the_command_and_the_script(capsys):
     assert script[:2] == ["ours", "2"]
 
 
-def test_the_drop_in_benchmark_times_two_winners_again(monkeypatch):
+def test_the_drop_in_benchmark_takes_a_rate_and_times_two_winners_again(monkeypatch):
     monkeypatch.setenv("AUTOTUNE_DEVICE", "cpu")
     arguments, options = drop_in.call_of("in_place", small=True)
-    configs = [{name: values[i] for name, values in arguments[4].items()} for i in (0, -1)]
+    first = {name: values[0] for name, values in arguments[4].items()}
+    configs = [first, first | {"threads": 512}]
     times = drop_in.in_turns(arguments, options, configs)
     assert {mode: len(times_ms) for mode, times_ms in times.items()} == {"cold": 2, "warm": 2}
+    two = {"threads": [128, 512], "items": [1]}
+    run = drop_in.run(autotune.tune_kernel, (*arguments[:4], two), options)
+    assert run.valid == {(128, 1), (512, 1)}
 
 
 def test_the_kill_benchmark_finds_no_fault(capsys):
