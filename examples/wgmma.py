@@ -18,15 +18,15 @@ problem = Problem(
     precisions=["float32"],
     parameters={"inlined": [0, 1], "compiler_target": ["sm_90a"]},
     restrictions=["architecture == 'sm_90'"],
-    arguments=lambda case: {
-        "a": Input((case.size["blocks"] * ROWS, DEPTH), np.float16),
+    arguments={
+        "a": Input((f"blocks * {ROWS}", DEPTH), np.float16),
         "b": Input((WIDTH, DEPTH), np.float16),
-        "c": Output((case.size["blocks"] * ROWS, WIDTH), rtol=0, atol=1e-4),
+        "c": Output((f"blocks * {ROWS}", WIDTH), rtol=0, atol=1e-4),
     },
     inputs=lambda case, rng: {
         "a": rng.uniform(-1, 1, (case.size["blocks"] * ROWS, DEPTH)),
         "b": rng.uniform(-1, 1, (WIDTH, DEPTH)),
     },
-    launches=lambda case, config: Launch("product", case.size["blocks"], 128),
+    launches=Launch("product", grid="blocks", block=128),
     reference=lambda case, inputs: {"c": inputs["a"].astype(float) @ inputs["b"].astype(float).T},
 )

@@ -37,7 +37,7 @@ def test_a_script_with_no_main_guard_runs_once():
 
 def test_the_manual_shows_the_example_as_it_is():
     example = (ROOT / "examples/saxpy.py").read_text()
-    assert example[example.index("import math") :] in (ROOT / "docs/problems.md").read_text()
+    assert example[example.index("import numpy") :] in (ROOT / "docs/problems.md").read_text()
 
 
 def block_of(page, start):

@@ -1,16 +1,19 @@
 """What the problems in ICON's layout share: padded rows, index ranges and the usual grids."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune import Call, Case, Dimension, Form
+from autotune import Call, Case, Dimension, Form, Scalar
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
 Config = Mapping[str, Any]
+T = TypeVar("T")
 
 RD, CPD, GRAVITY, P0 = 287.04, 1004.64, 9.80665, 1e5
 CVD = CPD - RD
@@ -27,8 +30,14 @@ GRID_COLUMNS = {name: {"columns": grid["cells"]} for name, grid in GRIDS.items()
 MOST_COLUMNS = 2**31 - 2**16  # so that the last block's indices fit an int
 PADDING = {"padding": Dimension(0, minimum=0)}
 DISTINCT_COLUMNS = 4099  # a prime, so that no block lines up with the repetition
+BLOCK = ("block_size_x", "block_size_y")
 THREADS = "block_size_x * block_size_y"
 GT4PY_BLOCK = {"block_size_x": 32, "block_size_y": 8}
+
+# Parts of formulas: the lengths of the two ranges, and the values in a cache line.
+HORIZONTAL = "(horizontal_end - horizontal_start)"
+VERTICAL = "(vertical_end - vertical_start)"
+LINE = "(128 // itemsize)"
 
 
 def index_range(axis: str, extent: str, end: str | None = None) -> dict[str, Dimension]:
@@ -51,9 +60,9 @@ def points(case: Case) -> int:
     return length(case, "horizontal") * length(case, "vertical")
 
 
-def range_arguments(case: Case, *axes: str) -> dict[str, np.int32]:
+def range_arguments(*axes: str) -> dict[str, Scalar]:
     names = [f"{axis}_{end}" for axis in axes for end in ("start", "end")]
-    return {name: np.int32(case.size[name]) for name in names}
+    return {name: Scalar(name, np.int32) for name in names}
 
 
 def called_size(call: Call, size: dict[str, int], **extents: int) -> dict[str, int] | None:
@@ -70,20 +79,21 @@ def rows(count: int, columns: int, stride: str = "pitch") -> Form:
     return Form((count, columns), (stride, 1))
 
 
-def blocks(count: int, group: int) -> int:
-    return -(-count // group)
+def pitch(extent: str = "columns") -> str:
+    """The formula of a row's length: padded to a cache line, and then by the size's ``padding``."""
+    return f"(ceil({extent} / {LINE}) * {LINE} + padding)"
 
 
-def pitch(case: Case, extent: str = "columns") -> int:
-    """Rows are padded to 128 bytes, and then by the size's ``padding``."""
-    line = 128 // case.dtype.itemsize
-    return blocks(case.size[extent], line) * line + case.size["padding"]
+def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """``map`` on a few threads. NumPy frees the interpreter's lock while it works on arrays."""
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
+        return list(threads.map(function, items))
 
 
 def spread(case: Case, values: Array, extent: str = "columns") -> Array:
     """Rows of ``values``, repeated to fill the extent. The padding holds NaN."""
     count, period = case.size[extent], values.shape[-1]
-    field = np.empty((*values.shape[:-1], pitch(case, extent)), case.dtype)
+    field = np.empty((*values.shape[:-1], case.evaluate(pitch(extent))), case.dtype)
     for first in range(0, count, period):
         field[..., first : min(first + period, count)] = values[..., : count - first]
     field[..., count:] = np.nan
@@ -108,14 +118,17 @@ def in_pieces(
     ``shapes`` leave out the last axis. All that lies outside the range is masked.
     """
     start, end = case.size["horizontal_start"], case.size["horizontal_end"]
-    whole = {name: (*shape, pitch(case, extent)) for name, shape in shapes.items()}
+    whole = {name: (*shape, case.evaluate(pitch(extent))) for name, shape in shapes.items()}
     values = {name: np.zeros(shape, case.dtype) for name, shape in whole.items()}
     untouched = {name: np.ones(shape, bool) for name, shape in whole.items()}
-    for first in range(start, end, 2048):
+
+    def fill(first: int) -> None:
         piece = slice(first, min(first + 2048, end))
         for name, answer in compute(piece).items():
             where = (levels, piece) if shapes[name] else (piece,)
             values[name][where], untouched[name][where] = answer, False
+
+    in_threads(fill, range(start, end, 2048))
     return {name: np.ma.masked_array(values[name], untouched[name]) for name in shapes}
 
 

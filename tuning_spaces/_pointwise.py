@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import _icon as icon
-from _icon import Config
 
-from autotune import Case, Launch
+from autotune import Launch
 
 PARAMETERS: dict[str, list[Any]] = {
     "block_size_x": [32, 64, 128, 256, 512],
@@ -25,14 +24,14 @@ FLAT_FITS = "thread_mapping != 'flat' or (columns + 32) * (levels + 1) < 2**31 -
 
 
 def launch(
-    kernel: str, case: Case, config: Config, levels: int, arguments: Sequence[Any] | None = None
+    kernel: str, levels: str = icon.VERTICAL, arguments: Sequence[str] | None = None
 ) -> Launch:
-    x, y, items = config["block_size_x"], config["block_size_y"], config["items_per_thread"]
-    columns = icon.length(case, "horizontal") + 128 // case.dtype.itemsize - 1
-    vectors = icon.blocks(columns, config["vector_width"])
-    grid = {
-        "columns": (icon.blocks(vectors, x * items), icon.blocks(levels, y)),
-        "levels": (icon.blocks(vectors, x), icon.blocks(levels, y * items)),
-        "flat": (icon.blocks(vectors * levels, x * items), 1),
-    }[config["thread_mapping"]]
-    return Launch(kernel, grid, (x, y), arguments=arguments)
+    """``levels`` is the formula of how many levels the kernel covers."""
+    vectors = f"ceil(({icon.HORIZONTAL} + {icon.LINE} - 1) / vector_width)"
+    width = "block_size_x * (1 if thread_mapping == 'levels' else items_per_thread)"
+    height = "block_size_y * (items_per_thread if thread_mapping == 'levels' else 1)"
+    grid = (
+        f"ceil({vectors} * ({levels} if thread_mapping == 'flat' else 1) / ({width}))",
+        f"1 if thread_mapping == 'flat' else ceil({levels} / ({height}))",
+    )
+    return Launch(kernel, grid, icon.BLOCK, arguments=arguments)

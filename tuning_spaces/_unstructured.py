@@ -7,7 +7,7 @@ from typing import Any
 import _grid_file as grid_file
 import _icon as icon
 import numpy as np
-from _icon import Array, Config
+from _icon import Array
 from _icosahedron import bisections_for, sphere
 
 from autotune import Case, Dimension, Form, Launch
@@ -65,7 +65,7 @@ def variables(case: Case, *names: str) -> list[Array]:
 
 def table(case: Case, entries: Array, of: str, to: str) -> Array:
     """The first entities' part of a table. Neighbours beyond the case's size become missing."""
-    padded = np.full((len(entries), icon.pitch(case, of)), -1, np.int32)
+    padded = np.full((len(entries), case.evaluate(icon.pitch(of))), -1, np.int32)
     kept = entries[:, : case.size[of]]
     padded[:, : case.size[of]] = np.where(kept < case.size[to], kept, -1)
     return padded
@@ -86,11 +86,11 @@ def table_form(slots: int, count: int, stride: str, below: int) -> Form:
     return Form((slots, count), (stride, 1), below=below)
 
 
-def launch(kernel: str, case: Case, config: Config) -> Launch:
-    x, y = config["block_size_x"], config["block_size_y"]
-    across = icon.blocks(icon.length(case, "horizontal"), x)
-    down = icon.blocks(icon.length(case, "vertical"), y * config["levels_per_thread"])
-    return Launch(kernel, across * down if config["levels_first"] else (across, down), (x, y))
+def launch(kernel: str) -> Launch:
+    across = f"ceil({icon.HORIZONTAL} / block_size_x)"
+    down = f"ceil({icon.VERTICAL} / (block_size_y * levels_per_thread))"
+    grid = f"{across} * ({down} if levels_first else 1)", f"1 if levels_first else {down}"
+    return Launch(kernel, grid, icon.BLOCK)
 
 
 def least_bytes(case: Case, of: str, each_level: int, once: int, slots: int) -> int:

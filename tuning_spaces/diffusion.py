@@ -4,32 +4,31 @@ from typing import Any
 
 import _icon as icon
 import numpy as np
-from _icon import Array, Arrays, Config
+from _icon import Array, Arrays
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scalar, Signature
 
 HALO = 2
 COEFFICIENT = 1 / 64  # It removes the shortest wave in one step.
 
-
-def shape(case: Case) -> tuple[int, int, int]:
-    return case.size["levels"], case.size["ny"], icon.pitch(case, "nx")
+PITCH = icon.pitch("nx")
+SHAPE = ("levels", "ny", PITCH)
+WIDTH, HEIGHT = "(block_size_x * vector_width)", "(block_size_y * rows_per_thread)"
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    _, ny, pitch = shape(case)
     return {
-        "field": Input(shape(case)),
-        "out": Output(shape(case), rtol=0, atol=icon.epsilons(case, 8)),
+        "field": Input(SHAPE),
+        "out": Output(SHAPE, rtol=0, atol=icon.epsilons(case, 8)),
         "coefficient": case.dtype.type(COEFFICIENT),
-        "pitch": np.int64(pitch),
-        "level_pitch": np.int64(ny * pitch),
-        **icon.range_arguments(case, "x", "y", "vertical"),
+        "pitch": Scalar(PITCH, np.int64),
+        "level_pitch": Scalar(f"ny * {PITCH}", np.int64),
+        **icon.range_arguments("x", "y", "vertical"),
     }
 
 
 def inputs(case: Case, rng: np.random.Generator) -> Arrays:
-    field = rng.random(shape(case), case.dtype)
+    field = rng.random([*map(case.evaluate, SHAPE)], case.dtype)
     field[..., case.size["nx"] :] = np.nan
     return {"field": field}
 
@@ -40,7 +39,7 @@ def laplacian(f: Array) -> Array:
 
 
 def reference(case: Case, fields: Arrays) -> Arrays:
-    out, untouched = np.zeros(shape(case), case.dtype), np.ones(shape(case), bool)
+    out, untouched = np.zeros_like(fields["field"]), np.ones(fields["field"].shape, bool)
     y, x = icon.span(case, "y"), icon.span(case, "x")
     around = np.s_[y.start - HALO : y.stop + HALO, x.start - HALO : x.stop + HALO]
     for k in range(case.size["vertical_start"], case.size["vertical_end"]):
@@ -48,18 +47,6 @@ def reference(case: Case, fields: Arrays) -> Arrays:
         out[k, y, x] = level[HALO:-HALO, HALO:-HALO] - COEFFICIENT * laplacian(laplacian(level))
         untouched[k, y, x] = False
     return {"out": np.ma.masked_array(out, untouched)}
-
-
-def launches(case: Case, config: Config) -> Launch:
-    x, y, itemsize = config["block_size_x"], config["block_size_y"], case.dtype.itemsize
-    width, height = x * config["vector_width"], y * config["rows_per_thread"]
-    grid = (
-        icon.blocks(icon.length(case, "x") + 128 // itemsize - 1, width),
-        icon.blocks(icon.length(case, "y"), height),
-        icon.blocks(icon.length(case, "vertical"), config["levels_per_thread"]),
-    )
-    tile_bytes = (width + 8) * (height + 2 * HALO) * itemsize
-    return Launch("diffusion", grid, (x, y), shared_bytes=config["use_shared"] * tile_bytes)
 
 
 def signature(call: Call) -> Signature:
@@ -124,7 +111,16 @@ problem = Problem(
     arguments=arguments,
     inputs=inputs,
     reference=reference,
-    launches=launches,
+    launches=Launch(
+        "diffusion",
+        grid=(
+            f"ceil((x_end - x_start + {icon.LINE} - 1) / {WIDTH})",
+            f"ceil((y_end - y_start) / {HEIGHT})",
+            f"ceil({icon.VERTICAL} / levels_per_thread)",
+        ),
+        block=icon.BLOCK,
+        shared_bytes=f"use_shared * ({WIDTH} + 8) * ({HEIGHT} + {2 * HALO}) * itemsize",
+    ),
     signature=signature,
     bytes_moved=lambda case: (points(case, HALO) + points(case)) * case.dtype.itemsize,
     flops=lambda case: 12 * points(case),

@@ -7,22 +7,19 @@ import _unstructured as mesh
 import numpy as np
 from _icon import Arrays
 
-from autotune import AutotuneError, Call, Case, Input, Output, Problem, Signature
+from autotune import AutotuneError, Call, Case, Input, Output, Problem, Scalar, Signature
 
 VARIABLES = ("edge_of_cell", "orientation_of_normal", "edge_length", "cell_area")
-
-
-def arguments(case: Case) -> dict[str, Any]:
-    levels, cells, edges = case.size["levels"], icon.pitch(case, "cells"), icon.pitch(case, "edges")
-    return {
-        "flux": Input((levels, edges)),
-        "c2e": Input((3, cells), np.int32),
-        "weights": Input((3, cells)),
-        "out": Output((levels, cells)),
-        "cell_pitch": np.int64(cells),
-        "edge_pitch": np.int64(edges),
-        **icon.range_arguments(case, "horizontal", "vertical"),
-    }
+CELLS, EDGES = icon.pitch("cells"), icon.pitch("edges")
+ARGUMENTS: dict[str, Any] = {
+    "flux": Input(("levels", EDGES)),
+    "c2e": Input((3, CELLS), np.int32),
+    "weights": Input((3, CELLS)),
+    "out": Output(("levels", CELLS)),
+    "cell_pitch": Scalar(CELLS, np.int64),
+    "edge_pitch": Scalar(EDGES, np.int64),
+    **icon.range_arguments("horizontal", "vertical"),
+}
 
 
 def inputs(case: Case, rng: np.random.Generator) -> Arrays:
@@ -75,10 +72,10 @@ problem = Problem(
     restrictions=mesh.RESTRICTIONS,
     default=icon.GT4PY_BLOCK,
     defines=lambda case, config: {"REAL": case.ctype},
-    arguments=arguments,
+    arguments=ARGUMENTS,
     inputs=inputs,
     reference=reference,
-    launches=lambda case, config: mesh.launch("divergence", case, config),
+    launches=mesh.launch("divergence"),
     signature=signature,
     bytes_moved=lambda case: mesh.least_bytes(
         case, "cells", case.size["cells"] + case.size["edges"], once=3, slots=3

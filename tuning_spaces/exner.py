@@ -7,20 +7,20 @@ import _pointwise as pointwise
 import numpy as np
 from _icon import CVD, P0, RD, Arrays
 
-from autotune import Call, Case, Dimension, Input, Output, Problem, Signature
+from autotune import Call, Case, Dimension, Input, Output, Problem, Scalar, Signature
 
 CONSTANTS = {"rd_over_p0": RD / P0, "rd_over_cvd": RD / CVD}
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    shape = (case.size["levels"], icon.pitch(case))
+    shape = ("levels", icon.pitch())
     return {
         "rho": Input(shape),
         "theta_v": Input(shape),
         "exner": Output(shape, rtol=icon.epsilons(case, 16), atol=0),
         **{name: case.dtype.type(value) for name, value in CONSTANTS.items()},
-        "pitch": np.int64(shape[1]),
-        **icon.range_arguments(case, "horizontal", "vertical"),
+        "pitch": Scalar(icon.pitch(), np.int64),
+        **icon.range_arguments("horizontal", "vertical"),
     }
 
 
@@ -67,9 +67,7 @@ problem = Problem(
         "theta_v": icon.uniform(case, rng, 270, 750, case.size["levels"]),
     },
     reference=reference,
-    launches=lambda case, config: pointwise.launch(
-        "exner", case, config, icon.length(case, "vertical")
-    ),
+    launches=pointwise.launch("exner"),
     signature=signature,
     bytes_moved=lambda case: 3 * icon.points(case) * case.dtype.itemsize,
     flops=lambda case: 3 * icon.points(case),  # The power counts as one.

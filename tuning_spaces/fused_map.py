@@ -13,9 +13,18 @@ from _fusion.source import argument_names, source
 from _icon import Arrays, Config
 
 import autotune
-from autotune import Call, Case, Dimension, Form, Launch, Problem, Signature
+from autotune import Call, Case, Dimension, Form, Launch, Problem, Scalar, Signature
 
 DISTINCT_COLUMNS = 509
+PITCH = icon.pitch()
+SHAPES = {
+    "full": ("levels", PITCH),
+    "half": ("levels + 1", PITCH),
+    "surface": (PITCH,),
+    "profile": ("levels",),
+    "scalar": (),
+}
+LEVELS_IN_RANGE = {"full": icon.VERTICAL, "half": f"({icon.VERTICAL} + 1)"}
 
 
 def program_of(case: Case | Call) -> Program:
@@ -33,10 +42,10 @@ def extent(case: Case, space: str) -> tuple[int, ...]:
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    program, pitch = program_of(case), icon.pitch(case)
+    program = program_of(case)
 
     def argument(name: str) -> Any:
-        shape = values.shape_of(program.fields[name].space, case.size["levels"], pitch)
+        shape = SHAPES[program.fields[name].space]
         if not shape:
             return case.dtype.type(values.scalar(program, name))
         if temporary(name):
@@ -53,8 +62,8 @@ def arguments(case: Case) -> dict[str, Any]:
     names = [*program.inputs, *(assignment.target for assignment in program.assignments)]
     return {
         **{name: argument(name) for name in names},
-        **dict.fromkeys(("pitch", "scratch_pitch"), np.int64(pitch)),
-        **icon.range_arguments(case, "horizontal", "vertical"),
+        **dict.fromkeys(("pitch", "scratch_pitch"), Scalar(PITCH, np.int64)),
+        **icon.range_arguments("horizontal", "vertical"),
     }
 
 
@@ -106,7 +115,7 @@ def parameters(case: Case) -> dict[str, list[Any]]:
 def launches(case: Case, config: Config) -> list[Launch]:
     return [
         pointwise.launch(
-            f"fused_map_{number}", case, config, (1, *extent(case, g.space))[-2], argument_names(g)
+            f"fused_map_{number}", LEVELS_IN_RANGE.get(g.space, "1"), argument_names(g)
         )
         for number, g in enumerate(groups_of(case, config))
     ]

@@ -7,7 +7,19 @@ import numpy as np
 from _icon import CVD, P0, RD, Array, Arrays, Config
 from _icosahedron import bisections_for, sphere
 
-from autotune import Call, Case, Dimension, Form, InPlace, Input, Launch, Output, Problem, Signature
+from autotune import (
+    Call,
+    Case,
+    Dimension,
+    Form,
+    InPlace,
+    Input,
+    Launch,
+    Output,
+    Problem,
+    Scalar,
+    Signature,
+)
 
 FIELDS = {"rho": (0.1, 1.3), "theta_v": (270, 750), "w": (-2, 2)}
 CONSTANTS = {"rd_over_p0": RD / P0, "rd_over_cvd": RD / CVD}
@@ -16,8 +28,12 @@ NULL = np.uintp(0)
 PACK_ARRAYS = ("send_index", "send_buffer")
 UNPACK_ARRAYS = ("receive_index", "receive_buffer", "halo_mask")
 
-# The cells of each step that is not the boundary's, and the steps of each launch.
-CELLS = {"kPack": "sent", "kUnpack": "received", "kHaloExner": "received"}
+# The number of cells of each step, and the steps of each launch.
+CELLS = {
+    **dict.fromkeys(("kAdvance", "kBoundaryExner"), icon.HORIZONTAL),
+    "kPack": "sent",
+    **dict.fromkeys(("kUnpack", "kHaloExner"), "received"),
+}
 MERGES = {
     "none": ["kAdvance", "kBoundaryExner", "kPack", "kUnpack", "kHaloExner"],
     "by_cells": ["kAdvance kBoundaryExner", "kPack", "kUnpack kHaloExner"],
@@ -25,33 +41,33 @@ MERGES = {
 }
 
 
-def counts(case: Case) -> dict[str, int]:
-    size = case.size
-    return {"boundary": icon.length(case, "horizontal"), **{n: size[n] for n in CELLS.values()}}
+def counts(case: Case) -> tuple[int, int, int]:
+    """The numbers of boundary, sent and received cells."""
+    return icon.length(case, "horizontal"), case.size["sent"], case.size["received"]
 
 
 def arguments(case: Case) -> dict[str, Any]:
     """The arrays of a step that has no cells are null."""
-    levels, pitch = case.size["levels"], icon.pitch(case)
-    boundary, sent, received = counts(case).values()
-    shapes = {name: (levels + (name == "w"), pitch) for name in (*FIELDS, "exner")}
+    boundary, sent, received = counts(case)
+    pitch, rows = icon.pitch(), "3 * levels + 1"
+    shapes = dict.fromkeys((*FIELDS, "exner"), ("levels", pitch)) | {"w": ("levels + 1", pitch)}
     rtol, atol = icon.epsilons(case, 16), icon.epsilons(case, 4)
     return {
         **{f"{name}_now": Input(shapes[name]) if boundary else NULL for name in FIELDS},
         **{f"{name}_tendency": Input(shapes[name]) if boundary else NULL for name in FIELDS},
-        "send_index": Input(sent, np.int32) if sent else NULL,
-        "receive_index": Input(received, np.int32) if received else NULL,
-        "halo_mask": Input(received, np.uint8) if received else NULL,
-        "receive_buffer": Input((3 * levels + 1, received)) if received else NULL,
-        "send_buffer": Output((3 * levels + 1, sent), rtol=rtol, atol=atol) if sent else NULL,
+        "send_index": Input("sent", np.int32) if sent else NULL,
+        "receive_index": Input("received", np.int32) if received else NULL,
+        "halo_mask": Input("received", np.uint8) if received else NULL,
+        "receive_buffer": Input((rows, "received")) if received else NULL,
+        "send_buffer": Output((rows, "sent"), rtol=rtol, atol=atol) if sent else NULL,
         **{name: InPlace(shapes[name], rtol=rtol, atol=atol) for name in FIELDS},
         "exner": InPlace(shapes["exner"], rtol=rtol, atol=atol) if boundary or received else NULL,
         **{name: case.dtype.type(value) for name, value in {"dt": DT, **CONSTANTS}.items()},
-        "pitch": np.int64(pitch),
-        "levels": np.int32(levels),
-        **icon.range_arguments(case, "horizontal"),
-        "sent": np.int32(sent),
-        "received": np.int32(received),
+        "pitch": Scalar(pitch, np.int64),
+        "levels": Scalar("levels", np.int32),
+        **icon.range_arguments("horizontal"),
+        "sent": Scalar("sent", np.int32),
+        "received": Scalar("received", np.int32),
     }
 
 
@@ -69,7 +85,7 @@ def rim(owned: int, count: int) -> Array:
 def inputs(case: Case, rng: np.random.Generator) -> Arrays:
     """The halo is at the end of the cells, and comes from six neighbours, in no special order."""
     levels, columns = case.size["levels"], case.size["columns"]
-    boundary, sent, received = counts(case).values()
+    boundary, sent, received = counts(case)
 
     def field(name: str, scale: float = 1) -> Array:
         return scale * icon.uniform(case, rng, *FIELDS[name], levels + (name == "w"))
@@ -116,15 +132,16 @@ def reference(case: Case, given: Arrays) -> Arrays:
 
 
 def launches(case: Case, config: Config) -> list[Launch]:
-    x, y, cells = config["block_size_x"], config["block_size_y"], counts(case)
-    down = icon.blocks(case.size["levels"] + 1, y * config["levels_per_thread"])
+    """A step that has no cells is left out."""
+    boundary, sent, received = counts(case)
+    present = {icon.HORIZONTAL: boundary, "sent": sent, "received": received}
+    down = "ceil((levels + 1) / (block_size_y * levels_per_thread))"
     found = []
     for group in MERGES[config["merge"]]:
-        steps = [step for step in group.split() if cells[CELLS.get(step, "boundary")]]
-        lists = {CELLS.get(step, "boundary") for step in steps}
-        if across := sum(icon.blocks(cells[name], x) for name in lists):
+        if steps := [step for step in group.split() if present[CELLS[step]]]:
+            across = " + ".join(sorted({f"ceil({CELLS[step]} / block_size_x)" for step in steps}))
             name = f"halo_update<{' + '.join(f'halo::{step}' for step in steps)}>"
-            found.append(Launch(name, (across, down), (x, y)))
+            found.append(Launch(name, (across, down), icon.BLOCK))
     return found
 
 
@@ -157,7 +174,7 @@ def signature(call: Call) -> Signature:
 
 def bytes_moved(case: Case) -> int:
     """Half of the halo is masked. Sent cells count as read even where they are advanced too."""
-    levels, (boundary, sent, received) = case.size["levels"], counts(case).values()
+    levels, (boundary, sent, received) = case.size["levels"], counts(case)
     values = (3 * levels + 1) * (3 * boundary + 2 * sent + 2 * received)
     values += levels * (boundary + received // 2)
     return values * case.dtype.itemsize + 4 * sent + 5 * received
@@ -198,6 +215,6 @@ problem = Problem(
     signature=signature,
     bytes_moved=bytes_moved,
     flops=lambda case: (
-        case.size["levels"] * (9 * counts(case)["boundary"] + 3 * (case.size["received"] // 2))
+        case.size["levels"] * (9 * counts(case)[0] + 3 * (case.size["received"] // 2))
     ),
 )

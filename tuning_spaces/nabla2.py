@@ -7,21 +7,18 @@ import _unstructured as mesh
 import numpy as np
 from _icon import Arrays
 
-from autotune import Call, Case, Input, Output, Problem, Signature
+from autotune import Call, Case, Input, Output, Problem, Scalar, Signature
 
 VARIABLES = ("neighbor_cell_index", "edge_of_cell", "edge_length", "dual_edge_length", "cell_area")
-
-
-def arguments(case: Case) -> dict[str, Any]:
-    levels, pitch = case.size["levels"], icon.pitch(case, "cells")
-    return {
-        "field": Input((levels, pitch)),
-        "c2e2c": Input((3, pitch), np.int32),
-        "weights": Input((4, pitch)),
-        "out": Output((levels, pitch)),
-        "cell_pitch": np.int64(pitch),
-        **icon.range_arguments(case, "horizontal", "vertical"),
-    }
+PITCH = icon.pitch("cells")
+ARGUMENTS: dict[str, Any] = {
+    "field": Input(("levels", PITCH)),
+    "c2e2c": Input((3, PITCH), np.int32),
+    "weights": Input((4, PITCH)),
+    "out": Output(("levels", PITCH)),
+    "cell_pitch": Scalar(PITCH, np.int64),
+    **icon.range_arguments("horizontal", "vertical"),
+}
 
 
 def inputs(case: Case, rng: np.random.Generator) -> Arrays:
@@ -73,10 +70,10 @@ problem = Problem(
     restrictions=mesh.RESTRICTIONS,
     default=icon.GT4PY_BLOCK,
     defines=lambda case, config: {"REAL": case.ctype},
-    arguments=arguments,
+    arguments=ARGUMENTS,
     inputs=inputs,
     reference=reference,
-    launches=lambda case, config: mesh.launch("nabla2", case, config),
+    launches=mesh.launch("nabla2"),
     signature=signature,
     bytes_moved=lambda case: mesh.least_bytes(
         case, "cells", 2 * case.size["cells"], once=4, slots=3

@@ -7,27 +7,23 @@ import _unstructured as mesh
 import numpy as np
 from _icon import Array, Arrays
 
-from autotune import Call, Case, Form, Input, Output, Problem, Signature
+from autotune import Call, Case, Form, Input, Output, Problem, Scalar, Signature
 
 VARIABLES = ("edge_vertices", "adjacent_cell_of_edge", "vertex_of_cell", "edge_length", "cell_area")
 NORMALS = ("normal_u", "normal_v")
 INVERSES = ("inv_edge_length", "inv_vertex_distance")
-
-
-def arguments(case: Case) -> dict[str, Any]:
-    levels = case.size["levels"]
-    edges, vertices = icon.pitch(case, "edges"), icon.pitch(case, "vertices")
-    return {
-        **dict.fromkeys("uv", Input((levels, vertices))),
-        "nabla2": Input((levels, edges)),
-        "e2c2v": Input((4, edges), np.int32),
-        **dict.fromkeys(NORMALS, Input((4, edges))),
-        **dict.fromkeys(INVERSES, Input(edges)),
-        "out": Output((levels, edges)),
-        "edge_pitch": np.int64(edges),
-        "vertex_pitch": np.int64(vertices),
-        **icon.range_arguments(case, "horizontal", "vertical"),
-    }
+EDGES, VERTICES = icon.pitch("edges"), icon.pitch("vertices")
+ARGUMENTS: dict[str, Any] = {
+    **dict.fromkeys("uv", Input(("levels", VERTICES))),
+    "nabla2": Input(("levels", EDGES)),
+    "e2c2v": Input((4, EDGES), np.int32),
+    **dict.fromkeys(NORMALS, Input((4, EDGES))),
+    **dict.fromkeys(INVERSES, Input(EDGES)),
+    "out": Output(("levels", EDGES)),
+    "edge_pitch": Scalar(EDGES, np.int64),
+    "vertex_pitch": Scalar(VERTICES, np.int64),
+    **icon.range_arguments("horizontal", "vertical"),
+}
 
 
 def diamonds(ends: Array, cells: Array, corners: Array) -> Array:
@@ -97,10 +93,10 @@ problem = Problem(
     restrictions=mesh.RESTRICTIONS,
     default=icon.GT4PY_BLOCK,
     defines=lambda case, config: {"REAL": case.ctype},
-    arguments=arguments,
+    arguments=ARGUMENTS,
     inputs=inputs,
     reference=reference,
-    launches=lambda case, config: mesh.launch("nabla4", case, config),
+    launches=mesh.launch("nabla4"),
     signature=signature,
     bytes_moved=lambda case: mesh.least_bytes(
         case, "edges", 2 * (case.size["edges"] + case.size["vertices"]), once=10, slots=4

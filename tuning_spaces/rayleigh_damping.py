@@ -7,16 +7,16 @@ import _pointwise as pointwise
 import numpy as np
 from _icon import Arrays
 
-from autotune import Call, Case, Dimension, Form, InPlace, Input, Problem, Signature
+from autotune import Call, Case, Dimension, Form, InPlace, Input, Problem, Scalar, Signature
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    levels, pitch = case.size["levels"], icon.pitch(case)
+    pitch = icon.pitch()
     return {
-        "w": InPlace((levels, pitch), rtol=icon.epsilons(case, 1), atol=0),
-        "damping_factor": Input(levels),
-        "pitch": np.int64(pitch),
-        **icon.range_arguments(case, "horizontal", "vertical"),
+        "w": InPlace(("levels", pitch), rtol=icon.epsilons(case, 1), atol=0),
+        "damping_factor": Input("levels"),
+        "pitch": Scalar(pitch, np.int64),
+        **icon.range_arguments("horizontal", "vertical"),
     }
 
 
@@ -63,9 +63,7 @@ problem = Problem(
     arguments=arguments,
     inputs=inputs,
     reference=reference,
-    launches=lambda case, config: pointwise.launch(
-        "rayleigh_damping", case, config, icon.length(case, "vertical")
-    ),
+    launches=pointwise.launch("rayleigh_damping"),
     signature=signature,
     bytes_moved=lambda case: 2 * icon.points(case) * case.dtype.itemsize,
     flops=icon.points,

@@ -16,6 +16,7 @@ from autotune import (
     Input,
     Output,
     Problem,
+    Scalar,
     Signature,
 )
 
@@ -23,14 +24,14 @@ LEVELS = 4  # Those above the lowest three are never read, so their number does 
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    pitch = icon.pitch(case)
+    pitch = icon.pitch()
     return {
         "field": Input((LEVELS, pitch)),
         "weights": Input((3, pitch)),
         "surface": Output(pitch, rtol=0, atol=icon.epsilons(case, 16)),
         "levels": np.int32(LEVELS),
-        "pitch": np.int64(pitch),
-        **icon.range_arguments(case, "horizontal"),
+        "pitch": Scalar(pitch, np.int64),
+        **icon.range_arguments("horizontal"),
     }
 
 
@@ -84,7 +85,7 @@ problem = Problem(
     arguments=arguments,
     inputs=inputs,
     reference=reference,
-    launches=lambda case, config: pointwise.launch("surface_extrapolation", case, config, 1),
+    launches=pointwise.launch("surface_extrapolation", levels="1"),
     signature=signature,
     bytes_moved=lambda case: 7 * icon.length(case, "horizontal") * case.dtype.itemsize,
     flops=lambda case: 5 * icon.length(case, "horizontal"),

@@ -5,32 +5,39 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from _icon import GRID_COLUMNS
+from _icon import GRID_COLUMNS, in_threads, pitch
 from numpy.typing import NDArray
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scratch, Signature
+from autotune import (
+    Call,
+    Case,
+    Dimension,
+    Form,
+    Input,
+    Launch,
+    Output,
+    Problem,
+    Scalar,
+    Scratch,
+    Signature,
+)
 
 Array = NDArray[Any]
-Config = Mapping[str, Any]
 
 ELEMENT_COLUMNS = 16  # ClimaCore's usual 4 x 4 nodes
 DISTINCT_SYSTEMS = 4099  # a prime, so that no block or element lines up with the repetition
 
-
-def strides(case: Case) -> tuple[int, int, int]:
-    """The kernel's stride and element_stride, and the length of one field."""
-    columns, levels, padding = (case.size[name] for name in ("columns", "levels", "padding"))
-    if case.layout == "column":
-        line = 128 // case.dtype.itemsize
-        pitch = -(-columns // line) * line + padding
-        return pitch, 0, levels * pitch
-    element = ELEMENT_COLUMNS * (levels + padding) + case.size["element_gap"]
-    return levels + padding, element, -(-columns // ELEMENT_COLUMNS) * element
+# By layout: the kernel's stride and element_stride, and the length of one field.
+ELEMENT = f"({ELEMENT_COLUMNS} * (levels + padding) + element_gap)"
+STRIDES: dict[str | None, tuple[str, str, str]] = {
+    "column": (pitch(), "0", f"levels * {pitch()}"),
+    "level": ("levels + padding", ELEMENT, f"ceil(columns / {ELEMENT_COLUMNS}) * {ELEMENT}"),
+}
 
 
 def offsets(case: Case, first: int, count: int) -> Array:
     """Where up to ``count`` columns lie in a field, shaped (levels, columns)."""
-    stride, element_stride, _ = strides(case)
+    stride, element_stride, _ = (int(case.evaluate(text)) for text in STRIDES[case.layout])
     column = np.arange(first, min(first + count, case.size["columns"]))
     level = np.arange(case.size["levels"])[:, None]
     if case.layout == "column":
@@ -44,19 +51,18 @@ def growth(case: Case) -> float:
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    columns, levels, rhs = (case.size[name] for name in ("columns", "levels", "rhs"))
-    stride, element_stride, length = strides(case)
+    stride, element_stride, length = STRIDES[case.layout]
     return {
         **{name: Input(length) for name in "abc"},
-        "d": Input((rhs, length)),
-        "x": Output((rhs, length), rtol=0, atol=32 * np.finfo(case.dtype).eps * growth(case)),
-        "scratch": Scratch(lambda config: levels * columns * (config["algorithm"] == "thomas")),
-        "mask": Input(columns, np.uint8) if case.size["masked_percent"] else np.uintp(0),
-        "columns": np.int32(columns),
-        "stride": np.int64(stride),
+        "d": Input(("rhs", length)),
+        "x": Output(("rhs", length), rtol=0, atol=32 * np.finfo(case.dtype).eps * growth(case)),
+        "scratch": Scratch("levels * columns if algorithm == 'thomas' else 0"),
+        "mask": Input("columns", np.uint8) if case.size["masked_percent"] else np.uintp(0),
+        "columns": Scalar("columns", np.int32),
+        "stride": Scalar(stride, np.int64),
         "element_columns": np.int32(ELEMENT_COLUMNS),
-        "element_stride": np.int64(element_stride),
-        "rhs_stride": np.int64(length),
+        "element_stride": Scalar(element_stride, np.int64),
+        "rhs_stride": Scalar(length, np.int64),
     }
 
 
@@ -86,14 +92,19 @@ def systems(case: Case, rng: np.random.Generator, count: int) -> tuple[Array, ..
 
 
 def inputs(case: Case, rng: np.random.Generator) -> dict[str, Array]:
-    columns, length = case.size["columns"], strides(case)[2]
+    columns, length = case.size["columns"], case.evaluate(STRIDES[case.layout][2])
     count = min(columns, DISTINCT_SYSTEMS)
     drawn = dict(zip("abcd", systems(case, rng, count), strict=True))
-    fields = {n: np.full((*v.shape[:-2], length), np.nan, case.dtype) for n, v in drawn.items()}
-    for first in range(0, columns, count):
+    shapes = [(*values.shape[:-2], length) for values in drawn.values()]
+    blanks = in_threads(lambda shape: np.full(shape, np.nan, case.dtype), shapes)
+    fields = dict(zip(drawn, blanks, strict=True))
+
+    def fill(first: int) -> None:
         at = offsets(case, first, count)
         for name, values in drawn.items():
             fields[name][..., at] = values[..., : at.shape[1]]
+
+    in_threads(fill, range(0, columns, count))
     if case.size["masked_percent"]:
         fields["mask"] = rng.uniform(0, 100, columns) >= case.size["masked_percent"]
         fields["mask"][0] = True
@@ -102,8 +113,9 @@ def inputs(case: Case, rng: np.random.Generator) -> dict[str, Array]:
 
 def reference(case: Case, fields: Mapping[str, Array]) -> dict[str, Array]:
     """Gaussian elimination in float64, a few thousand columns at a time."""
-    x, untouched = np.zeros_like(fields["d"]), np.ones(fields["d"].shape, bool)
-    for first in range(0, case.size["columns"], 4096):
+    x, untouched = np.zeros(fields["d"].shape, fields["d"].dtype), np.ones(fields["d"].shape, bool)
+
+    def solve(first: int) -> None:
         at = offsets(case, first, 4096)
         if "mask" in fields:
             at = at[:, fields["mask"][first : first + 4096] != 0]
@@ -116,6 +128,8 @@ def reference(case: Case, fields: Mapping[str, Array]) -> dict[str, Array]:
         for k in reversed(range(len(b) - 1)):
             d[:, k] = (d[:, k] - c[k] * d[:, k + 1]) / b[k]
         x[:, at], untouched[:, at] = d, False
+
+    in_threads(solve, range(0, case.size["columns"], 4096))
     return {"x": np.ma.masked_array(x, untouched)}
 
 
@@ -135,20 +149,6 @@ def parameters(case: Case) -> dict[str, list[Any]]:
         "staged": level_fastest,
         "use_shuffle": level_fastest,
     }
-
-
-def launches(case: Case, config: Config) -> Launch:
-    width, parts, rhs = config["block_size_x"], config["threads_per_column"], case.size["rhs"]
-    run = -(-case.size["levels"] // parts)
-    if config["staged"]:
-        values = (3 + rhs) * (run | 1)
-    elif config["algorithm"] == "thomas" or config["use_shuffle"]:
-        values = 0
-    else:
-        values = (2 + rhs) * (run if config["algorithm"] == "pcr" else 1)
-    shared_bytes = values * width * parts * case.dtype.itemsize
-    blocks = -(-case.size["columns"] // width)
-    return Launch("tridiagonal", blocks, (width, parts), shared_bytes=shared_bytes)
 
 
 def signature(call: Call) -> Signature:
@@ -178,6 +178,11 @@ def signature(call: Call) -> Signature:
 
 RUN = "ceil(levels / threads_per_column)"
 THREADS = "block_size_x * threads_per_column"
+SHARED_PER_THREAD = (
+    f"(3 + rhs) * ({RUN} | 1) if staged"
+    " else 0 if algorithm == 'thomas' or use_shuffle"
+    f" else (2 + rhs) * ({RUN} if algorithm == 'pcr' else 1)"
+)
 
 problem = Problem(
     name="tridiagonal",
@@ -219,7 +224,12 @@ problem = Problem(
     arguments=arguments,
     inputs=inputs,
     reference=reference,
-    launches=launches,
+    launches=Launch(
+        "tridiagonal",
+        grid="ceil(columns / block_size_x)",
+        block=("block_size_x", "threads_per_column"),
+        shared_bytes=f"({SHARED_PER_THREAD}) * {THREADS} * itemsize",
+    ),
     signature=signature,
     bytes_moved=lambda case: round(
         case.size["columns"]

@@ -1,28 +1,29 @@
 """The hydrostatic pressure of each column. kernels/vertical_scan.cu describes the tunables."""
 
+import math
 from typing import Any
 
 import _icon as icon
 import numpy as np
-from _icon import GRAVITY, RD, Arrays, Config
+from _icon import GRAVITY, RD, Arrays
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scalar, Signature
 
 INPUTS = ("virtual_temperature", "dz", "surface_pressure")
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    levels, pitch = case.size["levels"], icon.pitch(case)
+    levels, pitch = case.size["levels"], icon.pitch()
     rtol = icon.epsilons(case, 16 + 2 * levels)  # Each level's rounding reaches all above it.
     return {
-        "virtual_temperature": Input((levels, pitch)),
-        "dz": Input((levels, pitch)),
+        "virtual_temperature": Input(("levels", pitch)),
+        "dz": Input(("levels", pitch)),
         "surface_pressure": Input(pitch),
-        "pressure_half": Output((levels + 1, pitch), rtol=rtol, atol=0),
-        "pressure": Output((levels, pitch), rtol=rtol, atol=0),
+        "pressure_half": Output(("levels + 1", pitch), rtol=rtol, atol=0),
+        "pressure": Output(("levels", pitch), rtol=rtol, atol=0),
         "g_over_rd": case.dtype.type(GRAVITY / RD),
-        "pitch": np.int64(pitch),
-        **icon.range_arguments(case, "horizontal"),
+        "pitch": Scalar(pitch, np.int64),
+        **icon.range_arguments("horizontal"),
     }
 
 
@@ -47,7 +48,7 @@ def reference(case: Case, fields: Arrays) -> Arrays:
 
 
 def parameters(case: Case) -> dict[str, list[Any]]:
-    threads = {1} | {icon.blocks(case.size["levels"], run) for run in (2, 4, 5, 8, 10, 16, 20)}
+    threads = {1} | {math.ceil(case.size["levels"] / run) for run in (2, 4, 5, 8, 10, 16, 20)}
     return {
         "algorithm": ["serial", "parallel"],
         "block_size_x": [8, 16, 32, 64, 128, 256, 512],
@@ -56,13 +57,6 @@ def parameters(case: Case) -> dict[str, list[Any]]:
         "resident_threads": [0, 1024],
         "fast_division": [0, 1],
     }
-
-
-def launches(case: Case, config: Config) -> Launch:
-    width, parts = config["block_size_x"], config["threads_per_column"]
-    values = width * parts if config["algorithm"] == "parallel" else 0
-    grid = icon.blocks(icon.length(case, "horizontal"), width)
-    return Launch("vertical_scan", grid, (width, parts), shared_bytes=values * case.dtype.itemsize)
 
 
 def signature(call: Call) -> Signature:
@@ -105,7 +99,12 @@ problem = Problem(
     arguments=arguments,
     inputs=inputs,
     reference=reference,
-    launches=launches,
+    launches=Launch(
+        "vertical_scan",
+        grid=f"ceil({icon.HORIZONTAL} / block_size_x)",
+        block=("block_size_x", "threads_per_column"),
+        shared_bytes=f"{THREADS} * itemsize if algorithm == 'parallel' else 0",
+    ),
     signature=signature,
     bytes_moved=lambda case: (
         icon.length(case, "horizontal") * (4 * case.size["levels"] + 2) * case.dtype.itemsize

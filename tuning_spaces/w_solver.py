@@ -1,39 +1,37 @@
 """ICON's vertically implicit solver, fused. kernels/w_solver.cu describes the tunables."""
 
+import math
 from typing import Any
 
 import _icon as icon
 import numpy as np
-from _icon import CPD, CVD, GRAVITY, P0, RD, Array, Arrays, Config
+from _icon import CPD, CVD, GRAVITY, P0, RD, Array, Arrays
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scalar, Signature
 
 LAYERS = ("rho", "exner", "theta_v", "rho_explicit", "exner_explicit", "exner_reference", "inv_dz")
 INTERFACES = ("w_explicit", "rho_half", "theta_v_half", "dz_half")
 SURFACES = ("implicit_weight", "w_surface")
 STATE = ("out_rho", "out_exner", "out_theta_v")
 DT = 10.0
-
-
-def last_damped_level(case: Case) -> int:
-    return case.size["levels"] // 4
+LAST_DAMPED_LEVEL = "levels // 4"
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    levels, pitch, real = case.size["levels"], icon.pitch(case), case.dtype.type
+    levels, pitch, real = case.size["levels"], icon.pitch(), case.dtype.type
     # Thinner layers make the system stiffer. Winds are of size 1.
     tolerance = icon.epsilons(case, 256 * max(1, levels / 80) ** 1.5)
     return {
-        **{name: Input((levels, pitch)) for name in LAYERS},
-        **{name: Input((levels + 1, pitch)) for name in INTERFACES},
+        **{name: Input(("levels", pitch)) for name in LAYERS},
+        **{name: Input(("levels + 1", pitch)) for name in INTERFACES},
         **{name: Input(pitch) for name in SURFACES},
-        "damping_factor": Input(levels),
-        "out_w": Output((levels + 1, pitch), rtol=0, atol=tolerance),
-        **{name: Output((levels, pitch), rtol=tolerance, atol=0) for name in STATE},
+        "damping_factor": Input("levels"),
+        "out_w": Output(("levels + 1", pitch), rtol=0, atol=tolerance),
+        **{name: Output(("levels", pitch), rtol=tolerance, atol=0) for name in STATE},
         **{"dt": real(DT), "rd": real(RD), "cpd": real(CPD), "cvd": real(CVD)},
-        "last_damped_level": np.int32(last_damped_level(case)),
-        "pitch": np.int64(pitch),
-        **icon.range_arguments(case, "horizontal"),
+        "last_damped_level": Scalar(LAST_DAMPED_LEVEL, np.int32),
+        "pitch": Scalar(pitch, np.int64),
+        **icon.range_arguments("horizontal"),
     }
 
 
@@ -61,8 +59,8 @@ def inputs(case: Case, rng: np.random.Generator) -> Arrays:
     layers = [rho, exner, theta_v, noisy(rho, 0.001), departure, exner - noisy(departure, 0.1)]
     fields = [*layers, 1 / (z_half[:-1] - z_half[1:]), w_explicit, rho_half, theta_v_half, dz_half]
     fields += [rng.uniform(0.65, 1, count), rng.uniform(-8, 8, count) / max(levels, 80)]
-    names = LAYERS + INTERFACES + SURFACES
-    drawn = {name: icon.spread(case, field) for name, field in zip(names, fields, strict=True)}
+    spread = icon.in_threads(lambda field: icon.spread(case, field), fields)
+    drawn = dict(zip(LAYERS + INTERFACES + SURFACES, spread, strict=True))
     return {**drawn, "damping_factor": np.linspace(0.5, 0.99, levels)}
 
 
@@ -73,13 +71,16 @@ def step(fields: Arrays, piece: slice, damped: int) -> Arrays:
     eta, w_surface = icon.piece_of(fields, piece, *SURFACES)
     alpha, beta = eta * t * r, DT * RD * exner * h / (CVD * rho * theta)
     alpha[[0, -1]] = r[0] = w[0] = 0
+    # Row k - 1 of these belongs to interface k. Small steps in the loop would keep threads waiting.
+    g = DT * CPD * eta * t[1:-1] / dz[1:-1]
+    a, minus_c = -g * beta[:-1] * alpha[:-2], g * beta[1:] * alpha[2:]
+    b = 1 + g * alpha[1:-1] * (beta[:-1] + beta[1:])
+    w[1:-1] -= g * (departure[:-1] - departure[1:])
     q = np.zeros_like(w)
     for k in range(1, len(h)):
-        g = DT * CPD * eta * t[k] / dz[k]
-        a, c = -g * beta[k - 1] * alpha[k - 1], -g * beta[k] * alpha[k + 1]
-        pivot = 1 + g * alpha[k] * (beta[k - 1] + beta[k]) + a * q[k - 1]
-        q[k] = -c / pivot
-        w[k] = (w[k] - g * (departure[k - 1] - departure[k]) - a * w[k - 1]) / pivot
+        pivot = b[k - 1] + a[k - 1] * q[k - 1]
+        q[k] = minus_c[k - 1] / pivot
+        w[k] = (w[k] - a[k - 1] * w[k - 1]) / pivot
     for k in reversed(range(1, len(h) - 1)):
         w[k] += q[k] * w[k + 1]
     w[1 : damped + 1] *= fields["damping_factor"][1 : damped + 1, None]
@@ -92,12 +93,13 @@ def step(fields: Arrays, piece: slice, damped: int) -> Arrays:
 
 def reference(case: Case, fields: Arrays) -> Arrays:
     shapes = {name: (case.size["levels"] + (name == "out_w"),) for name in ("out_w", *STATE)}
-    return icon.in_pieces(case, shapes, lambda piece: step(fields, piece, last_damped_level(case)))
+    damped = case.evaluate(LAST_DAMPED_LEVEL)
+    return icon.in_pieces(case, shapes, lambda piece: step(fields, piece, damped))
 
 
 def parameters(case: Case) -> dict[str, list[Any]]:
     runs = (2, 3, 4, 5, 6, 8, 10)
-    threads = {1} | {icon.blocks(case.size["levels"], run) for run in runs}
+    threads = {1} | {math.ceil(case.size["levels"] / run) for run in runs}
     return {
         "algorithm": ["thomas", "hybrid"],
         "block_size_x": [4, 8, 16, 32, 64, 128, 256],
@@ -108,15 +110,6 @@ def parameters(case: Case) -> dict[str, list[Any]]:
         "resident_blocks": [0, 1, 2, 3, 4],
         "fast_division": [0, 1],
     }
-
-
-def launches(case: Case, config: Config) -> Launch:
-    width, parts = config["block_size_x"], config["threads_per_column"]
-    parked = 6 * (config["old_state"] == "shared") + 2 * config["early_loads"]
-    values = (6 + parked * icon.blocks(case.size["levels"], parts)) * width * parts
-    values *= config["algorithm"] == "hybrid"
-    grid = icon.blocks(icon.length(case, "horizontal"), width)
-    return Launch("w_solver", grid, (width, parts), shared_bytes=values * case.dtype.itemsize)
 
 
 def signature(call: Call) -> Signature:
@@ -135,6 +128,7 @@ def signature(call: Call) -> Signature:
 
 RUN = "ceil(levels / threads_per_column)"
 THREADS = "block_size_x * threads_per_column"
+PARKED = "((6 if old_state == 'shared' else 0) + 2 * early_loads)"  # values for each level of a run
 
 problem = Problem(
     name="w_solver",
@@ -168,7 +162,13 @@ problem = Problem(
     arguments=arguments,
     inputs=inputs,
     reference=reference,
-    launches=launches,
+    launches=Launch(
+        "w_solver",
+        grid=f"ceil({icon.HORIZONTAL} / block_size_x)",
+        block=("block_size_x", "threads_per_column"),
+        shared_bytes=f"(6 + {PARKED} * {RUN}) * {THREADS} * itemsize"
+        " if algorithm == 'hybrid' else 0",
+    ),
     signature=signature,
     # Eleven fields in and four out. Rows that have no effect are not counted.
     bytes_moved=lambda case: (

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from autotune.problem.expression import parse
+
 PRECISIONS = {"float32": "float", "float64": "double"}
 
 
@@ -52,6 +54,11 @@ class Case:
     def ctype(self) -> str:
         """The precision as a kernel spells it."""
         return PRECISIONS[self.precision]
+
+    def evaluate(self, formula: str) -> Any:
+        """The value of a formula of the size and the facts, such as an array's extent."""
+        facts = self.facts()
+        return parse(formula, facts, "formula").evaluate(facts)
 
     def facts(self) -> dict[str, Any]:
         """The names that a restriction may use beside the parameters."""

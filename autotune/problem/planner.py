@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -155,18 +154,29 @@ class Planner:
         fixed: dict[str, Argument] = {}
         for name, argument in self._declared.items():
             if isinstance(argument, Input | Output):
-                fixed[name] = replace(argument, shape=self._counts(argument.shape, None))
+                if used := self._parameters_in(argument.shape):
+                    raise AutotuneError(
+                        f"The shape of '{name}' uses the parameter '{min(used)}', but all "
+                        "configurations run on the same arrays.",
+                        "Give a formula of the size. Only a Scratch may depend on parameters.",
+                    )
+                fixed[name] = replace(argument, shape=self._counts(argument.shape, {}))
             elif isinstance(argument, Scratch):
                 fixed[name] = argument
-            elif not isinstance(argument, Scalar) or self._parameters.keys().isdisjoint(
-                _parsed(str(argument.formula), self._names, "formula").names
-            ):
-                fixed[name] = self._scalar(f"The argument '{name}'", argument, None)
+            elif not (isinstance(argument, Scalar) and self._parameters_in(argument.formula)):
+                fixed[name] = self._scalar(f"The argument '{name}'", argument, {})
         if not any(isinstance(argument, Output) for argument in fixed.values()):
             raise AutotuneError(
                 "arguments() has no Output or InPlace, so nothing could be verified."
             )
         return fixed
+
+    def _parameters_in(self, formulas: Any) -> set[str]:
+        if isinstance(formulas, list | tuple):
+            return {name for formula in formulas for name in self._parameters_in(formula)}
+        if not isinstance(formulas, str):
+            return set()
+        return self._parameters.keys() & _parsed(formulas, self._names, "formula").names
 
     def _launches(self, config: Config) -> Sequence[Launch]:
         launches = _given("launches", self.problem.launches, self.case, config)
@@ -196,11 +206,18 @@ class Planner:
         argument = self.arguments[item] if isinstance(item, str) else item
         return argument if isinstance(argument, np.generic) else item
 
-    def _scalar(self, what: str, value: object, config: Config | None) -> np.generic:
+    def _scalar(self, what: str, value: object, config: Config) -> np.generic:
         if isinstance(value, Scalar):
             dtype = self.dtype(value)
-            number = self._evaluate(str(value.formula), config, whole=dtype.kind in "iu")
-            return call(f"{what}, as {dtype},", dtype.type, number)  # type: ignore[no-any-return]
+            number = self._evaluate(str(value.formula), config, whole=dtype.kind in "iub")
+            low, high = _range_of(what, dtype)
+            if not low <= number <= high:
+                raise AutotuneError(
+                    f"{what}, {value.formula!r}, is {number}, which {dtype} cannot hold.",
+                    "Give it a wider type, here and in the kernel.",
+                )
+            scalar: np.generic = dtype.type(number)
+            return scalar
         if not isinstance(value, np.generic):
             raise AutotuneError(
                 f"{what} is of type {type(value).__name__}, whose size in a kernel is not known.",
@@ -209,7 +226,7 @@ class Planner:
             )
         return value
 
-    def _counts(self, counts: Any, config: Config | None) -> Any:
+    def _counts(self, counts: Any, config: Config) -> Any:
         """A count or a sequence of them, with numbers in the place of formulas."""
         if isinstance(counts, str):
             return self._evaluate(counts, config, whole=True)
@@ -217,17 +234,17 @@ class Planner:
             return tuple(self._counts(count, config) for count in counts)
         return counts
 
-    def _evaluate(self, formula: str, config: Config | None, whole: bool) -> Any:
-        """With no configuration, the formula may use the case's facts alone."""
-        expr = _parsed(formula, tuple(self._facts) if config is None else self._names, "formula")
-        scope = ChainMap({} if config is None else config, self._facts)  # type: ignore[arg-type]
+    def _evaluate(self, formula: str, config: Config, whole: bool) -> Any:
+        expr = _parsed(formula, self._names, "formula")
+        scope = {n: config[n] if n in self._parameters else self._facts[n] for n in expr.names}
         try:
             value = expr.evaluate(scope)
             if not isinstance(value, int | float) or (whole and value != int(value)):
                 raise ValueError(f"{value!r} is not a {'whole ' * whole}number")
         except (ArithmeticError, TypeError, ValueError) as error:
             used = describe({name: scope[name] for name in sorted(expr.names)})
-            raise AutotuneError(f"The formula {formula!r} fails at {used}: {error}.") from None
+            where = f" at {used}" if used else ""
+            raise AutotuneError(f"The formula {formula!r} fails{where}: {error}.") from None
         return int(value) if whole else value
 
     def _snapshot(self, text: str) -> Source:
@@ -255,6 +272,16 @@ def shape_of(name: str, shape: Any) -> tuple[int, ...]:
     if not all(isinstance(extent, int | np.integer) and extent >= 0 for extent in extents):
         raise AutotuneError(f"The shape of '{name}' is {shape!r}.", "Give whole numbers.")
     return tuple(map(int, extents))
+
+
+def _range_of(what: str, dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype.kind in "fc":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    if dtype.kind == "b":
+        return 0, 1
+    raise AutotuneError(f"{what} is a formula, which gives a number and not {dtype}.")
 
 
 def _given(field: str, value: Any, *arguments: object) -> Any:
