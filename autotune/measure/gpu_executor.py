@@ -47,7 +47,7 @@ class GpuExecutor:
 
     @property
     def compiled(self) -> int:
-        return self._pool.compiled
+        return self._pool.compiled - bool(self._support.result().compile_ms)
 
     @property
     def room(self) -> int:
@@ -132,7 +132,7 @@ class GpuExecutor:
     @cached_property
     def _pool(self) -> CompilePool:
         pool = CompilePool(self.device.target, self.jobs)
-        pool.submit(support_unit())
+        self._support = pool.submit(support_unit())
         return pool
 
     def _compile(self, plan: Plan) -> Future[Compiled]:

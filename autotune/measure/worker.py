@@ -83,7 +83,9 @@ class Worker:
 
     def load(self, support: Binary, workload: Workload) -> None:
         """Put arrays on the device, now and in every process that takes this one's place."""
-        self._contents, self.loaded = (support, workload), False
+        if self.loaded:  # A second reference must hold in another process too, as after a crash.
+            self._discard()
+        self._contents = support, workload
         self.ready()
 
     def extend(self, factory: Callable[[Any], object]) -> None:

@@ -72,7 +72,7 @@ def search_space(
 
 
 def _around(space: Space, best: Point, rng: np.random.Generator) -> list[Point]:
-    """Small steps from the best, and short walks of them. A model of many parameters knows little."""
+    """Small steps from the best, and short walks of them."""
 
     def steps(point: Point) -> list[Point]:
         return list(islice(space.neighbours(point), 3 * len(point))) or [point]

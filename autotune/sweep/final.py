@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import msgspec
 
-from autotune.measure.method import Method
 from autotune.measure.stopping import Turns
 from autotune.problem.config import key_of
 from autotune.results.records import Failure
@@ -24,17 +23,17 @@ ALLOWANCE_MS = 1500.0
 
 
 def hold_final(
-    loop: Loop,
-    choose: Callable[[], Sequence[Measurement]],
-    method_for: Callable[[Sequence[Measurement]], Method] | None = None,
+    loop: Loop, choose: Callable[[], Sequence[Measurement]], least_turns: int = 0
 ) -> list[Measurement]:
     """The new measurements of the finalists that ``choose`` gives.
 
     One that fails now is stored as failed, and the final starts again without it.
     """
     while finalists := choose():
-        usual = replace(loop.method, stopping=Turns(affordable_turns(finalists), SAMPLES_PER_TURN))
-        method = method_for(finalists) if method_for else usual
+        turn_ms = SAMPLES_PER_TURN * sum(finalist.time_ms or 0 for finalist in finalists)
+        affordable = int(ALLOWANCE_MS / turn_ms) if turn_ms else 0
+        turns = max(least_turns, FEWEST_TURNS, min(MOST_TURNS, affordable))
+        method = replace(loop.method, stopping=Turns(turns, SAMPLES_PER_TURN))
         tasks = [loop.task(finalist.config, method) for finalist in finalists]
         again = loop.executor.compare(tasks, max(m.time_ms or 0 for m in finalists))
         if not any(measurement.notes.failure for measurement in again):
@@ -43,11 +42,6 @@ def hold_final(
             if failure := second.notes.failure:
                 loop.store.add(_as_failed(first, second, failure))
     return []
-
-
-def affordable_turns(finalists: Sequence[Measurement]) -> int:
-    turn_ms = SAMPLES_PER_TURN * sum(finalist.time_ms or 0 for finalist in finalists)
-    return max(FEWEST_TURNS, min(MOST_TURNS, int(ALLOWANCE_MS / turn_ms)))
 
 
 def fastest_and_default(loop: Loop) -> list[Measurement]:

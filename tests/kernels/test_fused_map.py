@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.problem.arrays import make_workload
 from autotune.problem.parameters import choose_config
 from autotune.problem.planner import Planner
 from tests.kernels import bare

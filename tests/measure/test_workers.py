@@ -26,7 +26,7 @@ def _no_worker_yet():
 
 def test_the_next_call_gets_the_same_worker_and_no_array_is_held(spec, tmp_path):
     x = np.random.default_rng(0).uniform(1, 2, WINDOW_BYTES // 2).astype("f")
-    source = "__global__ void last(float* x, float* y) { *y = x[%d]; }" % (x.size - 1)
+    source = f"__global__ void last(float* x, float* y) {{ *y = x[{x.size - 1}]; }}"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUTOTUNE_DEVICE", spec)
         _, y = autotune.run_kernel("last", source, 1, [x, np.zeros(1, "f")], {}, quiet=True)

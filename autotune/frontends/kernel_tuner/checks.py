@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 import cloudpickle
@@ -32,26 +32,20 @@ def send_observers(worker: Worker, answers: Answers, observers: Sequence[Any], *
     answers.observed = worker.call("ask", "watch_output", timeout_s=PATIENCE_S)
 
 
+def timed(measurement: Measurement) -> dict[str, Any]:
+    return {"time": fmean(measurement.samples_ms), "times": list(measurement.samples_ms)}
+
+
 @dataclass(frozen=True)
 class ScriptChecks:
-    """``observers`` says whether those in the worker watch this measurement."""
+    """``observers`` says whether the worker has any."""
 
     answers: Answers
     observers: bool
-    iterations: int
-
-    def timed(self, measurement: Measurement) -> dict[str, Any]:
-        """A sample for each iteration, and their mean. A final has several for each: its median."""
-        samples, size = (
-            measurement.samples_ms,
-            max(1, len(measurement.samples_ms) // self.iterations),
-        )
-        times = [median(samples[i : i + size]) for i in range(0, len(samples), size)]
-        return {"time": fmean(times), "times": times}
 
     def review(self, worker: Worker, failure: Failure | None, first: bool) -> Failure | None:
         answers = self.answers
-        if self.observers and answers.observed and first and not failure:
+        if answers.observed and first and not failure:
             shown = self._fetch(worker, answers.shown)
             output = [shown.get(place) for place in range(len(answers.arguments.values))]
             worker.call("ask", "show", output, timeout_s=PATIENCE_S)
@@ -61,7 +55,7 @@ class ScriptChecks:
     def observe(self, worker: Worker, job: Job, measurement: Measurement) -> Mapping[str, Any]:
         if not self.observers:
             return {}
-        question = ("observe", job, measurement.config, self.timed(measurement))
+        question = ("observe", job, measurement.config, timed(measurement))
         found, printed = worker.call("ask", *question, timeout_s=PATIENCE_S)
         print(printed, end="")
         return dict(found)

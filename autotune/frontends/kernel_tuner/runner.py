@@ -11,12 +11,11 @@ from kernel_tuner import util
 
 from autotune.errors import AutotuneError
 from autotune.frontends.kernel_tuner.cache import ScriptCache, as_result
-from autotune.frontends.kernel_tuner.checks import ScriptChecks
+from autotune.frontends.kernel_tuner.checks import timed
 from autotune.frontends.kernel_tuner.goals import Goals
 from autotune.frontends.kernel_tuner.script import Script
 from autotune.measure.executor import Executor
 from autotune.measure.method import Method
-from autotune.measure.stopping import Turns
 from autotune.measure.worker import OutOfTime
 from autotune.problem.config import Config, config_key, describe, key_of
 from autotune.problem.space import Point
@@ -27,8 +26,6 @@ from autotune.search.kernel_tuner import AdaptedRunner, Result
 from autotune.sweep.loop import Loop
 
 UNITS = {"time": "ms"}
-# A script has no option for this, so it is more patient than a sweep.
-_LEAST_TIMEOUT_S = 60.0
 _COMPILER_FAILURES = ("compile_error", "compiler_crash")
 
 
@@ -39,7 +36,7 @@ class ScriptRunner(AdaptedRunner):
         self,
         script: Script,
         executor: Executor,
-        checks: ScriptChecks,
+        method: Method,
         cache: ScriptCache,
         metrics: Mapping[str, Callable[[Config], Any]],
         goals: Goals,
@@ -48,19 +45,13 @@ class ScriptRunner(AdaptedRunner):
     ) -> None:
         super().__init__(executor.device.limits.max_threads)
         self.quiet, self.units, self.simulation_mode = quiet, UNITS, False
-        self.space, self.cache, self.goals, self.checks = script.space, cache, goals, checks
+        self.space, self.cache, self.goals = script.space, cache, goals
         self._metrics, self._verbose = metrics, verbose
         self._new: dict[Point, Result] = {}
         self.measurements: dict[str, Measurement] = {}
         for key, entry in cache.entries.items():
             if point := self.space.point_of(key):
                 self._read(self.space.config(point), entry, script)
-        method = Method(
-            stopping=Turns(1, checks.iterations),
-            statistic=fmean,
-            least_timeout_s=_LEAST_TIMEOUT_S,
-            observer=checks,
-        )
         self.loop = Loop(self.space, script.plan, executor, self, method)
 
     def visit(self, points: Sequence[Point], budget: Any) -> Mapping[Point, Result]:
@@ -77,7 +68,9 @@ class ScriptRunner(AdaptedRunner):
 
     def add(self, measurement: Measurement) -> None:
         config, failure = measurement.config, measurement.notes.failure
-        point, result = self.space.point(config), self.keep(measurement)
+        point, result = self.space.point(config), self.result_of(measurement)
+        self.measurements[key_of(config)] = measurement
+        self.cache.put(key_of(config), result, measurement.notes)
         if point in self.results:  # It has failed in the final.
             self.results[point] = result | {"strategy_time": 0.0, "framework_time": 0.0}
         else:
@@ -91,19 +84,12 @@ class ScriptRunner(AdaptedRunner):
         elif not self.quiet:
             print(f"{describe(config)}, failed: {failure.kind}")
 
-    def keep(self, measurement: Measurement) -> Result:
-        """Put a measurement into the cache, and give it as a result."""
-        result = self.result_of(measurement)
-        self.measurements[key_of(measurement.config)] = measurement
-        self.cache.put(key_of(measurement.config), result, measurement.notes)
-        return result
-
     def result_of(self, measurement: Measurement) -> Result:
         result = dict(measurement.config)
         if measurement.notes.failure:
             result["__error__"] = _error_for(measurement.notes)
         else:
-            result |= {**measurement.observed, **self.checks.timed(measurement)}
+            result |= {**measurement.observed, **timed(measurement)}
         result.update(
             compile_time=measurement.compile_ms,
             verification_time=measurement.verify_ms,

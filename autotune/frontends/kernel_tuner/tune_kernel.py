@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
+from statistics import fmean
 from typing import Any
 
 from kernel_tuner import util
@@ -24,8 +25,10 @@ from autotune.frontends.kernel_tuner.search import ScriptSearch
 from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names, threads_of
 from autotune.frontends.kernel_tuner.simulation import simulate
 from autotune.frontends.kernel_tuner.source import ScriptKernel
-from autotune.frontends.kernel_tuner.winner import ScriptFinal
+from autotune.frontends.kernel_tuner.winner import decide
 from autotune.measure.gpu_executor import GpuExecutor
+from autotune.measure.method import Method
+from autotune.measure.stopping import Turns
 from autotune.problem.config import config_key, describe
 from autotune.problem.definition import PathLike
 from autotune.problem.restrictions import DeviceLimit
@@ -34,6 +37,9 @@ from autotune.results.kernel_tuner import ERROR_WORDS
 from autotune.search.kernel_tuner import Result
 from autotune.search.options import BRUTE_FORCE, GUIDED
 from autotune.sweep.models import warn_if_emulated
+
+# A script has no option for this, so it is more patient than a sweep.
+_LEAST_TIMEOUT_S = 60.0
 
 
 def tune_kernel(
@@ -127,10 +133,15 @@ def tune_kernel(
             if verbose:
                 about = "" if space.is_listed else "about "
                 print(f"The space has {about}{space.size} configurations after restrictions.")
-            checks = ScriptChecks(answers, bool(observers), int(iterations))
+            method = Method(
+                stopping=Turns(1, int(iterations)),
+                statistic=fmean,
+                least_timeout_s=_LEAST_TIMEOUT_S,
+                observer=ScriptChecks(answers, observers=bool(observers)),
+            )
             with open_cache(path, {"device_name": info.name, **header}) as stored:
                 runner = ScriptRunner(
-                    script, executor, checks, stored, functions, goals, quiet, verbose
+                    script, executor, method, stored, functions, goals, quiet, verbose
                 )
                 # The compilers start on the first configurations while the arrays go up.
                 whole = search.strategy == BRUTE_FORCE
@@ -144,7 +155,7 @@ def tune_kernel(
                 searching = time.perf_counter()
                 search.run(runner, space)
                 searched = time.perf_counter()
-                winners = ScriptFinal(runner).winners()
+                winners, finalists = decide(runner, int(iterations))
         results = list(runner.results.values())
         env = environment(info, iterations, compiler_options)
         visited = (runner.measurements[config_key(point)] for point in runner.results)
@@ -154,6 +165,7 @@ def tune_kernel(
                 for m in visited
                 if (failure := m.notes.failure)
             ],
+            "final": finalists,
             "startup_s": searching - started,
             "search_s": searched - searching,
         }

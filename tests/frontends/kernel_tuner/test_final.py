@@ -49,28 +49,26 @@ def timings(monkeypatch):
     return counts
 
 
-def test_lucky_samples_do_not_win_and_the_winner_is_the_best_of_the_results(timings, tmp_path):
-    options = {"blocks": [300, 70, 64, 96, 900], "iterations": 5, "cache": tmp_path / "c.json"}
+def test_lucky_samples_do_not_win_and_stay_as_they_are_stored(timings, tmp_path):
     results, env = doubling(
-        metrics={"rate": "1 / time"}, objective="rate", objective_higher_is_better=True, **options
+        blocks=[300, 70, 64, *range(900, 910)],
+        metrics={"rate": "1 / time"},
+        objective="rate",
+        objective_higher_is_better=True,
+        cache=tmp_path / "c.json",
     )
-    best = env["best_config"]
-    assert (best["block_size_x"], best["times"], best["rate"]) == (64, [1.064] * 5, 1 / 1.064)
-    assert best is min(results, key=lambda result: result["time"])
-    assert timings[900] == 1 < timings[64]
-    stored = json.loads(options["cache"].read_text())["cache"]
-    assert [stored[str(r["block_size_x"])]["time"] for r in results] == [r["time"] for r in results]
-
-    before = options["cache"].read_bytes()
-    assert doubling(**options)[1]["best_config"]["times"] == best["times"]
-    assert options["cache"].read_bytes() == before
+    assert env["best_config"] is results[2]
+    assert [result["time"] for result in results[:3]] == pytest.approx([0.5, 0.9, 1.064])
+    second = {result["block_size_x"]: result["time"] for result in env["autotune"]["final"]}
+    assert (len(second), second[300], timings[909]) == (8, pytest.approx(1.3), 1)
+    stored = json.loads((tmp_path / "c.json").read_text())["cache"]
+    assert [entry["time"] for entry in stored.values()] == [result["time"] for result in results]
 
 
-def test_a_pareto_front_has_second_measurements_alone(timings):
+def test_the_final_decides_a_pareto_front(timings):
     _, env = doubling(
         blocks=[300, 70, 64],
-        metrics={"size": "block_size_x"},
-        objectives={"time": False, "size": True},
+        metrics={"odd": "block_size_x == 70"},
+        objectives={"time": False, "odd": True},
     )
-    front = {result["block_size_x"]: result["time"] for result in env["best_config"]}
-    assert front == pytest.approx({64: 1.064, 70: 1.07, 300: 1.3})
+    assert {result["block_size_x"] for result in env["best_config"]} == {70}

@@ -184,7 +184,7 @@ def test_refusals_name_the_cause(tmp_path, changes, words):
 
 def use(file):
     planner = planner_of(file)
-    planner.plan(planner.space.config(list(planner.space)[0]))
+    planner.plan(planner.space.config(next(iter(planner.space))))
     make_workload(planner)
 
 
