@@ -108,7 +108,7 @@ def test_nvidia_occupancy_and_resources_equal_the_drivers(layout, precision):
                 kernel.max_threads,
             )
             limits.update(ours.limited_by)
-    assert {"registers", "block count"} <= limits
+    assert {"registers", "block count" if layout == "column" else "shared memory"} <= limits
 
 
 HUNGRY = """
