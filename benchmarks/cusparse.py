@@ -9,7 +9,7 @@ from cupy_backends.cuda.libs import cusparse
 from autotune.measure.workspace import DeviceWorkspace
 from autotune.problem.planner import Planner
 
-THOMAS = 0  # the fastest of gtsvInterleavedBatch's algorithms, and like ours it does not pivot
+THOMAS = 0  # the fastest of gtsvInterleavedBatch's algorithms; it does not pivot
 
 
 def _allocated_like(array: Any, margin_bytes: int) -> Any:

@@ -186,7 +186,7 @@ SHARED_PER_THREAD = (
 
 problem = Problem(
     name="tridiagonal",
-    description="A tridiagonal system in every column: Thomas, PCR or their hybrid. No pivoting.",
+    description="A tridiagonal system in every column: Thomas, PCR or their hybrid, and pivoting.",
     source="tridiagonal.cu",
     size={
         "columns": Dimension(327_680, maximum=2**31 - 1024),

@@ -91,7 +91,7 @@ def test_list_and_devices():
         p for p in json.loads(autotune("list", "--json").stdout) if p["name"] == "tridiagonal"
     )
     assert listed["default"]["algorithm"] == "thomas"
-    assert "No pivoting" in autotune("list").stdout
+    assert "their hybrid, and pivoting" in autotune("list").stdout
     specs = [device["spec"] for device in json.loads(autotune("devices", "--json").stdout)]
     assert specs[-2:] == ["cpu", "cpu:64"]
 
