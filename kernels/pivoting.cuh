@@ -85,10 +85,12 @@ PORTABLE_INLINE Equation<Real> balanced(const System& system, int level) {
 }
 
 // Removes the first unknown from one of two equations, leaves that one in `rest`, and returns the
-// other. So `rest` never has a third coefficient.
+// other. So `rest` never has a third coefficient. A small pivot stays if it at most doubles the
+// next diagonal entry: then only the units of its unknown make it small.
 template <typename Real>
 PORTABLE_INLINE Equation<Real> eliminate(Equation<Real>& rest, const Equation<Real>& below) {
-  const bool exchange = abs(below.first) > abs(rest.first);
+  const bool exchange = abs(below.first) > abs(rest.first) &&
+                        !(abs(below.first / rest.first * rest.second) < abs(below.second));
   Equation<Real> pivot = exchange ? below : rest;
   const Equation<Real> other = exchange ? rest : below;
   if (pivot.first == 0) pivot.first = kEpsilon<Real> / 8;  // only rounding can have made it 0

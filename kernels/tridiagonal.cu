@@ -235,7 +235,7 @@ PORTABLE_INLINE bool cyclic_reduction(Row* rows, Place place) {
       const bool stays = ((exchange.number(j) + 1) & (2 * distance - 1)) == 0;
       const Row above = exchange.receive(rows, j, -distance, stays);
       const Row below = exchange.receive(rows, j, distance, stays);
-      if (stays) rows[j] = scaled(without_below(without_above(as_equation(rows[j]), above), below));
+      if (stays) rows[j] = without_above(without_below(as_equation(rows[j]), below), above);
     }
   }
   const bool holds_last = place.part == kLast % kParts;
@@ -268,7 +268,7 @@ PORTABLE_INLINE bool solve_thomas(const Column& column, Real* __restrict__ scrat
   for (int level = 0; level < kLevels; ++level) {
     Equation equation[1];
     column.load<1>(level, equation);
-    row = scaled(without_above(equation[0], row));
+    row = without_above(equation[0], row);
     scratch[level * columns] = row.upper;
     for (int r = 0; r < kSides; ++r) *x(level, r) = row.side[r];
   }
@@ -364,7 +364,7 @@ PORTABLE_INLINE bool solve_hybrid(const Column& column, Place place) {
   Row rows[Run];
   rows[0] = scaled(equations[0]);
 #pragma unroll
-  for (int j = 1; j < Run; ++j) rows[j] = scaled(without_above(equations[j], rows[j - 1]));
+  for (int j = 1; j < Run; ++j) rows[j] = without_above(equations[j], rows[j - 1]);
 #pragma unroll
   for (int j = Run - 3; j >= 0; --j) rows[j] = without_next(rows[j], rows[j + 1]);
 

@@ -45,13 +45,21 @@ PORTABLE_INLINE Row checked(Row row, bool safe = true) {
 
 PORTABLE_INLINE bool is_safe(const Row& row) { return row.error <= kMaxError; }
 
-PORTABLE_INLINE Row scaled(const Equation& equation) {
+PORTABLE_INLINE bool in_range(Real pivot) {
+  return (abs(pivot) <= kLargest) & (abs(pivot) >= 1 / kLargest);
+}
+
+PORTABLE_INLINE Row divided(const Equation& equation) {
   const Real pivot = equation.diagonal;
   const Real inverse = kFastDivision ? portable::fast_reciprocal(pivot) : 1 / pivot;
   Row row{equation.lower * inverse, equation.upper * inverse, {}, 0};
   for (int r = 0; r < kSides; ++r) row.side[r] = equation.side[r] * inverse;
   row.error = 1 + equation.error * abs(inverse);
-  return checked(row, (abs(pivot) <= kLargest) & (abs(pivot) >= 1 / kLargest));
+  return row;
+}
+
+PORTABLE_INLINE Row scaled(const Equation& equation) {
+  return checked(divided(equation), in_range(equation.diagonal));
 }
 
 PORTABLE_INLINE Equation as_equation(const Row& row) {
@@ -60,13 +68,15 @@ PORTABLE_INLINE Equation as_equation(const Row& row) {
   return equation;
 }
 
-// Substitutes the row above: `lower` then refers to whatever that row's did.
-PORTABLE_INLINE Equation without_above(Equation equation, const Row& above) {
+// Substitutes the row above: `lower` then refers to whatever that row's did. Dividing first keeps
+// the products as large as the solution, where the right-hand side may be subnormal.
+PORTABLE_INLINE Row without_above(Equation equation, const Row& above) {
   equation.diagonal -= equation.lower * above.upper;
-  for (int r = 0; r < kSides; ++r) equation.side[r] -= equation.lower * above.side[r];
-  equation.error += abs(equation.lower) * above.error;
-  equation.lower *= -above.lower;
-  return equation;
+  Row row = divided(equation);
+  for (int r = 0; r < kSides; ++r) row.side[r] -= row.lower * above.side[r];
+  row.error += abs(row.lower) * above.error;
+  row.lower *= -above.lower;
+  return checked(row, in_range(equation.diagonal));
 }
 
 PORTABLE_INLINE Equation without_below(Equation equation, const Row& below) {

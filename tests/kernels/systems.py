@@ -86,9 +86,16 @@ def scaled_solutions(rng, shape, dtype):
     return a, b, c, d * np.maximum(_extremes(rng, shape[1], dtype), 2**8 * np.finfo(dtype).tiny)
 
 
+def subnormal_sides(rng, shape, dtype):
+    """Small coefficients and a small solution, whose products are subnormal."""
+    a, b, c, d = dominant(rng, shape, dtype)
+    scale = 2.0 ** rng.integers(-90, -30, shape[1])
+    return a * scale, b * scale, c * scale, d * float(np.finfo(dtype).tiny) / 2**14
+
+
 NONSINGULAR = [
     *(random, dominant, almost_dominant, helmholtz, advection, stiff_diffusion, small_pivots),
-    *(scaled_systems, scaled_rows, scaled_unknowns, scaled_solutions),
+    *(scaled_systems, scaled_rows, scaled_unknowns, scaled_solutions, subnormal_sides),
 ]
 
 

@@ -104,6 +104,18 @@ def test_every_variant_is_backward_stable_at_any_number_of_levels(spec):
     holds()
 
 
+@pytest.mark.parametrize("precision", PROBLEM.precisions)
+@pytest.mark.parametrize("spec", ["cpu", SPECS[-1]])
+def test_the_units_of_the_unknowns_cost_no_accuracy(spec, precision):
+    rng = np.random.default_rng(0)
+    a, b, c, d = np.array(systems.dominant(rng, (80, 60), precision), precision)
+    reach = np.finfo(precision).maxexp // 3
+    unit = (2.0 ** rng.integers(-reach, reach, d.shape)).astype(precision)
+    scaled = a * np.roll(unit, 1, 0), b * unit, c * np.roll(unit, -1, 0), d
+    for config, x in solutions(spec, "column", scaled, rng):
+        assert abs(x * unit - gtsv(a, b, c, d)).max() < 100 * np.finfo(precision).eps, config
+
+
 @pytest.mark.parametrize("algorithm", ["thomas", "hybrid"])
 def test_a_call_pivots_for_each_right_hand_side_and_keeps_to_its_mask(algorithm):
     rng = np.random.default_rng(0)
