@@ -1,8 +1,5 @@
 """``autotune best``: the configuration to use on a device, at a size."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +7,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli import case, reading
-from autotune.cli.output import JsonFlag, print_json, print_table, say
+from autotune.cli.output import JsonFlag, note, print_json, print_table, problem_prints_aside
 
 Sources = Annotated[
     list[Path] | None,
@@ -27,21 +24,6 @@ Timing = Annotated[
     str | None,
     typer.Option("--timing", help="Use only cold or only warm results. Cold come first."),
 ]
-
-
-@contextmanager
-def choosing(as_json: bool) -> Iterator[None]:
-    """Exit with code 1 where the input is valid and no configuration is legal."""
-    from autotune.deploy.choice import NothingFits
-
-    try:
-        with redirect_stdout(sys.stderr):  # A problem file may print.
-            yield
-    except NothingFits as error:
-        say(f"error: {error}")
-        if as_json:
-            print_json({"error": error.cause, "remedy": error.remedy})
-        raise typer.Exit(1) from None
 
 
 def best(
@@ -71,7 +53,7 @@ def best(
     from autotune.deploy.best import best
     from autotune.results.naming import printable
 
-    with choosing(as_json):
+    with problem_prints_aside():
         choice = best(
             files or (),
             problem=problem,
@@ -83,18 +65,15 @@ def best(
             timing=timing,
             files=case.files_of(input_files, grid),
             objective=objective,
-            direction=direction.value if direction else None,
+            direction=direction,
         )
     for text in choice.notes:
-        reading.note(text)
+        note(text)
     if as_json:
         print_json(asdict(choice))
         return
     sizes = (f"{name}={value}" for name, value in choice.size.items())
-    print(
-        printable(
-            ", ".join(filter(None, [choice.problem, choice.precision, choice.layout, *sizes]))
-        )
-    )
+    words = filter(None, [choice.problem, choice.precision, choice.layout, *sizes])
+    print(printable(", ".join(words)))
     print(f"match: {choice.match}\n{choice.explanation}\n")
     print_table(["parameter", "value"], ([*map(printable, item)] for item in choice.config.items()))

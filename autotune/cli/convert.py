@@ -1,14 +1,13 @@
 """``autotune convert``: a file of results in another format."""
 
 import re
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from autotune.cli import reading
-from autotune.cli.output import ForceFlag, JsonFlag, print_json
+from autotune.cli.output import ForceFlag, JsonFlag, note, print_json
 from autotune.errors import AutotuneError
 from autotune.files.output import OutputKind
 
@@ -16,18 +15,13 @@ if TYPE_CHECKING:
     from autotune.results.table import Results
 
 
-class ConvertFormat(StrEnum):
-    kernel_tuner = "kernel-tuner"
-    t4 = "t4"
-    csv = "csv"
-    graphml = "graphml"
+ConvertFormat = Literal["kernel-tuner", "t4", "csv", "graphml"]
 
-
-_ENDINGS = {
-    r"[._-]t4\.json": ConvertFormat.t4,
-    r"\.json": ConvertFormat.kernel_tuner,
-    r"\.csv": ConvertFormat.csv,
-    r"\.graphml": ConvertFormat.graphml,
+_ENDINGS: dict[str, ConvertFormat] = {
+    r"[._-]t4\.json": "t4",
+    r"\.json": "kernel-tuner",
+    r"\.csv": "csv",
+    r"\.graphml": "graphml",
 }
 
 
@@ -43,7 +37,7 @@ def convert(
         ConvertFormat | None,
         typer.Option("--format", help="The format, where the name does not say."),
     ] = None,
-    neighbours: reading.NeighboursOption = reading.Neighbours.adjacent,
+    neighbours: reading.NeighboursOption = "adjacent",
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     as_json: JsonFlag = False,
@@ -58,21 +52,21 @@ def convert(
     cache = read_cache(file)
     if output.exists() and output.samefile(file):
         raise AutotuneError(f"{output} is the file being read.", "Give -o another name.")
-    results = to_results(cache, file, objective, direction.value if direction else None)
-    for note in results.notes:
-        reading.note(f"{file}: {note}")
+    results = to_results(cache, file, objective, direction)
+    for text in results.notes:
+        note(f"{file}: {text}")
     match style:
-        case ConvertFormat.kernel_tuner:
+        case "kernel-tuner":
             kind, text = OutputKind.CACHE, writers.kernel_tuner_text(cache, results)
-        case ConvertFormat.t4:
+        case "t4":
             kind, text = OutputKind.T4, writers.t4_text(cache, results)
-        case ConvertFormat.csv:
+        case "csv":
             kind, text = OutputKind.CSV, writers.results_csv(results)
-        case ConvertFormat.graphml:
+        case "graphml":
             kind, text = OutputKind.GRAPHML, _graphml(results, neighbours)
     writers.write_converted(output, text, kind, results, force=force)
     if as_json:
-        print_json({"file": str(output), "format": style.value, "configurations": len(results)})
+        print_json({"file": str(output), "format": style, "configurations": len(results)})
     else:
         print(output)
 
@@ -87,12 +81,12 @@ def _format_of(output: Path) -> ConvertFormat:
     )
 
 
-def _graphml(results: "Results", neighbours: reading.Neighbours) -> str:
+def _graphml(results: "Results", neighbours: reading.NeighboursOption) -> str:
     import networkx as nx
 
     from autotune.landscape.study import analyze
 
-    study = analyze(results, neighbours=neighbours.value)
+    study = analyze(results, neighbours=neighbours)
     if not study.spaces:
         raise AutotuneError(study.skipped[0])
     return "\n".join(nx.generate_graphml(study.spaces[0].graph.to_networkx())) + "\n"

@@ -1,21 +1,14 @@
 """``autotune export``: the best configurations as files that need no tuner."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from autotune.cli import best, case, reading
-from autotune.cli.output import ForceFlag, JsonFlag, print_json
+from autotune.cli.output import ForceFlag, JsonFlag, note, print_json, problem_prints_aside
 
-
-class ExportFormat(StrEnum):
-    c = "c"
-    fortran = "fortran"
-    json = "json"
-    wisdom = "wisdom"
-    gt4py = "gt4py"
+ExportFormat = Literal["c", "fortran", "json", "wisdom", "gt4py"]
 
 
 def export(
@@ -50,7 +43,7 @@ def export(
     from autotune.deploy.loading import open_indexes
     from autotune.results.naming import printable
 
-    with best.choosing(as_json):
+    with problem_prints_aside():
         indexes = open_indexes(
             files or (),
             problem,
@@ -58,19 +51,19 @@ def export(
             timing=timing,
             files=case.files_of(input_files, grid),
             objective=objective,
-            direction=direction.value if direction else None,
+            direction=direction,
         )
         devices = targets_of(indexes[0], device) if device and "all" not in device else []
         tables = [build_table(each, devices, size or (), precision, layout) for each in indexes]
-        made = export_of(tables, kind.value, output, any(each.emulated for each in devices))
+        made = export_of(tables, kind, output, any(each.emulated for each in devices))
     made.write(force=force)
     notes = list(dict.fromkeys([*(note for table in tables for note in table.notes), *made.notes]))
     for text in notes:
-        reading.note(text)
+        note(text)
     if as_json:
         print_json(
             {
-                "format": kind.value,
+                "format": kind,
                 "problems": [table.index.name for table in tables],
                 "files": [str(file) for file in made.files],
                 "stale": any(row.choice.stale for table in tables for row in table.rows),

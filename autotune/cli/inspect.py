@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from statistics import median_low
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +12,7 @@ import typer
 from typer import Option
 
 from autotune.cli import case
-from autotune.cli.output import JsonFlag, print_json, print_table, say
+from autotune.cli.output import JsonFlag, print_json, print_table, problem_prints_aside, say
 from autotune.errors import AutotuneError
 from autotune.problem.config import describe
 
@@ -59,7 +57,7 @@ def inspect(
 
     names = dict.fromkeys(name.strip() for text in target for name in text.split(","))
     found: dict[str, list[Inspection]] = {}
-    with redirect_stdout(sys.stderr):  # A problem file may print.
+    with problem_prints_aside():
         loaded = load_problem(problem)
         inspectors = [
             Inspector(

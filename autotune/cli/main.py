@@ -20,6 +20,7 @@ from autotune.cli.output import print_json, say
 from autotune.cli.profile import profile
 from autotune.cli.replay import replay
 from autotune.cli.tune import tune
+from autotune.deploy.choice import NothingFits
 from autotune.errors import AutotuneError
 
 app = typer.Typer(
@@ -80,7 +81,7 @@ def _run() -> None:
         say(f"error: {error}")
         if "--json" in sys.argv:
             print_json({"error": error.cause, "remedy": error.remedy})
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, NothingFits) else 2)  # 1 says that the input was valid.
     except SystemExit as end:
         if end.code == 2 and "--json" in sys.argv:
             print_json({"error": "The command line is wrong.", "remedy": "See standard error."})

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import redirect_stdout
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from autotune.cli.compare import print_summary, verdict_document
 from autotune.cli.interrupts import interruptible
-from autotune.cli.output import ForceFlag, JsonFlag, print_json, say
-from autotune.cli.reading import note
+from autotune.cli.output import ForceFlag, JsonFlag, note, print_json, problem_prints_aside, say
 from autotune.errors import AutotuneError
 from autotune.results.naming import printable
 
@@ -24,10 +20,7 @@ if TYPE_CHECKING:
     from autotune.nightly.record import Entry
 
 
-class Scheduler(StrEnum):
-    cron = "cron"
-    systemd = "systemd"
-    slurm = "slurm"
+Scheduler = Literal["cron", "systemd", "slurm"]
 
 
 def nightly(
@@ -53,7 +46,7 @@ def nightly(
 
     if at is not None and not schedule:
         raise AutotuneError("--at is the time of a schedule.", "Give --schedule too.")
-    with redirect_stdout(sys.stderr):  # A problem file may print.
+    with problem_prints_aside():
         work = work_of(read_plan(plan), retune)
     for text in work.notes:
         note(text)

@@ -3,9 +3,12 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from contextlib import AbstractContextManager, redirect_stdout
+from typing import Annotated, TextIO
 
 import typer
+
+from autotune.results.naming import printable
 
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")
@@ -22,6 +25,15 @@ def print_json(document: object) -> None:
 def say(text: str) -> None:
     """Print a remark to standard error."""
     print(text, file=sys.stderr, flush=True)
+
+
+def note(text: str) -> None:
+    say(f"note: {printable(text)}")
+
+
+def problem_prints_aside() -> AbstractContextManager[TextIO]:
+    """Send what a problem file prints to standard error, so that it cannot spoil the output."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

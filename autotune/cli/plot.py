@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli import reading
-from autotune.cli.output import ForceFlag, JsonFlag, print_json
+from autotune.cli.output import ForceFlag, JsonFlag, note, print_json
 
 
 @reading.reads_study
@@ -32,7 +32,7 @@ def plot(
     drawn = figures.plot(kind, study, output, force=force) if study.groups else []
     for group in study.groups:
         if group.title not in drawn:
-            reading.note(f"{group.title} has no panel: it needs {figures.KINDS[kind].needs}.")
+            note(f"{group.title} has no panel: it needs {figures.KINDS[kind].needs}.")
     if as_json:
         print_json({"file": str(output) if drawn else None, "kind": kind, "problems": drawn})
     elif drawn:

@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 from autotune.cli import case
-from autotune.cli.output import JsonFlag, print_json, print_table, say
+from autotune.cli.output import JsonFlag, print_json, print_table, problem_prints_aside, say
 from autotune.problem.config import describe
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def profile(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the profiler ends too
     try:
-        with redirect_stdout(sys.stderr):  # A problem file may print.
+        with problem_prints_aside():
             loaded = load_problem(problem)
             found = run.profile(
                 loaded,

@@ -1,30 +1,19 @@
 """The arguments that all commands which read results share."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from functools import partial
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
-from autotune.cli.output import say
+from autotune.cli.output import note
 from autotune.errors import AutotuneError
-from autotune.results.naming import printable
+from autotune.results.objective import Direction
 
 if TYPE_CHECKING:
     from autotune.landscape.study import Study
-
-
-class Direction(StrEnum):
-    min = "min"
-    max = "max"
-
-
-class Neighbours(StrEnum):
-    adjacent = "adjacent"
-    hamming = "hamming"
 
 
 Files = Annotated[
@@ -44,7 +33,7 @@ DirectionOption = Annotated[
     Direction | None, typer.Option("--direction", help="Whether less or more of it is better.")
 ]
 NeighboursOption = Annotated[
-    Neighbours,
+    Literal["adjacent", "hamming"],
     typer.Option(
         "--neighbours", help="Move one parameter by one place (adjacent) or to any value (hamming)."
     ),
@@ -66,7 +55,7 @@ def pairs(texts: list[str] | None, flag: str) -> dict[str, str]:
 
 def _study(
     files: Files,
-    neighbours: NeighboursOption = Neighbours.adjacent,
+    neighbours: NeighboursOption = "adjacent",
     paper: Annotated[
         bool, typer.Option("--paper", help="Stop PageRank early, as the HIP auto-tuning paper did.")
     ] = False,
@@ -85,14 +74,14 @@ def _study(
 
     study = analyze(
         files,
-        neighbours=neighbours.value,
+        neighbours=neighbours,
         paper=paper,
         resamples=resamples,
         seed=seed,
         labels=pairs(label, "--label"),
         vendors=pairs(vendor, "--vendor"),
         objective=objective,
-        direction=direction.value if direction else None,
+        direction=direction,
     )
     for text in study.notes:
         note(text)
@@ -112,7 +101,3 @@ def reads_study(command: Callable[..., None]) -> Callable[..., None]:
     run.__annotations__ = {p.name: p.annotation for p in merged}
     run.__signature__ = Signature(merged)  # type: ignore[attr-defined]
     return run
-
-
-def note(text: str) -> None:
-    say(f"note: {printable(text)}")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from autotune.cli.interrupts import interruptible
-from autotune.cli.output import ForceFlag, JsonFlag, print_json, print_table
-from autotune.cli.reading import DirectionOption, ObjectiveOption, note
+from autotune.cli.output import ForceFlag, JsonFlag, note, print_json, print_table
+from autotune.cli.reading import DirectionOption, ObjectiveOption
 from autotune.results.naming import printable
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def replay(
         figures.check_request("search", output, force=force)
     warnings.showwarning = lambda message, *_, **__: note(str(message))
     with interruptible("No file was changed.", as_json):
-        stored = load(file, objective=objective, direction=direction.value if direction else None)
+        stored = load(file, objective=objective, direction=direction)
         done = run(
             stored, strategy=strategy, budget=budget, repeats=repeats, prior=prior, seed=seed
         )

@@ -2,31 +2,24 @@
 
 import math
 from dataclasses import asdict
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from autotune.cli import reading
-from autotune.cli.output import JsonFlag, print_json, print_table
+from autotune.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
     from autotune.results.table import Results
 
 
-class TableFormat(StrEnum):
-    table = "table"
-    csv = "csv"
-    markdown = "markdown"
-    latex = "latex"
+TableFormat = Literal["table", "csv", "markdown", "latex"]
 
 
 def top(
     files: reading.Files,
     count: Annotated[int, typer.Option("-n", min=1, help="How many from each file.")] = 5,
-    style: Annotated[
-        TableFormat, typer.Option("--format", help="How to print them.")
-    ] = TableFormat.table,
+    style: Annotated[TableFormat, typer.Option("--format", help="How to print them.")] = "table",
     label: reading.Labels = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
@@ -39,18 +32,18 @@ def top(
         files,
         labels=reading.pairs(label, "--label"),
         objective=objective,
-        direction=direction.value if direction else None,
+        direction=direction,
     )
     for text in loaded.skipped:
-        reading.note(text)
+        note(text)
     leaders = []
     for results in loaded.results:
         for text in results.notes:
-            reading.note(f"{results.path}: {text}")
+            note(f"{results.path}: {text}")
         if entries := _leaders(results, count):
             leaders.append((results, entries))
         else:
-            reading.note(nothing_valid(results))
+            note(nothing_valid(results))
     if as_json:
         print_json([entry for _, entries in leaders for entry in entries])
     elif leaders:
@@ -89,7 +82,7 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: TableFo
     from autotune.results.convert import csv_text
     from autotune.results.naming import printable
 
-    if style is TableFormat.csv:
+    if style == "csv":
         entries = [entry for _, some in leaders for entry in some]
         keys = ["file", "device", "rank", "time_ms"]
         keys += ["objective", "value"] * any(entry["objective"] != "time" for entry in entries)
@@ -115,10 +108,8 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: TableFo
         )
         if number:
             print()
-        if style is TableFormat.table:
+        if style == "table":
             print(printable(results.path))
             print_table(table.header, ([cell.text for cell in row] for row in table.rows))
         else:
-            print(
-                (markup.markdown if style is TableFormat.markdown else markup.latex)(table), end=""
-            )
+            print((markup.markdown if style == "markdown" else markup.latex)(table), end="")

@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +15,7 @@ from typer import Option
 
 from autotune.cli import case
 from autotune.cli.interrupts import interruptible
-from autotune.cli.output import JsonFlag, print_json, say
+from autotune.cli.output import JsonFlag, print_json, problem_prints_aside, say
 from autotune.problem.config import describe
 from autotune.results.naming import printable
 
@@ -87,7 +86,7 @@ def tune(
 
     warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
     kept = "What was measured is stored, and the same command resumes."
-    with interruptible(kept, as_json), redirect_stdout(sys.stderr):  # A problem file may print.
+    with interruptible(kept, as_json), problem_prints_aside():
         loaded = load_problem(problem)
         with Display(loaded.name) as display:
             sweep = run(
