@@ -90,7 +90,7 @@ def targets_of(
         elif not isinstance(each, str):
             raise AutotuneError(f"{each!r} is not the name of a device.")
         elif each == "all":
-            targets += measured_gpus(index)
+            targets += index.gpus
         else:
             targets.append(identify(each, architecture, limits))
     if not targets:
@@ -98,11 +98,6 @@ def targets_of(
     if architecture and not targets[0].emulated:
         check_architecture(architecture)
     return list(dict.fromkeys(targets))
-
-
-def measured_gpus(index: ResultIndex) -> list[TargetDevice]:
-    gpus = {e.device for e in index.sweeps if not e.device.emulated}
-    return sorted(gpus, key=lambda gpu: (gpu.name, gpu.architecture))
 
 
 def _installed(spec: str) -> DeviceInfo:

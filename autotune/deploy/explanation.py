@@ -6,7 +6,8 @@ from autotune.deploy.choice import Match, Support
 from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.summary import EXACT, SweepSummary
 from autotune.deploy.targets import TargetDevice
-from autotune.problem.config import describe
+from autotune.deploy.wrong_answers import WrongAnswer
+from autotune.problem.config import Config, describe
 from autotune.results.index import Size
 from autotune.results.naming import printable
 
@@ -14,6 +15,9 @@ ONLY_DEFAULT = (
     "The winner was checked only against the default configuration's output: with no reference, "
     "a mistake that they share goes unseen."
 )
+_OTHER_FILES = "The results were measured with other input files than those in use."
+# The notes that a choice's explanation repeats.
+CAVEATS = (_OTHER_FILES, ONLY_DEFAULT)
 
 
 def explain(
@@ -44,8 +48,7 @@ def why_nothing(
 ) -> str:
     """Why no measured configuration serves."""
     kin = [e for e in index.sweeps if e.device.emulated == emulated]
-    case = (query.precision, query.layout)
-    alike = [e for e in kin if e.foreign or (e.precision, e.layout) == case]
+    alike = [e for e in kin if e.serves(query.precision, query.layout)]
     if fitting:
         reason = "no measured configuration is legal here"
     elif alike:
@@ -57,6 +60,38 @@ def why_nothing(
     else:
         reason = f"there are no results from {'the CPU emulator' if emulated else 'a GPU'}"
     return printable(reason)
+
+
+def notes_on(
+    index: ResultIndex,
+    fitting: Sequence[SweepSummary],
+    support: Sequence[Support],
+    config: Config,
+    avoided: Sequence[WrongAnswer],
+) -> list[str]:
+    """What was passed over on the way to a choice, and what could not be checked."""
+    notes = list(index.notes)
+    stale = [e for e in fitting if index.staleness.of(e)]
+    elsewhere = [e for e in stale if e.files and index.other_files(e)]
+    if files := sorted({e.file for e in stale if e not in elsewhere}):
+        notes.append(f"Stale, since the kernel or its launch has been edited: {', '.join(files)}.")
+    for e in elsewhere:
+        options = " ".join(f"--file {name}={file}" for name, file in e.files.items())
+        notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
+    used = [e for e in fitting if any((e.file, e.size) == (s.file, s.size) for s in support)]
+    if any(map(index.other_files, used)):
+        notes.append(_OTHER_FILES)
+    if any(each.checked_against == "default" for each in support):
+        notes.append(ONLY_DEFAULT)
+    for wrong in avoided[:1]:
+        notes.append(f"{'Before an edit,' if wrong.config == config else 'Passed over:'} {wrong}")
+    if not index.problem:
+        notes.append("Without the problem, neither staleness nor every restriction can be checked.")
+    elif unplanned := sorted({e.file for e in used if e.unplanned}):
+        notes.append(
+            f"Edits to macros, flags or launches cannot be seen in {', '.join(unplanned)}."
+        )
+    return notes
 
 
 def _figure(support: Support, size: Size, named: bool) -> str:

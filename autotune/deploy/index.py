@@ -8,10 +8,12 @@ from pathlib import Path
 
 from autotune.deploy.staleness import Staleness
 from autotune.deploy.summary import AXES, SweepSummary
+from autotune.deploy.targets import TargetDevice
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.case import PRECISIONS
+from autotune.problem.case import PRECISIONS, Limits
 from autotune.problem.definition import PathLike, Problem
+from autotune.problem.planner import Planner
 from autotune.problem.size import read_size
 from autotune.results.index import Size, distance
 
@@ -44,6 +46,17 @@ class ResultIndex:
     wrong_answers: WrongAnswers
     notes: tuple[str, ...]
     named: bool
+
+    @property
+    def gpus(self) -> list[TargetDevice]:
+        """The GPUs that have results."""
+        gpus = {e.device for e in self.sweeps if not e.device.emulated}
+        return sorted(gpus, key=lambda gpu: (gpu.name, gpu.architecture))
+
+    def planner(self, query: Query, limits: Limits) -> Planner:
+        assert self.problem
+        case = self.problem.case(**vars(query), files=self.files, limits=limits)
+        return Planner(self.problem, case)
 
     def other_files(self, sweep: SweepSummary) -> bool:
         """Whether a sweep was measured on other input files, such as a grid, than those in use.

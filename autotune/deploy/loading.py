@@ -64,8 +64,7 @@ def open_indexes(
         own = [e for e in found if e.problem in (name, "")]
         if not listed:
             own = stored_summaries(name, precision, notes)
-        index = _index(name, definition, own, timing, paths, [*notes])
-        indexes.append(replace(index, named=bool(listed)))
+        indexes.append(_index(name, definition, own, timing, paths, [*notes], named=bool(listed)))
     return indexes
 
 
@@ -92,6 +91,7 @@ def _index(
     timing: str | None,
     files: Mapping[str, PathLike],
     notes: list[str],
+    named: bool,
 ) -> ResultIndex:
     other_timing = [e for e in found if timing and e.timing not in (None, timing)]
     found = _comparable([e for e in found if e not in other_timing], notes)
@@ -113,7 +113,7 @@ def _index(
         staleness=staleness,
         wrong_answers=WrongAnswers([*found, *other_timing], staleness),
         notes=tuple(dict.fromkeys(notes)),
-        named=True,
+        named=named,
     )
 
 

@@ -8,7 +8,7 @@ from itertools import product
 from typing import get_args
 
 from autotune.deploy.choice import Choice, Match, NothingFits, Support
-from autotune.deploy.explanation import ONLY_DEFAULT, explain, why_nothing
+from autotune.deploy.explanation import CAVEATS, explain, notes_on, why_nothing
 from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.legality import Rules, rules_for
 from autotune.deploy.summary import EXACT, Point, SweepSummary
@@ -25,8 +25,6 @@ MATCHES: tuple[Match, ...] = get_args(Match)
 ALIKE = 2.0
 # What is assumed of an untried configuration where a device has only its winner to go by.
 UNTRIED = 0.5
-
-_OTHER_FILES = "The results were measured with other input files than those in use."
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,13 @@ def choose(
     stale, wrong_answers = index.staleness.of, index.wrong_answers
     rules = [rules_for(index, query, limits) for t in targets for limits in t.limits]
     room = min(limits.max_shared_bytes for t in targets for limits in t.limits)
-    fitting = [e for e in index.sweeps if _fits(e, query, targets[0].emulated)]
+    fitting = [
+        e
+        for e in index.sweeps
+        if e.device.emulated == targets[0].emulated
+        and e.serves(query.precision, query.layout)
+        and e.size.get(EXACT) == query.size.get(EXACT)
+    ]
     here = [[e for e in measured_on(t, fitting) if e.size == query.size] for t in targets]
     failed_here = [e for sweeps in here for e in sweeps if e.failed and not stale(e)]
     avoided: list[WrongAnswer] = []
@@ -79,22 +83,42 @@ def choose(
             return None
         return None if any(e.point(config) in e.failed for e in failed_here) else admitted
 
+    def chosen(
+        config: dict[str, Value], match: Match, support: tuple[Support, ...], explanation: str
+    ) -> Choice:
+        notes = notes_on(index, fitting, support, config, avoided)
+        checks = {each.checked_against for each in support}
+        shares = [each.efficiency for each in support if each.efficiency]
+        return Choice(
+            problem=index.name,
+            size=dict(query.size),
+            precision=query.precision,
+            layout=query.layout,
+            config=config,
+            match=match,
+            efficiency=statistics.harmonic_mean(shares) if shares else None,
+            stale=any(each.stale for each in support),
+            checked_against=next((c for c in ("default", None, "reference") if c in checks), None),
+            explanation=" ".join([explanation, *(note for note in notes if note in CAVEATS)]),
+            evidence=support,
+            notes=tuple(notes),
+        )
+
     def measured(trust_edits: bool = False) -> Choice | None:
         ladders = [list(_panels(target, fitting, query.size, index)) for target in targets]
         for step in range(max(map(len, ladders))):
             panels = [ladder[min(step, len(ladder) - 1)] for ladder in ladders]
             sweeps = tuple(dict.fromkeys(sweep for panel in panels for sweep in panel.sweeps))
             current = [sweep for sweep in sweeps if not stale(sweep)]
-            for found in _ranked(sweeps):
+            for names, point in _ranking(sweeps):
+                found = dict(zip(names, point, strict=True))
                 if config := legal(found, sweeps, trust_edits and len(current) == len(sweeps)):
                     ran = (e for e in current if e.point(found) in e.efficiency)
                     if any(index.staleness.changed(e, e.point(found)) for e in ran):
                         return measured(trust_edits)  # That sweep now counts as stale.
                     match = max((panel.match for panel in panels), key=MATCHES.index)
                     support = tuple(_support(found, sweep, stale(sweep)) for sweep in sweeps)
-                    explanation = explain(targets, match, query, support)
-                    notes = _notes(index, fitting, support, config, avoided)
-                    return _choice(index, query, config, match, support, explanation, notes)
+                    return chosen(config, match, support, explain(targets, match, query, support))
         return None
 
     if choice := measured():
@@ -103,8 +127,7 @@ def choose(
     explanation = f"The default of {printable(index.name)}, of unknown efficiency: {reason}."
     for default in (default for each in rules for default in each.defaults()):
         if config := legal(default):
-            notes = _notes(index, fitting, (), config, avoided)
-            return _choice(index, query, config, "default", (), explanation, notes)
+            return chosen(config, "default", (), explanation)
     # An early bug may have spoilt every configuration. Those that today's code passes then serve.
     if avoided and (choice := measured(trust_edits=True)):
         return choice
@@ -120,15 +143,6 @@ def choose(
 def _admitted(rules: Sequence[Rules], config: Config) -> dict[str, Value] | None:
     admitted = rules[0].admit(config)
     return admitted if admitted and all(each.admit(admitted) for each in rules[1:]) else None
-
-
-def _fits(evidence: SweepSummary, query: Query, emulated: bool) -> bool:
-    case = (query.precision, query.layout)
-    return (
-        evidence.device.emulated == emulated
-        and (evidence.foreign or (evidence.precision, evidence.layout) == case)
-        and evidence.size.get(EXACT) == query.size.get(EXACT)
-    )
 
 
 def measured_on(target: TargetDevice, fitting: Sequence[SweepSummary]) -> list[SweepSummary]:
@@ -184,10 +198,6 @@ def _panels(
             yield _Panel(match, tuple(order))
 
 
-def _ranked(sweeps: tuple[SweepSummary, ...]) -> Iterator[Config]:
-    return (dict(zip(names, point, strict=True)) for names, point in _ranking(sweeps))
-
-
 @lru_cache(maxsize=32)
 def _ranking(sweeps: tuple[SweepSummary, ...]) -> list[tuple[tuple[str, ...], Point]]:
     """Rank configurations by the fewest devices they fail on, and then by harmonic mean.
@@ -239,62 +249,3 @@ def _support(config: Config, sweep: SweepSummary, stale: bool) -> Support:
 def _toolchain(facts: Provenance) -> str:
     driver = f", driver {facts.device.driver}" if facts.device.driver else ""
     return f"{facts.compiler.name} {facts.compiler.version}{driver}"
-
-
-def _notes(
-    index: ResultIndex,
-    fitting: Sequence[SweepSummary],
-    support: Sequence[Support],
-    config: Config,
-    avoided: Sequence[WrongAnswer],
-) -> list[str]:
-    notes = list(index.notes)
-    stale = [e for e in fitting if index.staleness.of(e)]
-    elsewhere = [e for e in stale if e.files and index.other_files(e)]
-    if files := sorted({e.file for e in stale if e not in elsewhere}):
-        notes.append(f"Stale, since the kernel or its launch has been edited: {', '.join(files)}.")
-    for e in elsewhere:
-        options = " ".join(f"--file {name}={file}" for name, file in e.files.items())
-        notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
-    used = [e for e in fitting if any((e.file, e.size) == (s.file, s.size) for s in support)]
-    if any(map(index.other_files, used)):
-        notes.append(_OTHER_FILES)
-    if any(each.checked_against == "default" for each in support):
-        notes.append(ONLY_DEFAULT)
-    for wrong in avoided[:1]:
-        notes.append(f"{'Before an edit,' if wrong.config == config else 'Passed over:'} {wrong}")
-    if not index.problem:
-        notes.append("Without the problem, neither staleness nor every restriction can be checked.")
-    elif unplanned := sorted({e.file for e in used if e.unplanned}):
-        notes.append(
-            f"Edits to macros, flags or launches cannot be seen in {', '.join(unplanned)}."
-        )
-    return notes
-
-
-def _choice(
-    index: ResultIndex,
-    query: Query,
-    config: dict[str, Value],
-    match: Match,
-    support: tuple[Support, ...],
-    explanation: str,
-    notes: Sequence[str],
-) -> Choice:
-    caveats = [note for note in notes if note in (_OTHER_FILES, ONLY_DEFAULT)]
-    checks = {each.checked_against for each in support}
-    shares = [each.efficiency for each in support if each.efficiency]
-    return Choice(
-        problem=index.name,
-        size=dict(query.size),
-        precision=query.precision,
-        layout=query.layout,
-        config=config,
-        match=match,
-        efficiency=statistics.harmonic_mean(shares) if shares else None,
-        stale=any(each.stale for each in support),
-        checked_against=next((c for c in ("default", None, "reference") if c in checks), None),
-        explanation=" ".join([explanation, *caveats]),
-        evidence=support,
-        notes=tuple(notes),
-    )

@@ -85,11 +85,11 @@ class Staleness:
     def _planner(self, sweep: SweepSummary) -> Planner | None:
         """A planner for the sweep's own case; None if the problem no longer takes that."""
         if self._problem and sweep not in self._planners:
-            self._planners[sweep] = next(self._possible_planners(self._problem, sweep), None)
+            self._planners[sweep] = self._new_planner(self._problem, sweep)
         return self._planners.get(sweep)
 
-    def _possible_planners(self, problem: Problem, sweep: SweepSummary) -> Iterator[Planner]:
-        """Planners with the given input files, and then without: another grid has another size."""
+    def _new_planner(self, problem: Problem, sweep: SweepSummary) -> Planner | None:
+        """Tries the given input files, and then none: another grid has another size."""
         limits = sweep.device.limits[0]
         if sweep.provenance:
             limits = replace(
@@ -106,7 +106,8 @@ class Staleness:
                 )
                 planner = Planner(problem, case)
                 planner.fixed_source = self._source  # Its digest and words are worked out once.
-                yield planner
+                return planner
+        return None
 
 
 def _sample(sweep: SweepSummary) -> Iterator[Point]:

@@ -77,6 +77,10 @@ class SweepSummary:
         """A configuration's values in this sweep's order; empty if it has other parameters."""
         return tuple(config[n] for n in self.names) if config.keys() == set(self.names) else ()
 
+    def serves(self, precision: str | None, layout: str | None) -> bool:
+        """Whether it is of this precision and layout. Another tool's results are of any."""
+        return self.foreign or (self.precision, self.layout) == (precision, layout)
+
     @property
     def foreign(self) -> bool:
         return self.precision is None

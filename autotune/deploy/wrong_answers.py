@@ -33,7 +33,7 @@ class WrongAnswers:
         """A configuration's wrong answer that still stands, preferably one of today's code."""
         found = []
         for sweep in self._with_wrong:
-            alike = sweep.foreign or (sweep.precision, sweep.layout) == (precision, layout)
+            alike = sweep.serves(precision, layout)
             # A parameter that was added since does not make it another configuration.
             point = tuple(config[name] for name in sweep.names if name in config)
             if alike and point in sweep.wrong and not self._staleness.restricted(sweep, config):

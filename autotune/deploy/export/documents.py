@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any
 
 from autotune.deploy.export import gt4py
-from autotune.deploy.export.provenance import sources_of
 from autotune.deploy.export.table import ExportTable, Row, Scope
 from autotune.deploy.summary import EXACT
 from autotune.problem.expression import parse
@@ -26,7 +25,7 @@ def table_document(table: ExportTable) -> dict[str, Any]:
 def gt4py_document(table: ExportTable) -> dict[str, Any]:
     """A table as GT4Py options. ``optimization_args`` is for its ``make_dace_backend``."""
     entries = [
-        {**_scope(scope), **gt4py.entry_of(table, scope, row)}
+        {**_scope(scope), **gt4py.entry_of(table.index, scope.target, row)}
         for scope in table.scopes
         for row in scope.exact_rows
     ]
@@ -109,7 +108,7 @@ def _pinned(row: Row, name: str) -> bool:
 
 
 def _heading(table: ExportTable) -> dict[str, Any]:
-    return {"problem": table.index.name, "sources": [*map(asdict, sources_of(table))]}
+    return {"problem": table.index.name, "sources": table.sources}
 
 
 def _scope(scope: Scope) -> dict[str, str]:

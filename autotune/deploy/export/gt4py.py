@@ -8,13 +8,15 @@ was tuned for another division of the work.
 import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
-from autotune.deploy.choice import Choice, NothingFits
-from autotune.deploy.export.table import ExportTable, Row, Scope
-from autotune.deploy.legality import planner_for
+from autotune.deploy.choice import NothingFits
+from autotune.deploy.export.table import Row
+from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.selection import choose
 from autotune.deploy.summary import EXACT
+from autotune.deploy.targets import TargetDevice
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value
 
@@ -44,14 +46,22 @@ class _Map:
     dimensions: int
 
 
-def entry_of(table: ExportTable, scope: Scope, row: Row) -> dict[str, Any]:
-    """The options of the best measured configuration that divides its work as DaCe does."""
-    source = _best_like_dace(table, scope, row)
+def entry_of(index: ResultIndex, target: TargetDevice, row: Row) -> dict[str, Any]:
+    """The options of the best measured configuration that divides its work as DaCe does.
+
+    There are none unless that is as well supported as the winner.
+    """
+    choice = row.choice
+    map_of = partial(_map_of, index, target, row.query)
     options: dict[str, Any] = {}
     conveyed: set[str] = set()
-    if source and (shape := _map_of(table, scope, row, source.config)):
-        options, conveyed = _options(source.config, shape, scope.target.vendor)
-    choice = source or row.choice
+    if choice.match != "default" and row.query.layout != "level":
+        with suppress(NothingFits):
+            found = choose(index, [target], row.query, only=lambda config: bool(map_of(config)))
+            if (found.match, found.stale) == (choice.match, choice.stale):
+                choice = found
+                if shape := map_of(found.config):
+                    options, conveyed = _options(found.config, shape, target.vendor)
     return {
         **asdict(row.query),
         "match": choice.match,
@@ -62,38 +72,21 @@ def entry_of(table: ExportTable, scope: Scope, row: Row) -> dict[str, Any]:
     }
 
 
-def _best_like_dace(table: ExportTable, scope: Scope, row: Row) -> Choice | None:
-    """The best measured configuration that DaCe can express, if as well supported as the winner."""
-    winner = row.choice
-    if winner.match == "default" or row.query.layout == "level":
-        return None
-    with suppress(NothingFits):
-        found = choose(
-            table.index,
-            [scope.target],
-            row.query,
-            only=lambda config: _map_of(table, scope, row, config) is not None,
-        )
-        if (found.match, found.stale) == (winner.match, winner.stale):
-            return found
-    return None
-
-
-def _map_of(table: ExportTable, scope: Scope, row: Row, config: Config) -> _Map | None:
+def _map_of(index: ResultIndex, target: TargetDevice, query: Query, config: Config) -> _Map | None:
     """A configuration's launch as a DaCe map; None unless it is known to divide work alike."""
     lower = {name.lower(): value for name, value in config.items()}
     if any(lower[name] not in values for name, values in _AS_DACE.items() if name in lower):
         return None
-    if not table.index.problem:
+    if not index.problem:
         block = [n for name in _BLOCK if isinstance(n := lower.get(name, 1), int) and n > 0]
         if _BLOCK[0] not in lower or block[2:] != [1]:
             return None
         return _Map(block, 2 if _BLOCK[1] in lower else 1)
     try:
-        steps = planner_for(table.index, row.query, scope.target.limits[0]).steps(config)
+        steps = index.planner(query, target.limits[0]).steps(config)
     except AutotuneError:  # It was stored for another case, and this one does not take it.
         return None
-    block, size = list(steps[0].block), row.query.size
+    block, size = list(steps[0].block), query.size
     if any(s.block != steps[0].block or s.shared_bytes or s.grid[2] * block[2] > 1 for s in steps):
         return None
     if any(step.grid[1] * block[1] > 1 for step in steps):

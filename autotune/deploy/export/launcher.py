@@ -14,11 +14,10 @@ from autotune.deploy.export.kernels import Variant, variant_of
 from autotune.deploy.export.lookup import Lookup, render
 from autotune.deploy.export.table import Row, Scope
 from autotune.deploy.export.text import identifiers
-from autotune.deploy.legality import planner_for
 from autotune.errors import AutotuneError
 from autotune.problem.arguments import Input, Output
 from autotune.problem.callbacks import call
-from autotune.problem.config import Config, describe
+from autotune.problem.config import describe
 from autotune.problem.launch import Dim3
 from autotune.problem.planner import Planner, shape_of
 from autotune.problem.signature import Call
@@ -82,9 +81,10 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
     recipes: dict[LauncherCase, Builds] = {}
     variants: dict[Variant, Builds] = {}
     needs: dict[str, dict[str, None]] = {}
-    cases = []
+    vendors, cases = {}, []
     for number, scope in scopes:
         code = codes.get(scope.architecture, scope.target.vendor)
+        vendors[code] = scope.target.vendor
         condition = f"{p.upper()}_FOR_{code}_"
         numbers = []
         for row in scope.rows:
@@ -98,7 +98,6 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
             numbers.append(recipes[recipe].number)
         cases.append((number, condition, numbers))
 
-    vendors = {codes.get(s.architecture, s.target.vendor): s.target.vendor for _, s in scopes}
     facts = {
         "header": header,
         "arrays": identifiers(name for r in recipes for name, _ in r.array_bytes),
@@ -121,7 +120,7 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
 
 def _recipe(lookup: Lookup, scope: Scope, row: Row) -> LauncherCase:
     query, config = row.query, row.choice.config
-    planner = planner_for(lookup.table.index, query, scope.target.limits[0])
+    planner = lookup.table.index.planner(query, scope.target.limits[0])
     plan = planner.plan(config)
     if plan.unit.variables:
         raise AutotuneError(
@@ -129,21 +128,22 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> LauncherCase:
             "Leave out --problem to export the header alone.",
         )
     array_bytes = dict(plan.scratch_bytes)
-    reals, integers = {}, {}
+    shapes, reals, integers = {}, {}, {}
     for name, argument in planner.arguments.items():
         if isinstance(argument, Input | Output):
-            count = math.prod(shape_of(name, argument.shape))
-            array_bytes[name] = count * planner.dtype(argument).itemsize
+            shapes[name] = shape_of(name, argument.shape)
+            array_bytes[name] = math.prod(shapes[name]) * planner.dtype(argument).itemsize
         elif isinstance(argument, np.floating) and _is_real(argument):
             reals[name] = repr(float(argument))
         elif _is_integer(argument) and not (argument.dtype == np.uintp and argument == 0):
             integers[name] = int(argument)
 
-    free = tuple(name for name in _callers_scalars(planner) if name in integers)
+    free = tuple(name for name in _callers_scalars(planner, shapes) if name in integers)
 
-    def passed(name: str | None, value: str | np.generic) -> tuple[str | None, str]:
+    def passed(item: str | np.generic, value: str | np.generic) -> tuple[str | None, str]:
         if isinstance(value, str):
             return value, ""
+        name = item if isinstance(item, str) else None
         if name in free:
             return name, f"{value.dtype.name}_t"
         return (name, _REALS[value.dtype.str]) if name in reals else (None, _literal(value))
@@ -156,7 +156,7 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> LauncherCase:
             step.shared_bytes,
             tuple(map(passed, names, step.arguments)),
         )
-        for step, names in zip(plan.steps, _argument_names(planner, config), strict=True)
+        for step, names in zip(plan.steps, planner.argument_names(config), strict=True)
     )
     case = ", ".join(filter(None, [query.precision, query.layout, describe(query.size)]))
     return LauncherCase(
@@ -170,27 +170,14 @@ def _recipe(lookup: Lookup, scope: Scope, row: Row) -> LauncherCase:
     )
 
 
-def _callers_scalars(planner: Planner) -> list[str]:
+def _callers_scalars(planner: Planner, shapes: dict[str, tuple[int, ...]]) -> list[str]:
     """The scalars that the problem's signature leaves to the caller."""
     signature, case = planner.problem.signature, planner.case
-    shapes = {
-        name: shape_of(name, argument.shape)
-        for name, argument in planner.arguments.items()
-        if isinstance(argument, Input | Output)
-    }
     told = Call(shapes, {}, case.layout, case.files)
     try:
         return list(call("signature()", signature, told).scalars) if signature else []
     except AutotuneError:
         return []
-
-
-def _argument_names(planner: Planner, config: Config) -> list[list[str | None]]:
-    """Each launch's argument names; None for a scalar that it gives by value."""
-    return [
-        [item if isinstance(item, str) else None for item in names]
-        for names in planner.argument_names(config)
-    ]
 
 
 def _is_integer(value: object) -> "TypeGuard[np.integer[Any]]":

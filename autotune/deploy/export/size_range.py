@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from autotune.deploy.choice import Choice
 from autotune.deploy.export.thresholds import is_threshold
 from autotune.deploy.index import Query, ResultIndex
-from autotune.deploy.legality import planner_for, rules_for
+from autotune.deploy.legality import rules_for
 from autotune.deploy.selection import choose
 from autotune.deploy.summary import EXACT
 from autotune.deploy.targets import TargetDevice
@@ -68,42 +68,38 @@ class SizeRanges:
         return SizeRange(farthest(upward=False), farthest(upward=True))
 
     def _find_pinned(self, query: Query, limits: Limits, config: Config) -> frozenset[str]:
-        rules = rules_for(self._index, query, limits)
-        pinned = {EXACT} | (rules.pinned() - self._only_bounded(query, limits, config))
-        for name, value in query.size.items():
-            for other in (value - 1, value + 1, value // 2, 2 * value + 1):
-                moved = replace(query, size={**query.size, name: other})
-                try:
-                    if rules_for(self._index, moved, limits).values() != rules.values():
-                        pinned.add(name)
-                except AutotuneError:
-                    continue
-        return frozenset(pinned)
-
-    def _only_bounded(self, query: Query, limits: Limits, config: Config) -> set[str]:
-        """The dimensions that are not compiled in, and that restrictions only set thresholds on."""
-        if not self._index.problem:
-            return set()
-        planner = planner_for(self._index, query, limits)
+        space = rules_for(self._index, query, limits).space
         varying = set(query.size) - {EXACT}
 
-        def bounded(name: str) -> bool:
-            return all(
-                rule.tree and rule.names & varying == {name} and is_threshold(rule.tree, name)
-                for rule in planner.space.restrictions
-                if name in rule.names
-            )
+        def moved(name: str, value: int) -> Query:
+            return replace(query, size={**query.size, name: value})
+
+        def changes_values(name: str, value: int) -> bool:
+            try:
+                there = rules_for(self._index, moved(name, value), limits).space
+            except AutotuneError:
+                return False
+            return there.parameters != space.parameters
 
         def compiled_in(name: str) -> bool:
-            moved = replace(query, size={**query.size, name: 2 * query.size[name] + 1})
             try:
-                there = planner_for(self._index, moved, limits).plan(config)
+                there = self._index.planner(moved(name, 2 * query.size[name] + 1), limits)
+                digest = there.plan(config).unit.digest
             except AutotuneError:
                 return True
-            return there.unit.digest != planner.plan(config).unit.digest
+            return digest != self._index.planner(query, limits).plan(config).unit.digest
 
-        looked_at = varying & {name for rule in planner.space.restrictions for name in rule.names}
-        return {name for name in looked_at if bounded(name) and not compiled_in(name)}
+        def pinned(name: str) -> bool:
+            rules, value = [r for r in space.restrictions if name in r.names], query.size[name]
+            only_bounded = self._index.problem and all(
+                r.tree and r.names & varying == {name} and is_threshold(r.tree, name) for r in rules
+            )
+            if rules and (not only_bounded or compiled_in(name)):
+                return True
+            others = (value - 1, value + 1, value // 2, 2 * value + 1)
+            return any(changes_values(name, other) for other in others)
+
+        return frozenset({EXACT, *filter(pinned, varying)})
 
     def _scaled(self, size: Size, factors: Mapping[str, int], upward: bool) -> Size:
         problem = self._index.problem

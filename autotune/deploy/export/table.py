@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
+from typing import Any
 
 from autotune.compile.architectures import ARCHITECTURES
-from autotune.deploy.best import measured_gpus
 from autotune.deploy.choice import Choice, NothingFits
 from autotune.deploy.export.size_range import SizeRange, SizeRanges
 from autotune.deploy.index import Query, ResultIndex
@@ -16,6 +17,7 @@ from autotune.errors import AutotuneError
 
 # No driver reports a longer one.
 _NAME_BYTES = 255
+_ORIGIN = ("file", "device", "toolchain", "source_hash", "stale", "checked_against")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,13 @@ class ExportTable:
     @property
     def rows(self) -> list[Row]:
         return [row for scope in self.scopes for row in scope.rows]
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        """The sweeps behind it. No date or path is kept, so that exports are reproducible."""
+        used = {attrgetter(*_ORIGIN)(each) for row in self.rows for each in row.choice.evidence}
+        ordered = sorted(used, key=lambda values: [*map(str, values)])
+        return [dict(zip(_ORIGIN, values, strict=True)) for values in ordered]
 
 
 def build_table(
@@ -171,12 +180,12 @@ def _measured(
 
 
 def _targets(index: ResultIndex, devices: Sequence[TargetDevice]) -> list[TargetDevice]:
-    gpus = measured_gpus(index)
+    gpus = index.gpus
     emulators = [e.device for e in index.sweeps if e.device.emulated]
     if devices:
         emulators = [device for device in devices if device.emulated]
         devices = [device for device in devices if not device.emulated]
-        named = [each for device in devices for each in _named(device, index, gpus)]
+        named = [each for device in devices for each in _named(device, index)]
         architectures = {each.architecture for each in (*devices, *named)}
         vendors = {device.vendor for device in devices if not device.architecture}
         for device in devices:
@@ -199,12 +208,10 @@ def _targets(index: ResultIndex, devices: Sequence[TargetDevice]) -> list[Target
     ]
 
 
-def _named(
-    device: TargetDevice, index: ResultIndex, gpus: Sequence[TargetDevice]
-) -> list[TargetDevice]:
+def _named(device: TargetDevice, index: ResultIndex) -> list[TargetDevice]:
     """The devices that a request covers, under the names that their drivers report."""
     if device.name:
         return [e.device for e in measured_on(device, index.sweeps)] or [device]
     if device.architecture:
-        return [gpu for gpu in gpus if gpu.architecture == device.architecture]
-    return [gpu for gpu in gpus if gpu.vendor == device.vendor]
+        return [gpu for gpu in index.gpus if gpu.architecture == device.architecture]
+    return [gpu for gpu in index.gpus if gpu.vendor == device.vendor]

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from autotune.deploy.choice import Choice
 from autotune.deploy.launch import checks
-from autotune.deploy.launch.arrays import View
+from autotune.deploy.launch.arrays import View, contiguous
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.arguments import InPlace, Input, Output
 from autotune.problem.callbacks import call
-from autotune.problem.case import Limits
+from autotune.problem.case import Case
 from autotune.problem.config import Config
 from autotune.problem.definition import Problem
 from autotune.problem.expression import parse
@@ -30,8 +28,8 @@ Chooser = Callable[[Planner], tuple[Config, Choice | None]]
 class Binding:
     """A resolved call. It serves all that differ only in addresses and ``free`` scalars.
 
-    ``arrays`` are those that the kernel takes, with no address yet. ``names`` are each step's
-    arguments, before any became a value. With an empty range there is no ``plan``.
+    ``arrays`` are those that the kernel takes, with no address yet. ``launches`` are the plan's
+    with their scalars by name, so that each call can give its own. An empty range has no ``plan``.
     """
 
     forms: Mapping[str, Form]
@@ -41,14 +39,8 @@ class Binding:
     free: Mapping[str, float | None]
     scalars: Mapping[str, np.generic]
     plan: Plan | None
-    names: Sequence[Sequence[str | np.generic]]
+    launches: Sequence[ResolvedLaunch]
     choice: Choice | None
-
-    @cached_property
-    def launches(self) -> list[ResolvedLaunch]:
-        """The plan's launches with their scalars by name, so that each call can give its own."""
-        steps = zip(self.plan.steps if self.plan else (), self.names, strict=True)
-        return [replace(step, arguments=tuple(names)) for step, names in steps]
 
     def values(self, numbers: Mapping[str, float]) -> dict[str, np.generic]:
         """All scalars, by name."""
@@ -64,12 +56,12 @@ def resolve(
     problem: Problem,
     views: Mapping[str, View],
     numbers: Mapping[str, float],
-    layout: str | None,
-    files: Mapping[str, Path],
-    limits: Limits,
+    usual: Case,
     choose: Chooser,
 ) -> Binding:
+    """``usual`` gives the layout, the input files and the device's limits."""
     assert problem.signature
+    layout, files, limits = usual.layout, usual.files, usual.limits
     told = Call({name: view.shape for name, view in views.items()}, numbers, layout, files)
     signature = call("signature()", problem.signature, told)
     _check_names(problem.name, signature, told, numbers)
@@ -96,7 +88,12 @@ def resolve(
     forms = {name: signature.arrays[name] for name in dtypes}
     strides = checks.named_strides(forms, {name: views[name] for name in forms if name in views})
 
-    config, choice = choose(planner) if signature.size is not None else (None, None)
+    plan, launches, choice = None, [], None
+    if signature.size is not None:
+        config, choice = choose(planner)
+        plan = planner.plan(config)
+        steps = zip(plan.steps, planner.argument_names(config), strict=True)
+        launches = [replace(step, arguments=tuple(names)) for step, names in steps]
     return Binding(
         forms=forms,
         arrays={name: _unplaced(forms[name], dtype, strides) for name, dtype in dtypes.items()},
@@ -104,8 +101,8 @@ def resolve(
         options=frozenset(told.options),
         free=signature.scalars,
         scalars=_scalars(planner, signature, strides),
-        plan=None if config is None else planner.plan(config),
-        names=[] if config is None else planner.argument_names(config),
+        plan=plan,
+        launches=launches,
         choice=choice,
     )
 
@@ -124,8 +121,9 @@ def _check_names(
 
 
 def _unplaced(form: Form, dtype: np.dtype[Any], named: Mapping[str, int]) -> View:
-    strides = tuple(stride * dtype.itemsize for stride in checks.strides_of(form, named))
-    return View(0, form.shape, strides, dtype, True, False)
+    strides = form.strides or contiguous(form.shape)
+    in_bytes = tuple((named[s] if isinstance(s, str) else s) * dtype.itemsize for s in strides)
+    return View(0, form.shape, in_bytes, dtype, True, False)
 
 
 def _scalars(

@@ -46,12 +46,6 @@ def check_values(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any
                 raise AutotuneError(f"'{name}' holds {value:,}; none may be {bound}.", remedy)
 
 
-def on_host(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A NumPy array, checked, contiguous and of the kernel's type."""
-    check_values(name, array, form, dtype)
-    return np.ascontiguousarray(array, dtype)
-
-
 def named_strides(forms: Mapping[str, Form], views: Mapping[str, View]) -> dict[str, int]:
     """Each named stride, in values. What no device array settles is that of contiguous arrays."""
     found: dict[str, tuple[str, int]] = {}
@@ -83,12 +77,6 @@ def named_strides(forms: Mapping[str, Form], views: Mapping[str, View]) -> dict[
             step = strides.setdefault(wanted, reach) if isinstance(wanted, str) else wanted
             reach = max(reach, step * extent)
     return strides
-
-
-def strides_of(form: Form, named: Mapping[str, int]) -> tuple[int, ...]:
-    return tuple(
-        named[s] if isinstance(s, str) else s for s in form.strides or contiguous(form.shape)
-    )
 
 
 def scalar(name: str, value: float, model: np.generic) -> np.generic:

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from threading import get_ident
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from autotune.deploy.best import best
 from autotune.deploy.choice import Choice
-from autotune.deploy.launch import arrays, checks
+from autotune.deploy.launch import arrays
 from autotune.deploy.launch.arrays import View
 from autotune.deploy.launch.binding import Binding, resolve
 from autotune.deploy.launch.cache import LaunchCache, PlacedCall, put_bounded
@@ -127,7 +129,7 @@ class TunedKernel:
             used = {name: view for name, view in views.items() if name in binding.arrays}
             arrays.check_apart(used, [name for name in binding.outputs if name in used])
             if on_host:
-                return _on_copies(loaded, binding, binding.values(numbers), given)
+                return loaded.run_on_copies(binding, binding.values(numbers), given)
             if stream is None:
                 stream = _one("on different streams", views, lambda view: view.stream) or 0
             outputs, placed = self._place(
@@ -146,14 +148,9 @@ class TunedKernel:
             options = [repr(numbers.get(name)) for name in self._options]
             return loaded, layouts, tuple(numbers), self._options, *options
 
-        def choose(planner: Planner) -> tuple[Config, Choice | None]:
-            return self._choose(loaded, planner)
-
         if (binding := self._bindings.get(key())) is None:
-            case, limits = self.case, loaded.device.info.limits
-            binding = resolve(
-                self._problem, views, numbers, case.layout, case.files, limits, choose
-            )
+            usual = replace(self.case, limits=loaded.device.info.limits)
+            binding = resolve(self._problem, views, numbers, usual, partial(self._choose, loaded))
             self._options |= binding.options
             put_bounded(self._bindings, key(), binding)
         return binding
@@ -173,7 +170,7 @@ class TunedKernel:
             files=case.files,
         )
         if choice.stale:
-            warnings.warn(f"{choice.problem}: {choice.explanation} Tune it again.", stacklevel=7)
+            warnings.warn(f"{choice.problem}: {choice.explanation} Tune it again.", stacklevel=6)
         return choice.config, choice
 
     def _place(
@@ -207,25 +204,6 @@ class TunedKernel:
             addresses[name] = scratch[-1].address if nbytes else 0
         pointers = {name: np.uint64(address) for name, address in addresses.items()}
         return outputs, PlacedCall(loaded, binding, pointers, stream, scratch)
-
-
-def _on_copies(
-    loaded: LoadedKernels,
-    binding: Binding,
-    scalars: Mapping[str, np.generic],
-    given: Mapping[str, Any],
-) -> dict[str, Any]:
-    copies = {
-        name: checks.on_host(name, given[name], binding.forms[name], view.dtype)
-        if name in given
-        else np.zeros(view.shape, view.dtype)
-        for name, view in binding.arrays.items()
-    }
-    loaded.run_on_copies(binding, scalars, copies)
-    for name in binding.outputs:
-        if given.get(name, copies[name]) is not copies[name]:
-            given[name][...] = copies[name]
-    return {name: given.get(name, copies[name]) for name in binding.outputs}
 
 
 def _one(trouble: str, views: Mapping[str, View], aspect: Callable[[View], Any]) -> Any:

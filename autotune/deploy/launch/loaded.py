@@ -15,6 +15,7 @@ from autotune.compile.cache import BinaryCache
 from autotune.compile.compiler import CompileError, compiler_for
 from autotune.compile.usage import with_usage
 from autotune.deploy.launch.binding import Binding
+from autotune.deploy.launch.checks import check_values
 from autotune.devices.binding import bind
 from autotune.devices.device import Device, DeviceFault, Kernel, Work
 from autotune.devices.discovery import open_device
@@ -56,14 +57,19 @@ class LoadedKernels:
         return bind(self.device, kernels, binding.launches, values, stream)
 
     def run_on_copies(
-        self,
-        binding: Binding,
-        scalars: Mapping[str, np.generic],
-        arrays: Mapping[str, NDArray[Any]],
-    ) -> None:
-        """Copy contiguous host arrays to the device, launch, and copy the outputs back."""
+        self, binding: Binding, scalars: Mapping[str, np.generic], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Copy host arrays to the device, launch, and give the outputs, copied back."""
+        arrays = {}
+        for name, view in binding.arrays.items():
+            if name in given:
+                check_values(name, given[name], binding.forms[name], view.dtype)
+                arrays[name] = np.ascontiguousarray(given[name], view.dtype)
+            else:
+                arrays[name] = np.zeros(view.shape, view.dtype)
+        outputs = {name: given.get(name, arrays[name]) for name in binding.outputs}
         if binding.plan is None:
-            return
+            return outputs
         sizes = {**binding.plan.scratch_bytes, **{n: array.nbytes for n, array in arrays.items()}}
         with self._queue_lock, ExitStack() as stack:
             addresses = {}
@@ -77,6 +83,10 @@ class LoadedKernels:
                 launch()
             for name in binding.outputs:
                 self.device.download(addresses[name], arrays[name])
+        for name, output in outputs.items():
+            if output is not arrays[name]:
+                output[...] = arrays[name]
+        return outputs
 
     def read(self, address: int, nbytes: int) -> NDArray[np.uint8]:
         """A copy of device memory."""
