@@ -36,7 +36,8 @@ def merge(
     if merged.missing:
         shards = ", ".join(map(str, merged.missing_shards))
         absent = f" No file was given of shard {shards}." if shards else ""
-        say(f"note: {merged.missing} configurations of the space are in no file.{absent}")
+        about = "about " if merged.estimated else ""
+        say(f"note: {about}{merged.missing} configurations of the space are in no file.{absent}")
     if as_json:
         print_json(
             {

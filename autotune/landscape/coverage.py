@@ -16,8 +16,10 @@ def why_partial(results: Results) -> str | None:
     outermost parameter takes each of its values once.
     """
     rows, shape = len(results), shape_of(results)
-    if results.provenance:
-        rows, size = rows - len(results.excluded), results.provenance.space_size
+    if facts := results.provenance:
+        rows, size = rows - len(results.excluded), facts.space_size
+        if facts.space_size_estimated:  # Only a listed space can be known to be swept whole.
+            return f"it holds {rows:,} of about {size:,} configurations"
         return f"it holds {rows:,} of {size:,} configurations" if rows < size else None
     if rows == math.prod(shape):
         return None

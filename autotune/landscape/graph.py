@@ -134,7 +134,12 @@ def shape_of(results: Results) -> list[int]:
 
 
 def has_whole_product(results: Results) -> bool:
-    """Whether every combination of values is a node. If too many, only the measured are."""
+    """Whether every combination of values is a node. If too many, only the measured are.
+
+    A space that its sweep did not list is not listed here either.
+    """
+    if results.provenance and results.provenance.space_size_estimated:
+        return False
     return math.prod(shape_of(results)) <= MAX_NODES
 
 

@@ -29,13 +29,14 @@ class Merged:
     """The outcome of a merge.
 
     ``scales`` has each file read, with what its times were multiplied by. ``missing`` counts the
-    configurations of the space that none of them holds.
+    configurations of the space that none of them holds, and is ``estimated`` if its size is.
     """
 
     file: Path
     scales: dict[Path, float]
     configurations: int
     missing: int
+    estimated: bool
     missing_shards: tuple[int, ...]
     notes: tuple[str, ...]
 
@@ -79,11 +80,13 @@ def merge(sources: Sequence[Path], output: Path, *, force: bool = False) -> Merg
             journal_path(output).unlink(missing_ok=True)
     held = sum(not notes_of(entry).excluded for entry in document["cache"].values())
     missing = max(0, document["autotune"]["space_size"] - held)
+    if estimated := document["autotune"].get("space_size_estimated", False):
+        missing = int(float(f"{missing:.2g}"))  # The size has no more digits than these.
     shards = {part.facts.shard for part in parts if part.facts.shard}
     counts = {count for _, count in shards}
     every = range(1, min(counts) + 1) if missing and len(counts) == 1 else ()
     absent = tuple(number for number in every if (number, min(counts)) not in shards)
-    return Merged(output, scales, len(document["cache"]), missing, absent, tuple(notes))
+    return Merged(output, scales, len(document["cache"]), missing, estimated, absent, tuple(notes))
 
 
 def _with_output(parts: list[_Part], output: Path, force: bool) -> list[_Part]:
@@ -192,6 +195,7 @@ def _joined(parts: Sequence[_Part], scales: dict[Path, float]) -> dict[str, Any]
     facts = msgspec.structs.replace(
         first.facts,
         space_size=widest.facts.space_size,
+        space_size_estimated=widest.facts.space_size_estimated,
         restrictions=widest.facts.restrictions,
         calibration=calibration,
         shard=UNSET,
