@@ -1,15 +1,18 @@
 """Writing results in Kernel Tuner's format, as T4 and as CSV."""
 
 import csv
+import gzip
 import io
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError
-from autotune.files.output import OTHER_NAME, OutputKind, check_output, write_output
+from autotune.files.output import OTHER_NAME, OutputKind, write_output
 from autotune.results.kernel_tuner import ERROR_WORDS, CacheDocument
 from autotune.results.load import load
 from autotune.results.naming import printable
@@ -49,15 +52,39 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def write_converted(
     path: Path, text: str, kind: OutputKind, results: Results, *, force: bool = False
 ) -> None:
-    """Write converted results. An earlier cache or T4 file is replaced only if nothing is lost."""
-    if kind in (OutputKind.CACHE, OutputKind.T4) and not force:
-        check_output(path, kind)
-        if kind.made(path) and not _measurements(load(path)) <= _measurements(results):
+    """Write converted results. Earlier output that holds data is replaced only if none is lost."""
+    if not force and kind.made(path):
+        if kind is OutputKind.CSV and not _continues_csv(text, path):
+            raise AutotuneError(
+                f"{path} was edited, or is not of the sweep in {results.path}. "
+                "Nothing was written.",
+                OTHER_NAME,
+            )
+        loadable = kind in (OutputKind.CACHE, OutputKind.T4)
+        if loadable and not _measurements(load(path)) <= _measurements(results):
             raise AutotuneError(
                 f"{path} holds measurements that {results.path} lacks. Nothing was written.",
                 OTHER_NAME,
             )
     write_output(path, text.encode(), kind, force=force)
+
+
+def _continues_csv(text: str, path: Path) -> bool:
+    """Whether a CSV text opens with the rows of a file, as that of a resumed sweep does.
+
+    Each final measures its finalists again, so the numbers in that column may differ.
+    """
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            old = list(csv.reader(map(bytes.decode, file)))
+    except (UnicodeError, csv.Error, OSError, EOFError):
+        return False
+    new = list(islice(csv.reader(io.StringIO(text)), len(old)))
+    final = max(i for i, name in enumerate(new[0]) if name.rstrip("_") == "final_time_ms")
+    for row in (*old, *new):
+        if final < len(row) and re.fullmatch(r"[\d.e+-]+", row[final]):
+            row[final] = ""
+    return old == new
 
 
 def _measurements(results: Results) -> set[tuple[object, ...]]:

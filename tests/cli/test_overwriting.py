@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import autotune
@@ -60,6 +61,45 @@ def test_a_converted_sweep_is_not_replaced_by_another(run, name, other):
     _, remarks = run("convert", write(Path("b.json"), document(**other)), "-o", name, code=2)
     assert "holds measurements" in remarks
     assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz"])
+def test_a_csv_is_replaced_by_its_own_sweep_alone(run, name):
+    sweep = write_sweep(Path("a.json"), [4.0, 3.0, *[None] * 4], finals={"32,2": 3.1})
+    run("convert", sweep, "-o", name)
+    run("convert", sweep, "-o", name)
+    write_sweep(sweep, [None, None, 2.0, None, None, None], finals={"32,2": 3.2, "64,1": 2.1})
+    run("convert", sweep, "-o", name)
+    assert pd.read_csv(name)["final_time_ms"].tolist()[1:] == [3.2, 2.1]
+    before = Path(name).read_bytes()
+    other = write_sweep(Path("b.json"), [4.5, *TIMES[1:]])
+    assert "--force" in run("convert", other, "-o", name, code=2)[1]
+    assert Path(name).read_bytes() == before
+    run("convert", other, "-o", name, "--force")
+    assert pd.read_csv(name)["time_ms"][0] == 4.5
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda data: data + b"# ask about row 3\n",
+        lambda data: data.replace(b"Made-up\n", b"Made-up,suspect\n", 1),
+        lambda data: data.replace(b",device\n", b",remark,device\n"),
+        lambda data: data.replace(b",4.0,,", b",4.0,to do,"),
+        lambda data: data.replace(b"wrong_answer", "\xe0 revoir".encode("cp1252")),
+    ],
+    ids=["a line", "a cell", "a column", "an empty cell", "another encoding"],
+)
+def test_an_annotated_csv_is_kept(run, edit):
+    command, file = COMMANDS["out.csv"].split(), Path("out.csv")
+    write_sweep(Path("a.json"))
+    run(*command)
+    ours = file.read_bytes()
+    file.write_bytes(edit(ours))
+    assert "was edited" in run(*command, code=2)[1]
+    assert file.read_bytes() == edit(ours)
+    run(*command, "--force")
+    assert file.read_bytes() == ours
 
 
 def test_wisdom_that_kernel_launcher_added_to_is_kept(run):
