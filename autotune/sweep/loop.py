@@ -48,6 +48,7 @@ class Loop:
         self._plan, self._retry_failed = plan, retry_failed
         self.on_change: Callable[[], None] = lambda: None
         self.deadline = math.inf
+        self.remedy_for_cut = "raise --time-limit, or lower --kernel-timeout"
         self.measured: set[str] = set()
         self.reused: set[str] = set()
         self.failed = 0
@@ -152,8 +153,7 @@ class Loop:
         message = (
             f"The time limit cut off ({describe(config)}), and resuming will try it again. If it "
             f"never ends, it is recorded only by a run with "
-            f"{self.method.timeout_for(self.best_ms):g} s left for it: raise --time-limit, or "
-            "lower --kernel-timeout."
+            f"{self.method.timeout_for(self.best_ms):g} s left for it: {self.remedy_for_cut}."
         )
         warnings.warn(message, stacklevel=2)
 

@@ -4,20 +4,30 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from kernel_tuner import util
 
 from autotune.errors import AutotuneError
-from autotune.problem.config import Config, describe
+from autotune.problem.config import Config, describe, key_of
 from autotune.results.kernel_tuner import ERROR_WORDS, failure_of, notes_of, read_document
 from autotune.results.records import EntryMetadata, Failure
-from autotune.results.store import Store, locked_store
+from autotune.results.store import Measurement, Store, locked_store
 
 _ANOTHER = "Name another file in cache=. This one has not been changed."
+_FINAL = "autotune_final"
+
+
+class _Finalist(msgspec.Struct):
+    """A second measurement, as the header keeps it."""
+
+    plan: str
+    times: Annotated[tuple[float, ...], msgspec.Meta(min_length=1)]
+    observed: dict[str, Any]
 
 
 def cache_path(cache: Any) -> Path:
@@ -98,6 +108,34 @@ class ScriptCache:
         document["cache"][key] = entry
         self._store.save()
         self.changed = True
+
+    def settle_final(self, fresh: Sequence[Measurement]) -> Sequence[Measurement]:
+        """The measurements that decide among finalists which have just passed their checks.
+
+        They are those of the stored final if it had all these plans, so that a rerun has the same
+        winner. Otherwise they are the fresh ones, which are stored in its place.
+        """
+        if not self._store:
+            return fresh
+        try:
+            kept = msgspec.convert(self._store.document.get(_FINAL), dict[str, _Finalist])
+        except msgspec.ValidationError:
+            kept = {}
+        same = [
+            replace(m, samples_ms=old.times, observed=old.observed)
+            for m in fresh
+            if (old := kept.get(key_of(m.config))) and old.plan == m.notes.plan
+        ]
+        if len(same) == len(fresh):
+            return same
+        self._store.document[_FINAL] = {
+            key_of(m.config): _as_json(
+                {"plan": m.notes.plan, "times": m.samples_ms, "observed": dict(m.observed)}
+            )
+            for m in fresh
+        }
+        self._store.save()
+        return fresh
 
 
 @contextmanager

@@ -53,6 +53,7 @@ class ScriptRunner(AdaptedRunner):
             if point := self.space.point_of(key):
                 self._read(self.space.config(point), entry, script)
         self.loop = Loop(self.space, script.plan, executor, self, method)
+        self.loop.remedy_for_cut = "raise time_limit in strategy_options"
 
     def visit(self, points: Sequence[Point], budget: Any) -> Mapping[Point, Result]:
         if budget.time_limit is not None:
@@ -89,7 +90,10 @@ class ScriptRunner(AdaptedRunner):
         if measurement.notes.failure:
             result["__error__"] = _error_for(measurement.notes)
         else:
-            result |= {**measurement.observed, **timed(measurement)}
+            # A stored finalist may hold what was found by observers that the script has no more.
+            stored = self.cache.entries.get(key_of(measurement.config), {})
+            result |= {k: v for k, v in stored.items() if k not in ("autotune", "__error__")}
+            result |= {**measurement.config, **measurement.observed, **timed(measurement)}
         result.update(
             compile_time=measurement.compile_ms,
             verification_time=measurement.verify_ms,

@@ -69,8 +69,18 @@ class ScriptSearch:
                 raise unknown(f"option of {name}:", key, known)
 
     def count_in(self, space: Space) -> int:
-        """The most configurations to visit. Brute force is refused here if they are too many."""
-        size = len(space) if self.strategy == BRUTE_FORCE else space.size
+        """The most configurations to visit. A strategy that needs the space's list makes it now.
+
+        An object may read that list in any way, and would take a sample for the whole.
+        """
+        named = isinstance(self.strategy, str)
+        if not (named or space.can_be_listed):
+            raise AutotuneError(
+                f"The strategy {type(self.strategy).__name__} needs a list of the space, which is "
+                f"too large for one: about {space.size:,} configurations are valid.",
+                "Shorten the value lists, or choose a strategy by its name.",
+            )
+        size = space.size if named and self.strategy != BRUTE_FORCE else len(space)
         return int(min(self.options.get("max_fevals", math.inf), size))
 
     def run(self, runner: Any, space: Space, **context: Any) -> list[Result]:

@@ -28,7 +28,8 @@ def decide(runner: ScriptRunner, iterations: int) -> tuple[list[Result], list[Re
 
     runner.loop.executor.cancel()
     again = hold_final(runner.loop, finalists, math.ceil(iterations / SAMPLES_PER_TURN))
-    second = [runner.result_of(m) | {"strategy_time": 0.0, "framework_time": 0.0} for m in again]
+    overheads = {"strategy_time": 0.0, "framework_time": 0.0}
+    second = [runner.result_of(m) | overheads for m in runner.cache.settle_final(again)]
     winners = [
         result if measurement_of(result).notes.foreign else runner.results[point_of(result)]
         for result in goals.leaders(second, 1)

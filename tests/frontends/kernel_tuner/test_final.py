@@ -1,14 +1,17 @@
 """A script's winner is checked after its timing, and is no lucky sample."""
 
 import json
+import random
 from collections import Counter
 
+import kernel_tuner
 import numpy as np
 import pytest
 
 import autotune
 from tests.fakes import FakeExecutor
-from tests.frontends.kernel_tuner.scripts import doubling
+from tests.frontends.kernel_tuner import stock
+from tests.frontends.kernel_tuner.scripts import DOUBLE, X, doubling
 
 WORK_QUEUE = """__device__ unsigned next_item;
 __global__ void twice(float* y, const float* x, int n) {
@@ -72,3 +75,39 @@ def test_the_final_decides_a_pareto_front(timings):
         objectives={"time": False, "odd": True},
     )
     assert {result["block_size_x"] for result in env["best_config"]} == {70}
+
+
+@pytest.mark.parametrize("first_tuner", [autotune.tune_kernel, stock.tune_kernel])
+@pytest.mark.parametrize("objectives", [{"time": False}, {"time": False, "size": True}])
+def test_a_complete_cache_keeps_its_winners(monkeypatch, tmp_path, first_tuner, objectives):
+    noise, file = random.Random(0), tmp_path / "c.json"
+    monkeypatch.setattr(
+        "autotune.frontends.kernel_tuner.tune_kernel.GpuExecutor",
+        lambda _: FakeExecutor(lambda _: noise.uniform(1, 2)),
+    )
+    options = {"metrics": {"size": "block_size_x"}, "objectives": objectives, "cache": str(file)}
+
+    def winners():
+        env = doubling(blocks=range(32, 44), **options)[1]
+        best = env["best_config"] if len(objectives) > 1 else [env["best_config"]]
+        return [[(r["size"], r["time"]) for r in each] for each in (best, env["autotune"]["final"])]
+
+    doubling(first_tuner, range(32, 44), **options)
+    entries = json.loads(file.read_text())["cache"]
+    first, written = winners(), file.read_bytes()
+    assert [winners() for _ in range(4)] == [first] * 4
+    assert (file.read_bytes(), json.loads(written)["cache"]) == (written, entries)
+    assert len(kernel_tuner.tune_cache(str(file), objective="time", quiet=True)[0]) == 12
+    assert len(doubling(stock.tune_kernel, range(32, 45), **options)[0]) == 13
+    assert winners() == first
+
+
+def test_a_kept_winner_is_checked_and_timed_for_the_code_as_it_is(tmp_path):
+    file = str(tmp_path / "c.json")
+    doubling(stock.tune_kernel, cache=file)
+    first = doubling(cache=file)[1]["best_config"]
+    assert doubling(cache=file)[1]["best_config"]["times"] == first["times"]
+    with pytest.raises(autotune.AutotuneError, match="3 of 3 configurations failed"):
+        doubling(cache=file, answer=[3 * X, None])
+    _, env = doubling(cache=file, kernel_source=DOUBLE.replace("*= 2", "+= x[i]"))
+    assert first["times"] not in [result["times"] for result in env["autotune"]["final"]]

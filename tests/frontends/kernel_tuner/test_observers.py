@@ -64,6 +64,14 @@ def test_observers_see_what_they_would_under_kernel_tuner_also_after_a_crash(tmp
         assert ours[key] == theirs[key]
 
 
+def test_a_cache_serves_what_its_observers_found_when_they_are_gone(tmp_path):
+    options = {"metrics": {"cost": lambda r: r["calls"]["size"]}, "cache": tmp_path / "c"}
+    doubling(observers=observers(), objective="cost", blocks=range(32, 41), **options)
+    _, env = doubling(objective="cost", blocks=range(33, 41), **options)
+    assert env["best_config"]["cost"] == 33
+    assert [result["cost"] for result in env["autotune"]["final"]] == [*range(33, 41)]
+
+
 @pytest.mark.hip
 def test_nvml_energy_and_registers_on_a_device_with_a_queue(monkeypatch):
     """The sensor is a stand-in. The observer and the protocol around it are the real ones."""

@@ -6,12 +6,13 @@ import random
 
 import kernel_tuner
 import pytest
+from kernel_tuner.strategies.wrapper import OptAlgWrapper
 
 import autotune
 from autotune import AutotuneError
 from autotune.results.store import document_lines
 from autotune.search.options import STRATEGIES
-from tests.frontends.kernel_tuner.scripts import doubling
+from tests.frontends.kernel_tuner.scripts import DOUBLE, doubling
 
 LISTS = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 2, 4, 8, 16], "way": ["up", "down"]}
 
@@ -132,3 +133,29 @@ def test_a_search_with_no_winner_says_so_even_when_quiet():
     with pytest.warns(UserWarning, match="no best_config"):
         _, env = doubling(metrics={"cost": lambda _: float("nan")}, objective="cost")
     assert "best_config" not in env
+
+
+def test_a_strategy_object_sees_the_whole_space_or_is_refused():
+    def last(cost, space):
+        assert space.size == len(space.list) == 70**3
+        cost(space.list[-1])
+
+    options = {"strategy": OptAlgWrapper(last), "strategy_options": {"max_fevals": 5}}
+    (result,), _ = doubling(tune_params=dict.fromkeys("abc", range(70)), problem_size=2, **options)
+    assert [result[name] for name in "abc"] == [69] * 3
+    with pytest.raises(AutotuneError, match=r"OptAlgWrapper needs a list.*1,000,000,000,000"):
+        doubling(tune_params=dict.fromkeys("abcdef", range(100)), **options)
+
+
+def test_a_search_that_is_cut_off_names_what_a_script_can_set():
+    source = DOUBLE.replace("if (", "for (volatile bool stuck = blockDim.x == 33; stuck;); if (")
+    options = {"kernel_source": source, "blocks": [32, 33]}
+    doubling(**options | {"blocks": [32]})  # It is compiled before the clock runs.
+
+    class InOrder:
+        def tune(self, space, runner, options):
+            return runner.run(space.list, options)
+
+    with pytest.warns(UserWarning, match="block_size_x=33.*time_limit in strategy_options") as seen:
+        doubling(strategy=InOrder(), strategy_options={"time_limit": 3}, **options)
+    assert not any("--" in str(warning.message) for warning in seen)
