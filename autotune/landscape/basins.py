@@ -29,7 +29,10 @@ class Minimum:
 
 @dataclass(frozen=True)
 class Pass:
-    """The best efficiency that a walk between two minima, by their nodes, can keep to."""
+    """The best efficiency that a walk between two minima, by their nodes, can keep to.
+
+    Each of the two is the best of those that higher passes join it to, and ``first`` is the better.
+    """
 
     first: int
     second: int
@@ -86,7 +89,7 @@ def passes_between(graph: FlowGraph, minima: tuple[Minimum, ...]) -> tuple[Pass,
     level = np.maximum(graph.fitness[low], graph.fitness[high])
     order = np.argsort(level, kind="stable")
     regions = DisjointSet(np.flatnonzero(graph.is_minimum).tolist())
-    shown = {minimum.node: minimum.node for minimum in minima}
+    leaders = {minimum.node: minimum for minimum in minima}
     best = graph.fitness.min()
     passes: list[Pass] = []
     for one, other, height in zip(
@@ -94,11 +97,12 @@ def passes_between(graph: FlowGraph, minima: tuple[Minimum, ...]) -> tuple[Pass,
     ):
         roots = regions[one], regions[other]
         if regions.merge(one, other):
-            members = [shown.pop(root) for root in roots if root in shown]
-            if members:
-                shown[regions[one]] = members[0]
-            if len(members) == 2:
-                passes.append(Pass(members[0], members[1], float(best / height)))
-                if len(shown) == 1:
+            met = [leaders.pop(root) for root in roots if root in leaders]
+            met.sort(key=lambda minimum: minimum.place)
+            if met:
+                leaders[regions[one]] = met[0]
+            if len(met) == 2:
+                passes.append(Pass(met[0].node, met[1].node, float(best / height)))
+                if len(leaders) == 1:
                     break
     return tuple(passes)

@@ -50,7 +50,11 @@ class MeasuredSpace:
 
     @cached_property
     def default_row(self) -> int | None:
-        return statistics.default_row(self.results)
+        """The default configuration's row; None unless it is named and validly measured."""
+        results = self.results
+        if (facts := results.provenance) is None:
+            return None
+        return next((int(r) for r in results.ranking() if results.config(r) == facts.default), None)
 
     @property
     def best(self) -> dict[str, Value]:
@@ -60,7 +64,7 @@ class MeasuredSpace:
     @cached_property
     def efficiency(self) -> Vector:
         """Performance over the best, for each valid configuration."""
-        return statistics.efficiency_of(self.results)[self.results.valid]
+        return statistics.efficiency_of(self.results)
 
     @property
     def max_over_median(self) -> float:
@@ -69,7 +73,11 @@ class MeasuredSpace:
 
     @cached_property
     def gain_over_default(self) -> float | None:
-        return statistics.gain_over_default(self.results)
+        """The default's settled time over the winner's; None unless the default was measured."""
+        if self.results.score is not None or self.default_row is None:
+            return None
+        times = self.results.settled_time_ms
+        return float(times[self.default_row] / times[self.best_row])
 
     @cached_property
     def distribution(self) -> statistics.Distribution:

@@ -54,8 +54,9 @@ class Effect:
 
 
 def efficiency_of(results: Results) -> NDArray[np.float64]:
-    """Each row's performance over the best; NaN where it failed."""
-    efficiency: NDArray[np.float64] = np.nanmin(results.fitness) / results.fitness
+    """Each valid row's performance over the best."""
+    fitness = results.fitness[results.valid]
+    efficiency: NDArray[np.float64] = fitness.min() / fitness
     return efficiency
 
 
@@ -65,26 +66,10 @@ def distribution_of(results: Results) -> Distribution:
     return Distribution(least, q1, median, q3, most, float(values.mean()), float(values.std()))
 
 
-def default_row(results: Results) -> int | None:
-    """The default configuration's row; None unless it is named and validly measured."""
-    if results.provenance is None:
-        return None
-    default = results.provenance.default
-    return next((int(row) for row in results.ranking() if results.config(row) == default), None)
-
-
-def gain_over_default(results: Results) -> float | None:
-    """The default's settled time over the winner's; None unless the default was measured."""
-    if results.score is not None or (row := default_row(results)) is None:
-        return None
-    times = results.settled_time_ms
-    return float(times[row] / times[results.ranking()[0]])
-
-
 def effects_of(results: Results) -> tuple[Effect, ...]:
     """An effect for each parameter that varies among the valid rows, the strongest first."""
     valid = results.valid
-    efficiency = efficiency_of(results)[valid]
+    efficiency = efficiency_of(results)
     deviation = np.log(efficiency) - np.log(efficiency).mean()
     total, rows = float((deviation**2).sum()), len(deviation)
     whole = why_partial(results) is None  # In a sample, values meet by chance.

@@ -36,6 +36,11 @@ class Group:
     spaces: tuple[MeasuredSpace, ...]
     grouping_notes: tuple[str, ...] = ()
 
+    @property
+    def varies(self) -> bool:
+        """Whether any device has two valid configurations."""
+        return any(space.effects for space in self.spaces)
+
     @cached_property
     def _efficiencies(self) -> Efficiencies:
         return efficiencies_of(self.spaces)

@@ -1,10 +1,11 @@
 """From a plan to its cells, checking each name in it against the problems and git."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 from autotune.devices import host
 from autotune.devices.discovery import check_spec
@@ -19,6 +20,8 @@ from autotune.problem.planner import check_flags
 from autotune.search.options import check_strategy
 
 MOST_CELLS = 10_000
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,24 +47,25 @@ def work_of(plan: NightlyPlan, retune: bool = False) -> Work:
     revisions: dict[tuple[str, str], Revision] = {}
     cells: dict[bytes, Cell] = {}
     notes = []
+
+    def pin(name: str, revision: str) -> None:
+        if revision != WORKING_TREE and (name, revision) not in revisions:
+            revisions[name, revision] = resolve(files[name], revision)
+
     for block in plan.blocks:
         _check_block(plan, block)
-        for name in _each(block, "problems"):
-            with blaming(plan.file, name.key):
-                if name.text not in files:
-                    files[name.text] = _problem_file(plan, name.text)
+        for place, name in enumerate(block.matrix.problems):
+            if name not in files:
+                with blaming(plan.file, f"{block.key('problems')}[{place}]"):
+                    files[name] = _problem_file(plan, name)
                     try:
-                        problems[name.text] = load_problem(files[name.text])
+                        problems[name] = load_problem(files[name])
                     except AutotuneError as error:
                         # A broken commit is no mistake in the plan: it fails its own cells.
-                        notes.append(f"{name.text} does not load: {error.cause}")
-            if name.text in problems:
-                _check_cases(plan, block, problems[name.text])
-            for revision in _each(block, "revisions"):
-                if revision.text != WORKING_TREE and (name.text, revision.text) not in revisions:
-                    with blaming(plan.file, revision.key):
-                        pinned = resolve(files[name.text], revision.text)
-                    revisions[name.text, revision.text] = pinned
+                        notes.append(f"{name} does not load: {error.cause}")
+            if name in problems:
+                _check_cases(plan, block, problems[name])
+            _check_each(plan, block.key("revisions"), block.matrix.revisions, partial(pin, name))
         for cell in _cells(block, retune):
             cells[cell.key] = cell
             if len(cells) > MOST_CELLS:
@@ -72,15 +76,13 @@ def work_of(plan: NightlyPlan, retune: bool = False) -> Work:
     return Work(plan, ordered, files, revisions, tuple(notes))
 
 
-@dataclass(frozen=True)
-class _Item:
-    key: str
-    text: str
-
-
-def _each(block: MatrixBlock, name: str) -> Iterator[_Item]:
-    for place, text in enumerate(getattr(block.matrix, name) or ()):
-        yield _Item(f"{block.key(name)}[{place}]", text)
+def _check_each(
+    plan: NightlyPlan, key: str, items: Iterable[T], check: Callable[[T], object]
+) -> None:
+    """Check the items of a list, and report a mistake at its place in the plan."""
+    for place, item in enumerate(items):
+        with blaming(plan.file, f"{key}[{place}]"):
+            check(item)
 
 
 def _check_settings(plan: NightlyPlan) -> None:
@@ -88,19 +90,20 @@ def _check_settings(plan: NightlyPlan) -> None:
         nearest = next(path for path in (plan.output, *plan.output.parents) if path.exists())
         if not nearest.is_dir():
             raise AutotuneError(f"{nearest} is not a folder.")
-    for place, path in enumerate(plan.settings.winners):
-        with blaming(plan.file, f"winners[{place}]"):
-            if not plan.locate(path).exists():
-                raise AutotuneError(f"{plan.locate(path)} does not exist.")
-            if plan.output.resolve().is_relative_to(plan.locate(path).resolve()):
-                raise AutotuneError(
-                    "It holds the output folder, so each night would choose from the last one's "
-                    "measurements.",
-                    "Keep the two apart.",
-                )
-    if strategy := plan.settings.search.strategy:
-        with blaming(plan.file, "search.strategy"):
-            check_strategy(strategy)
+    _check_each(plan, "winners", plan.settings.winners, partial(_check_winners, plan))
+    with blaming(plan.file, "search.strategy"):
+        check_strategy(plan.settings.search.strategy)
+
+
+def _check_winners(plan: NightlyPlan, path: str) -> None:
+    if not (winners := plan.locate(path)).exists():
+        raise AutotuneError(f"{winners} does not exist.")
+    if plan.output.resolve().is_relative_to(winners.resolve()):
+        raise AutotuneError(
+            "It holds the output folder, so each night would choose from the last one's "
+            "measurements.",
+            "Keep the two apart.",
+        )
 
 
 def _check_block(plan: NightlyPlan, block: MatrixBlock) -> None:
@@ -114,29 +117,23 @@ def _check_block(plan: NightlyPlan, block: MatrixBlock) -> None:
     with blaming(plan.file, block.key("jobs")):
         if matrix.jobs and not any(other.matrix.targets for other in plan.blocks):
             raise AutotuneError("Job counts are for timing builds.", "List targets too.")
-    for place, device in enumerate(_devices(block)):
-        with blaming(plan.file, f"{block.key('devices')}[{place}]"):
-            check_spec(device)
-    for target in _each(block, "targets"):
-        with blaming(plan.file, target.key):
-            target_limits(target.text)
-    for place, flags in enumerate(matrix.flags):
-        with blaming(plan.file, f"{block.key('flags')}[{place}]"):
-            check_flags(flags)
+    _check_each(plan, block.key("devices"), _devices(block), check_spec)
+    _check_each(plan, block.key("targets"), matrix.targets, target_limits)
+    _check_each(plan, block.key("flags"), matrix.flags, check_flags)
 
 
 def _check_cases(plan: NightlyPlan, block: MatrixBlock, problem: Problem) -> None:
+    def check_offered(option: str, value: str) -> None:
+        if value not in (known := getattr(problem, f"{option}s")):
+            raise unknown(f"{option} of {problem.name}:", value, known)
+
+    matrix = block.matrix
     with blaming(plan.file, block.key("files")):
-        files = {name: plan.locate(path) for name, path in block.matrix.files.items()}
-        problem.case(files=files)
-    for place, size in enumerate(block.matrix.sizes):
-        with blaming(plan.file, f"{block.key('sizes')}[{place}]"):
-            problem.case(size=size, files=files)
-    for option in ("precision", "layout"):
-        for item in _each(block, f"{option}s"):
-            with blaming(plan.file, item.key):
-                if item.text not in (known := getattr(problem, f"{option}s")):
-                    raise unknown(f"{option} of {problem.name}:", item.text, known)
+        case = partial(problem.case, files={n: plan.locate(p) for n, p in matrix.files.items()})
+        case()
+    _check_each(plan, block.key("sizes"), matrix.sizes, lambda size: case(size=size))
+    for option, values in (("precision", matrix.precisions), ("layout", matrix.layouts)):
+        _check_each(plan, block.key(f"{option}s"), values, partial(check_offered, option))
 
 
 def _problem_file(plan: NightlyPlan, name: str) -> Path:

@@ -3,17 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 
-import jinja2
 import msgspec
 
 from autotune.nightly import summary
 from autotune.nightly.history import Night, Point, Series
 from autotune.nightly.record import Record
 from autotune.problem.config import describe
-from autotune.report.number_format import duration
-from autotune.results.naming import printable
+from autotune.report.markup import asset, html
+from autotune.report.number_format import duration, seconds
 
 WIDTH, HEIGHT, MARGIN = 280, 48, 6
 # The least that a chart's height stands for, so that noise does not look like a trend.
@@ -42,22 +40,15 @@ class _Row:
 
 
 def page_of(night: Night, title: str) -> str:
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {"describe": describe, "reads": _reads}
     tonight = sorted(night.tonight, key=_urgency)
     fewest_jobs = _fewest_jobs(tonight)
 
     def rows(chosen: Sequence[Series]) -> list[_Row]:
         return [_row(series, night.records, fewest_jobs.get(id(series))) for series in chosen]
 
-    template = (files("autotune.nightly") / "assets" / "trends.html").read_text("utf-8")
-    return environment.from_string(template).render(
+    return html(
+        asset("autotune.nightly", "trends.html"),
+        {"describe": describe, "reads": _reads},
         title=title,
         night=night,
         headline=summary.night_headline(night),
@@ -65,7 +56,6 @@ def page_of(night: Night, title: str) -> str:
         times=rows([series for series in tonight if series.last.entry.cell.device]),
         builds=rows([series for series in tonight if series.last.entry.cell.target]),
         dormant=rows(night.dormant),
-        style=(files("autotune.report") / "assets" / "page.css").read_text("utf-8"),
         width=WIDTH,
         height=HEIGHT,
     )
@@ -118,4 +108,4 @@ def _row(series: Series, records: Sequence[Record], fewest_jobs_s: float | None)
 def _reads(value: float | None, series: Series) -> str:
     if value is None:
         return ""
-    return f"{value:,.2f} s" if series.last.entry.cell.target else duration(value)
+    return seconds(value) if series.last.entry.cell.target else duration(value)

@@ -1,15 +1,15 @@
 """Comparisons as tables and sentences, for the terminal and for Markdown."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from autotune.nightly.comparison import Comparison
 from autotune.nightly.history import Night, Series
 from autotune.nightly.pairing import Pairing
 from autotune.report.markup import markdown, markdown_text
-from autotune.report.number_format import duration
-from autotune.report.tables import Table, TableCell, table_of
+from autotune.report.number_format import duration, seconds
+from autotune.report.tables import Table, TableCell, number_cell, table_of
 from autotune.results.naming import printable
 
 EMULATED = "Times from the CPU emulator say nothing of a GPU, and differ widely from run to run."
@@ -39,7 +39,7 @@ def pairing_summary(pairing: Pairing, threshold_percent: float) -> Summary:
     for pair in pairing.pairs:
         comparison, old, new = pair.comparison, pair.comparison.old, pair.comparison.new
         names = [new.subject.title, new.device_label, pair.variant or None]
-        figures = _time(old.time_ms), _time(new.time_ms), _change(comparison.estimate)
+        figures = _figures(old.time_ms, new.time_ms, duration)
         rows.append([*names, *figures, _interval(comparison), comparison.verdict])
         warnings += [(", ".join(filter(None, names)), text) for text in comparison.warnings]
     lines = _gathered(warnings, len(rows))
@@ -75,9 +75,7 @@ def _time_row(series: Series) -> list[object]:
         entry.cell.case,
         entry.reading.device_label if entry.reading else entry.cell.device,
         entry.cell.variant or None,
-        _time(before.value if before else None),
-        _time(series.last.value),
-        _change(series.change(before)),
+        *_figures(before.value if before else None, series.last.value, duration),
         _interval(comparison) if comparison else None,
         series.verdict(series.last),
     ]
@@ -85,15 +83,16 @@ def _time_row(series: Series) -> list[object]:
 
 def _build_row(series: Series) -> list[object]:
     entry, before = series.last.entry, series.before(series.last)
+    old, new, change = _figures(before.value if before else None, series.last.value, seconds)
     return [
         entry.cell.case,
         entry.cell.variant or None,
         entry.cell.target,
         entry.cell.jobs,
         entry.build.binaries if entry.build else None,
-        _seconds(before.value if before else None),
-        _seconds(series.last.value) or "failed",
-        _change(series.change(before)),
+        old,
+        new if entry.build else "failed",
+        change,
     ]
 
 
@@ -136,16 +135,10 @@ def _interval(comparison: Comparison) -> str | None:
     return f"{change.low:+.1%} to {change.high:+.1%}" if change else None
 
 
-def _time(time_ms: float | None) -> TableCell | None:
-    return None if time_ms is None else TableCell(duration(time_ms), time_ms)
-
-
-def _seconds(time_s: float | None) -> TableCell | None:
-    return None if time_s is None else TableCell(f"{time_s:,.2f} s", time_s)
-
-
-def _change(change: float | None) -> TableCell | None:
-    return None if change is None else TableCell(f"{change:+.1%}", change)
+def _figures(old: float | None, new: float | None, unit: Callable[[float], str]) -> list[TableCell]:
+    """The columns old, new and change."""
+    change = new / old - 1 if old and new else None
+    return [number_cell(old, unit), number_cell(new, unit), number_cell(change, "{:+.1%}".format)]
 
 
 def _gathered(warnings: Sequence[tuple[str, str]], rows: int) -> list[str]:

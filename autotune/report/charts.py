@@ -16,10 +16,8 @@ from autotune.landscape.centrality import MARGINS
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
 from autotune.report.number_format import factor, percent
-from autotune.report.style import INK, Looks, caption, fitted, percent_tick
+from autotune.report.style import INK, Inches, Looks, caption, fitted, percent_tick, plots_in
 from autotune.report.tables import ties_of
-
-Inches = tuple[float, float]
 
 _FEW = 60
 _MOST_PARAMETERS = 18
@@ -235,12 +233,9 @@ def effects_size(group: Group) -> Inches:
 
 def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
     names = _parameters(group)
-    columns = min(3, len(names))
-    grid = panel.subplots(math.ceil(len(names) / columns), columns, sharey=True, squeeze=False)
-    for axes in grid.flat[len(names) :]:
-        axes.remove()
+    plots = plots_in(panel, len(names), 3, sharey=True)
     lowest = 1.0
-    for axes, name in zip(grid.flat, names, strict=False):
+    for axes, name in zip(plots, names, strict=True):
         curves = [(s, e) for s in group.spaces for e in s.effects if e.parameter == name]
         values = list(dict.fromkeys(value for _, effect in curves for value in effect.values))
         ordered = not any(isinstance(value, str) for value in values)
@@ -267,7 +262,7 @@ def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
             axes.set_xlabel(fitted("; ".join(ties), 36, 2), fontsize=8, style="italic")
         axes.yaxis.set_major_formatter(percent_tick)
     margin = max(0.04 * (1 - lowest), 0.005)
-    grid[0, 0].set_ylim(max(0, lowest - margin), 1 + margin)
+    plots[0].set_ylim(max(0, lowest - margin), 1 + margin)
     panel.supylabel("Best performance with this value")
     panel.legend(*_legend(group, looks), loc="outside right center")
 

@@ -42,6 +42,35 @@ def conclusions_of(group: Group) -> list[Conclusion]:
     return [Conclusion(topic, printable(" ".join(parts))) for topic, parts in found if parts]
 
 
+def extremes_of(groups: list[Group]) -> list[Conclusion]:
+    """Name the problems that gain most, are hardest and are least portable, of whole sweeps."""
+    whole = [(g.title, space) for g in groups for space in g.spaces if not space.partial]
+    if len({title for title, _ in whole}) < 2:
+        return []
+    title, space = max(whole, key=lambda pair: pair[1].max_over_median)
+    found = {
+        "Gain": f"Tuning gains most for “{title}”: on {space.label} the best configuration "
+        f"performs {factor(space.max_over_median)} as well as the median."
+    }
+    title, space = max(whole, key=lambda pair: pair[1].effort.local)
+    found["Difficulty"] = (
+        f"Local search takes longest for “{title}”: on {space.label} it needs about "
+        f"{amount(space.effort.local)} evaluations to come within {MARGIN:.0%} of the best."
+    )
+    compared = [
+        (group.title, group.portability)
+        for group in groups
+        if group.portability and not any(space.partial for space in group.spaces)
+    ]
+    if len(compared) > 1:
+        title, portability = min(compared, key=lambda pair: pair[1].worst_move[2])
+        if portability.worst_move[2] < 1:
+            found["Portability"] = (
+                f"The least portable problem is “{title}”: {_worst_move(portability)}."
+            )
+    return [Conclusion(topic, printable(text)) for topic, text in found.items()]
+
+
 def _cautions(spaces: Sequence[MeasuredSpace]) -> list[str]:
     parts = []
     if spaces[0].results.emulated:
@@ -127,7 +156,7 @@ def _difficulty(spaces: Sequence[MeasuredSpace]) -> list[str]:
     return [text + ".", caveat] if unsure else [text + "."]
 
 
-def worst_move(portability: Portability) -> str:
+def _worst_move(portability: Portability) -> str:
     """A clause on the winner that does worst on another device."""
     source, target, share = portability.worst_move
     return (
@@ -143,7 +172,7 @@ def _portability(group: Group) -> list[str]:
         if everywhere.min() == 1:
             return ["The same configuration is the best on every device."]
         parts += [
-            f"At worst, {worst_move(portability)}.",
+            f"At worst, {_worst_move(portability)}.",
             f"The most portable configuration reaches {percent(everywhere.min())} on its worst "
             f"device, {portability.columns[everywhere.argmin()]}.",
         ]

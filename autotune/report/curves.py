@@ -13,10 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from autotune.landscape.study import Group
-from autotune.report.charts import Inches
-from autotune.report.number_format import counted, percent
-from autotune.report.style import FAINT, INK, Looks, caption, percent_tick
-from autotune.report.tables import Table, TableCell, table_of
+from autotune.report.number_format import counted
+from autotune.report.style import FAINT, INK, Inches, Looks, caption, percent_tick, plots_in
+from autotune.report.tables import Table, device_name, share_cell, table_of
 from autotune.search.grid import Floats
 from autotune.search.priors import usable_priors
 
@@ -75,11 +74,8 @@ def draw(
     panel: SubFigure, titles: Sequence[str], colours: Sequence[str], curves: Sequence[Curves]
 ) -> None:
     """A plot for each title, of a strategy alone and, dashed, of a second one."""
-    across = min(len(curves), _ACROSS)
-    grid = panel.subplots(math.ceil(len(curves) / across), across, sharey=True, squeeze=False)
-    for axes in grid.flat[len(curves) :]:
-        axes.remove()
-    for axes, title, colour, some in zip(grid.flat, titles, colours, curves, strict=False):
+    plots = plots_in(panel, len(curves), _ACROSS, sharey=True)
+    for axes, title, colour, some in zip(plots, titles, colours, curves, strict=True):
         _plot(axes, some, colour)
         axes.set_title(title)
     # From the lowest start, or the curves of an easy space would all lie on the top edge.
@@ -87,7 +83,7 @@ def draw(
         runs[:, 0].min() for some in curves for runs in (some.random[None], *some.runs.values())
     ]
     span = max(1 - min(starts), 0.02)
-    for axes in grid[:, 0]:
+    for axes in plots[::_ACROSS]:
         axes.set_ylim(max(0, 1 - 1.05 * span), 1 + 0.03 * span)
         axes.set_ylabel("Best so far, as a\nshare of the optimum")
 
@@ -122,19 +118,15 @@ def _plot(axes: Axes, curves: Curves, colour: str) -> None:
 
 
 def search_table(group: Group) -> Table | None:
-    if not any(space.effects for space in group.spaces):
+    if not group.varies:
         return None
-
-    def cell(share: float) -> TableCell:
-        return TableCell(percent(share, 1), share)
-
     rows = (
         [
-            f"{space.label} (partial)" if space.partial else space.label,
+            device_name(space),
             len(curves.random),
-            cell(float(curves.random[-1])),
+            share_cell(float(curves.random[-1])),
             *(
-                cell(float(curves.runs[name][:, -1].mean())) if name in curves.runs else None
+                share_cell(float(curves.runs[name][:, -1].mean())) if name in curves.runs else None
                 for name in (_GUIDED, _WITH_PRIOR)
             ),
         ]

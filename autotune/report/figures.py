@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from matplotlib.figure import Figure, SubFigure
@@ -12,7 +13,7 @@ from autotune.errors import AutotuneError, unknown
 from autotune.files.output import CREATOR, OutputKind, check_output, write_output
 from autotune.landscape.study import Group, Study
 from autotune.report import charts, curves, flow, limits
-from autotune.report.style import COLOURS, Looks, fitted, house_style, looks_of
+from autotune.report.style import COLOURS, Inches, Looks, fitted, house_style, looks_of
 
 MAX_PANELS = 24
 MAX_DEVICES = 32
@@ -30,14 +31,12 @@ class Kind:
     """A kind of figure. ``applies`` says whether a group has what it ``needs``."""
 
     draw: Callable[[SubFigure, Group, Looks], None]
-    size: Callable[[Group], charts.Inches]
+    size: Callable[[Group], Inches]
     applies: Callable[[Group], bool] = lambda group: True
     needs: str = ""
 
 
-def _varies(group: Group) -> bool:
-    return any(space.effects for space in group.spaces)
-
+_VARIES = (attrgetter("varies"), "two or more valid configurations")
 
 KINDS = {
     "violin": Kind(charts.violin, charts.rows_size),
@@ -48,12 +47,8 @@ KINDS = {
         lambda group: group.portability is not None,
         "two or more devices of one problem and size, with a valid configuration in common",
     ),
-    "importance": Kind(
-        charts.importance, charts.importance_size, _varies, "two or more valid configurations"
-    ),
-    "effects": Kind(
-        charts.effects, charts.effects_size, _varies, "two or more valid configurations"
-    ),
+    "importance": Kind(charts.importance, charts.importance_size, *_VARIES),
+    "effects": Kind(charts.effects, charts.effects_size, *_VARIES),
     "noise": Kind(
         charts.noise,
         charts.rows_size,
@@ -61,7 +56,7 @@ KINDS = {
         "files that store four or more timings of a configuration",
     ),
     "flow": Kind(flow.flow, flow.flow_size),
-    "search": Kind(curves.search, curves.search_size, _varies, "two or more valid configurations"),
+    "search": Kind(curves.search, curves.search_size, *_VARIES),
     "roofline": Kind(
         limits.roofline,
         limits.roofline_size,

@@ -10,9 +10,8 @@ from matplotlib.figure import SubFigure
 from autotune.landscape.basins import passes_between, steepest_steps
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
-from autotune.report.charts import Inches
 from autotune.report.number_format import counted
-from autotune.report.style import FAINT, INK, Looks, caption, percent_tick
+from autotune.report.style import FAINT, INK, Inches, Looks, caption, percent_tick, plots_in
 
 WHOLE_UP_TO = 60
 
@@ -23,10 +22,7 @@ def flow_size(group: Group) -> Inches:
 
 def flow(panel: SubFigure, group: Group, looks: Looks) -> None:
     count = len(group.spaces)
-    grid = panel.subplots(math.ceil(count / 2), min(count, 2), squeeze=False)
-    for axes in grid.flat[count:]:
-        axes.remove()
-    for axes, space in zip(grid.flat, group.spaces, strict=False):
+    for axes, space in zip(plots_in(panel, count, 2), group.spaces, strict=True):
         colour = looks[space.label].colour
         if space.valid <= WHOLE_UP_TO:
             shown = _whole_graph(axes, space, colour)
@@ -74,27 +70,17 @@ def _minima_tree(axes: Axes, space: MeasuredSpace, colour: str, width_inches: fl
     """Minima as peaks, joined at the height of the best pass between them."""
     minima = {minimum.node: minimum for minimum in space.minima}
     passes = passes_between(space.graph, space.minima)
-    members = {node: [node] for node in minima}
+    trees = {node: [node] for node in minima}
     for link in passes:
-        first, second = sorted(
-            (members[link.first], members[link.second]),
-            key=lambda nodes: min(minima[node].place for node in nodes),
-        )
-        members |= dict.fromkeys(first + second, first + second)
-    order = list(dict.fromkeys(member for node in minima for member in members[node]))
+        trees[link.first] += trees.pop(link.second)
+    order = [node for tree in trees.values() for node in tree]
     lowest = min([space.minima[-1].efficiency, *(link.efficiency for link in passes)])
     floor = _fit_heights(axes, lowest)
 
     # A branch goes on below its best minimum, so the optimum's trunk runs through.
-    leader = {node: node for node in minima}
-    ends: dict[int, float] = {}
+    ends = {link.second: link.efficiency for link in passes}
     for link in passes:
-        kept, ended = sorted(
-            (leader[link.first], leader[link.second]), key=lambda node: minima[node].place
-        )
-        leader = {node: kept if head == ended else head for node, head in leader.items()}
-        ends[ended] = link.efficiency
-        span = [order.index(kept), order.index(ended)]
+        span = [order.index(link.first), order.index(link.second)]
         axes.plot(span, [link.efficiency] * 2, color=FAINT, linewidth=1)
     for place, node in enumerate(order):
         heights = [minima[node].efficiency, ends.get(node, floor)]

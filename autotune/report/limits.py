@@ -16,9 +16,8 @@ from autotune.landscape.resources import Resources
 from autotune.landscape.roof import Roof
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
-from autotune.report.charts import Inches
 from autotune.report.number_format import duration, listed, rate
-from autotune.report.style import FAINT, INK, Looks, caption, fitted, percent_tick
+from autotune.report.style import FAINT, INK, Inches, Looks, caption, fitted, percent_tick, plots_in
 
 _MOST_TICKS = 6
 _AXES = {
@@ -45,12 +44,9 @@ def roofline_size(group: Group) -> Inches:
 
 def roofline(panel: SubFigure, group: Group, looks: Looks) -> None:
     roofs = [(space, space.roof) for space in group.spaces if space.roof]
-    grid = panel.subplots(math.ceil(len(roofs) / 2), min(len(roofs), 2), squeeze=False)
-    for axes in grid.flat[len(roofs) :]:
-        axes.remove()
     across = [x for _, roof in roofs for x in (roof.flops_per_byte, roof.ridge_flops_per_byte)]
     up = np.concatenate([[roof.gflop_per_s, *roof.achieved_gflop_per_s] for _, roof in roofs])
-    for axes, (space, roof) in zip(grid.flat, roofs, strict=False):
+    for axes, (space, roof) in zip(plots_in(panel, len(roofs), 2), roofs, strict=True):
         axes.set(xscale="log", yscale="log", ylabel="GFLOP/s", xlabel="FLOP per byte")
         axes.set(xlim=(min(across) / 4, max(across) * 4))
         axes.set(ylim=(np.nanmin(up) / 2, np.nanmax(up) * 2))
@@ -129,10 +125,8 @@ def _against_time(
         look = {"alpha": 0.8, "markeredgewidth": 0.6, "rasterized": True}
         _draw(axes, "spills or local arrays", values[local], times_ms[local], **look)
     _mark_rows(axes, space, values, times_ms)
-    if floors := space.floors:
-        floors_ms = (floors.memory_ms, floors.arithmetic_ms, floors.launch_ms(1))
-        if floor_ms := max(ms or 0 for ms in floors_ms):
-            axes.axhline(floor_ms, label="highest floor", **_STYLES["highest floor"])
+    if space.floors and (floor_ms := max(ms or 0 for ms in space.floors.each_ms())):
+        axes.axhline(floor_ms, label="highest floor", **_STYLES["highest floor"])
 
 
 def _alpha(space: MeasuredSpace) -> float:

@@ -1,8 +1,11 @@
-"""A table as Markdown or LaTeX, in which every name from a file stays text."""
+"""Tables as Markdown or LaTeX, and pages as HTML, in which every name from a file stays text."""
 
 import re
+from collections.abc import Callable, Mapping
+from importlib.resources import files
 
 from autotune.report.tables import Table
+from autotune.results.naming import printable
 
 _LATEX = str.maketrans(
     {
@@ -23,6 +26,26 @@ _LATEX = str.maketrans(
 )
 # An underscore within a word is not emphasis, and parameters are full of them.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+
+
+def asset(package: str, name: str) -> str:
+    return (files(package) / "assets" / name).read_text("utf-8")
+
+
+def html(template: str, filters: Mapping[str, Callable[..., object]], **values: object) -> str:
+    """Fill in a Jinja template, which also gets ``style``, the style sheet of all our pages."""
+    import jinja2  # Commands that print a table need not wait for it.
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters.update(filters)
+    style = asset("autotune.report", "page.css")
+    return environment.from_string(template).render(style=style, **values)
 
 
 def numeric_columns(table: Table) -> list[bool]:

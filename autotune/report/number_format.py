@@ -38,6 +38,10 @@ def duration(time_ms: float) -> str:
     return f"{time_ms:.4g} ms" if time_ms < 1e4 else f"{time_ms:,.0f} ms"
 
 
+def seconds(time_s: float) -> str:
+    return f"{time_s:,.2f} s"
+
+
 def rate(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 

@@ -4,22 +4,15 @@ import base64
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.resources import files
-
-import jinja2
 
 from autotune.landscape.grouping import file_name
 from autotune.landscape.study import Group, Study
 from autotune.report import curves, tables
-from autotune.report.conclusions import conclusions_of
+from autotune.report.conclusions import conclusions_of, extremes_of
 from autotune.report.figures import KINDS, check_devices, image
-from autotune.report.markup import numeric_columns
-from autotune.report.overview import extremes_of, measured_groups
+from autotune.report.markup import asset, html, numeric_columns
 from autotune.report.style import Looks, looks_of
 from autotune.report.tables import Table, table_of
-from autotune.results.naming import printable
-
-_ASSETS = files("autotune.report") / "assets"
 
 
 @dataclass(frozen=True)
@@ -52,21 +45,18 @@ _PLAN: dict[str, tuple[list[str], list[Callable[[Group], Table | None]]]] = {
 
 def page_of(study: Study) -> str:
     check_devices(study.groups)
-    looks, measured = looks_of(study), measured_groups(study)
-    script = (_ASSETS / "sort.js").read_text("utf-8")
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"printable": printable, "numeric_columns": numeric_columns}
-    return environment.from_string((_ASSETS / "page.html").read_text("utf-8")).render(
+    looks, script = looks_of(study), asset("autotune.report", "sort.js")
+    measured = [group for group in study.groups if not group.spaces[0].results.emulated]
+    return html(
+        asset("autotune.report", "page.html"),
+        {"numeric_columns": numeric_columns},
         study=study,
         extremes=extremes_of(measured),
-        side_by_side=tables.side_by_side(measured) if measured else None,
+        side_by_side=tables.side_by_side(measured) if len(measured) > 1 else None,
         parts=[
             (group, conclusions_of(group), _sections(group, looks), _sources(group))
             for group in study.groups
         ],
-        style=(_ASSETS / "page.css").read_text("utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -1,5 +1,6 @@
 """The look that all figures share."""
 
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,8 @@ from typing import TypeAlias
 
 import matplotlib as mpl
 import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
 
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Study
@@ -30,6 +33,7 @@ class Look:
 
 
 Looks: TypeAlias = Mapping[str, Look]
+Inches: TypeAlias = tuple[float, float]
 
 
 def looks_of(study: Study) -> Looks:
@@ -47,6 +51,15 @@ def looks_of(study: Study) -> Looks:
         _, _, first = min((near.count(c), used.count(c), i) for i, c in enumerate(COLOURS))
         looks[label] = Look(COLOURS[first], _MARKERS[place % len(_MARKERS)])
     return looks
+
+
+def plots_in(panel: SubFigure, count: int, across: int, *, sharey: bool = False) -> list[Axes]:
+    """Divide a panel into ``count`` plots, in rows of up to ``across``."""
+    rows, columns = math.ceil(count / across), min(count, across)
+    plots = list(panel.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
+    for spare in plots[count:]:
+        spare.remove()
+    return plots[:count]
 
 
 def percent_tick(share: float, _position: float | None = None) -> str:

@@ -1,8 +1,9 @@
 """The tables of an analysis, which the terminal and the HTML page both show."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from autotune.landscape.centrality import MARGINS
 from autotune.landscape.portability import TARGET, RatedConfig
@@ -63,25 +64,20 @@ def _cell(value: object) -> TableCell:
     return TableCell(printable(value))
 
 
+def number_cell(number: float | None, text_of: Callable[[float], str]) -> TableCell:
+    """A number in a given format; an empty cell for None and for NaN."""
+    return _NONE if number is None or math.isnan(number) else TableCell(text_of(number), number)
+
+
+def share_cell(share: float | None, decimals: int = 1) -> TableCell:
+    return number_cell(share, partial(percent, decimals=decimals))
+
+
 def _count(number: int) -> TableCell:
     return TableCell(f"{number:,}", number)
 
 
-def _share(share: float | None, decimals: int = 1) -> TableCell:
-    return (
-        _NONE if share is None or math.isnan(share) else TableCell(percent(share, decimals), share)
-    )
-
-
-def _factor(ratio: float | None) -> TableCell:
-    return _NONE if ratio is None else TableCell(factor(ratio), ratio)
-
-
-def _duration(time_ms: float | None) -> TableCell:
-    return _NONE if time_ms is None else TableCell(duration(time_ms), time_ms)
-
-
-def _name(space: MeasuredSpace) -> str:
+def device_name(space: MeasuredSpace) -> str:
     return f"{space.label} (partial)" if space.partial else space.label
 
 
@@ -96,12 +92,12 @@ def impact(group: Group) -> Table:
         least_first = results.objective.direction == "min"
         values = [spread.min, spread.median, spread.max][:: 1 if least_first else -1]
         return [
-            _name(space),
+            device_name(space),
             _count(space.valid),
             _count(len(results) - space.valid),
             *(TableCell(quantity(value, results), value) for value in values),
-            _factor(space.max_over_median),
-            _factor(space.gain_over_default),
+            number_cell(space.max_over_median, factor),
+            number_cell(space.gain_over_default, factor),
         ]
 
     header = ["device", "valid", "failed", "best", "median", "worst", "best / median"]
@@ -114,7 +110,7 @@ def winners(group: Group) -> Table:
         again = float(results.final_time_ms[space.best_row])
         unknown = math.isnan(again) or results.score is not None
         time = None if unknown else TableCell(quantity(again, results), again)
-        return [_name(space), time, *map(space.best.get, names)]
+        return [device_name(space), time, *map(space.best.get, names)]
 
     names = _varying(group)
     header = ["device", "measured again", *names]
@@ -124,11 +120,11 @@ def winners(group: Group) -> Table:
 def bounds(group: Group) -> Table | None:
     rows = [
         [
-            _name(space),
+            device_name(space),
             name,
-            _duration(float(space.results.settled_time_ms[row])),
+            number_cell(float(space.results.settled_time_ms[row]), duration),
             bound.by,
-            *map(_share, bound.shares.values()),
+            *map(share_cell, bound.shares.values()),
         ]
         for space in group.spaces
         for name, row in (("winner", space.best_row), ("default", space.default_row))
@@ -139,15 +135,12 @@ def bounds(group: Group) -> Table | None:
 
 
 def ceilings(group: Group) -> Table | None:
-    def figure(value: float | None) -> TableCell:
-        return TableCell(rate(value), value) if value else _NONE
-
     rows = [
         [
-            _name(space),
-            figure(floors.copy_gb_per_s),
-            figure(floors.ceilings.gflop_per_s if floors.ceilings else None),
-            *map(_duration, (floors.memory_ms, floors.arithmetic_ms, floors.launch_ms(1))),
+            device_name(space),
+            number_cell(floors.copy_gb_per_s, rate),
+            number_cell(floors.ceilings.gflop_per_s if floors.ceilings else None, rate),
+            *(number_cell(floor_ms, duration) for floor_ms in floors.each_ms()),
         ]
         for space in group.spaces
         if (floors := space.floors) and space.bound
@@ -159,14 +152,13 @@ def ceilings(group: Group) -> Table | None:
 def difficulty(group: Group) -> Table:
     def row(space: MeasuredSpace) -> list[object]:
         graph, effort, band = space.graph, space.effort, space.centrality_interval
-        centrality = float(space.centrality[AT_MARGIN])
         ends = [float(band.low[AT_MARGIN]), float(band.high[AT_MARGIN])] if band else []
         return [
-            _name(space),
+            device_name(space),
             *map(_count, (graph.nodes, graph.edges, graph.local_minima)),
-            TableCell(proportion(centrality), centrality),
+            number_cell(float(space.centrality[AT_MARGIN]), proportion),
             TableCell("–".join(map(proportion, ends)), ends[0]) if ends else None,
-            TableCell(amount(effort.random), effort.random),
+            number_cell(effort.random, amount),
             TableCell(f"{amount(effort.local)} ± {amount(effort.local_error)}", effort.local),
         ]
 
@@ -184,9 +176,9 @@ def minima(group: Group) -> Table:
     names = _varying(group)
     rows = (
         [
-            _name(space),
+            device_name(space),
             minimum.place,
-            *map(_share, (minimum.efficiency, minimum.basin_share, minimum.rank_share)),
+            *map(share_cell, (minimum.efficiency, minimum.basin_share, minimum.rank_share)),
             *map(space.results.config(minimum.row).get, names),
         ]
         for space in group.spaces
@@ -214,7 +206,7 @@ def parameters(group: Group) -> Table | None:
         for name in dict.fromkeys(name for column in effects for name in column)
     ]
     title = "Parameters: variance explained alone / performance lost at the worst value"
-    header = ["parameter", *map(_name, group.spaces), "tied values"]
+    header = ["parameter", *map(device_name, group.spaces), "tied values"]
     return table_of(title, header, rows) if rows else None
 
 
@@ -230,10 +222,10 @@ def ties_of(group: Group, parameter: str) -> list[str]:
 def noise(group: Group) -> Table | None:
     rows = [
         [
-            _name(space),
+            device_name(space),
             space.results.vendor or None,
             _count(len(noise.spread)),
-            *(_share(share, 2) for share in (noise.median, noise.p95, noise.remeasured)),
+            *(share_cell(share, 2) for share in (noise.median, noise.p95, noise.remeasured)),
         ]
         for space in group.spaces
         if (noise := space.noise)
@@ -247,9 +239,9 @@ def portability(group: Group) -> Table | None:
         return None
     return table_of(
         "Portability: the share of each device's best performance",
-        ["best for", *map(_name, group.spaces)],
+        ["best for", *map(device_name, group.spaces)],
         (
-            [name, *map(_share, choice.efficiency)]
+            [name, *map(share_cell, choice.efficiency)]
             for name, choice in zip(matrix.rows, matrix.choices, strict=True)
         ),
     )
@@ -272,13 +264,13 @@ def _choices(
     names = _varying(group)
     rows = (
         [
-            _share(choice.score) if scored else None,
-            *map(_share, choice.efficiency),
+            share_cell(choice.score) if scored else None,
+            *map(share_cell, choice.efficiency),
             *map(choice.config.get, names),
         ]
         for choice in choices
     )
-    return table_of(title, ["score", *map(_name, group.spaces), *names], rows)
+    return table_of(title, ["score", *map(device_name, group.spaces), *names], rows)
 
 
 def side_by_side(groups: Sequence[Group]) -> Table:
@@ -288,12 +280,12 @@ def side_by_side(groups: Sequence[Group]) -> Table:
         best = float(values[space.best_row])
         return [
             group.title,
-            _name(space),
+            device_name(space),
             TableCell(quantity(best, results), best),
             space.bound.by if space.bound else None,
-            _factor(space.max_over_median),
-            _factor(space.gain_over_default),
-            None if space.partial else TableCell(amount(effort.local), effort.local),
+            number_cell(space.max_over_median, factor),
+            number_cell(space.gain_over_default, factor),
+            None if space.partial else number_cell(effort.local, amount),
         ]
 
     header = ["problem", "device", "winner", "bound by", "best / median", "over the default"]

@@ -66,9 +66,13 @@ class Floors:
             return None
         return self.ceilings.launch_ms + max(0, launches - 1) * self.ceilings.next_launch_ms
 
+    def each_ms(self, launches: int = 1) -> tuple[float | None, float | None, float | None]:
+        """The floors of memory, arithmetic and launching."""
+        return self.memory_ms, self.arithmetic_ms, self.launch_ms(launches)
+
     def bound(self, time_ms: float, launches: int) -> Bound | None:
         """What limits a configuration of this time; None where no floor is known."""
-        floors_ms = (self.memory_ms, self.arithmetic_ms, self.launch_ms(launches))
+        floors_ms = self.each_ms(launches)
         if all(floor_ms is None for floor_ms in floors_ms):
             return None
         memory, arithmetic, launch = (None if ms is None else ms / time_ms for ms in floors_ms)

@@ -16,7 +16,7 @@ from autotune.problem.config import config_key
 from autotune.results.columns import to_results
 from autotune.results.journal import journal_path, set_aside_foreign_journal
 from autotune.results.json_file import NotResultsError
-from autotune.results.kernel_tuner import failure_of, notes_of, provenance_of
+from autotune.results.kernel_tuner import failure_of, notes_of
 from autotune.results.load import read_cache, scan
 from autotune.results.records import Provenance
 from autotune.results.store import document_lines, locked, rounded, widened
@@ -122,8 +122,7 @@ def _read_all(sources: Sequence[Path]) -> list[_Part]:
 
 def _read(path: Path) -> _Part:
     cache = read_cache(path)
-    to_results(cache, path, None, None)  # refuses a damaged entry
-    if (facts := provenance_of(cache.document, path)) is None:
+    if (facts := to_results(cache, path).provenance) is None:  # This refuses a damaged entry.
         raise AutotuneError(
             f"{path} has no fingerprint, so nothing shows what it may be merged with.",
             "merge takes the files that 'autotune tune' writes.",
