@@ -1,13 +1,10 @@
 """The options that choose a problem's case, for every command that takes one."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from autotune.errors import AutotuneError
-
-if TYPE_CHECKING:
-    from autotune.problem.definition import Problem
 
 ProblemName = Annotated[
     str, Argument(metavar="PROBLEM", help="A built-in name, a .py file or a T1 .json file.")
@@ -24,13 +21,6 @@ Grid = Annotated[str | None, Option("--grid", metavar="FILE.nc", help="An ICON g
 ConfigText = Annotated[
     str | None, Option("--config", help="Such as a=1,b=2. The others keep their defaults.")
 ]
-
-
-def sizes_of(texts: list[str] | None, problem: "Problem | None" = None) -> dict[str, int]:
-    """Parse --size. With a problem, its named sizes are understood too."""
-    from autotune.problem.size import read_size
-
-    return read_size(", ".join(texts or []), problem.named_sizes if problem else {})
 
 
 def files_of(texts: list[str] | None, grid: str | None = None) -> dict[str, str]:

@@ -65,7 +65,7 @@ def inspect(
                 name,
                 config=config,
                 whole_space=whole_space,
-                size=case.sizes_of(size, loaded),
+                size=", ".join(size or []),
                 precision=precision,
                 layout=layout,
                 files=files,

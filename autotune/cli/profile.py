@@ -45,12 +45,11 @@ def profile(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the profiler ends too
     try:
         with problem_prints_aside():
-            loaded = load_problem(problem)
             found = run.profile(
-                loaded,
+                load_problem(problem),
                 config=config,
                 device=device,
-                size=case.sizes_of(size, loaded),
+                size=", ".join(size or []),
                 precision=precision,
                 layout=layout,
                 files=files,

@@ -92,7 +92,7 @@ def tune(
             sweep = run(
                 loaded,
                 device=device,
-                size=case.sizes_of(size, loaded),
+                size=", ".join(size or []),
                 precision=precision,
                 layout=layout,
                 files=files,

@@ -68,7 +68,7 @@ class Inspector:
         *,
         config: str | None = None,
         whole_space: bool = False,
-        size: Mapping[str, int] | None = None,
+        size: Mapping[str, int] | str | None = None,
         precision: str | None = None,
         layout: str | None = None,
         files: Mapping[str, PathLike] | None = None,

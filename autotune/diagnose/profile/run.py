@@ -73,7 +73,7 @@ def profile(
     *,
     config: str | None = None,
     device: str | None = None,
-    size: Mapping[str, int] | None = None,
+    size: Mapping[str, int] | str | None = None,
     precision: str | None = None,
     layout: str | None = None,
     files: Mapping[str, PathLike] | None = None,
