@@ -4,6 +4,7 @@ import ctypes
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -198,6 +199,7 @@ def _describe(index: int) -> DeviceInfo:
     )
 
 
+@cache
 def _driver_version() -> str:
     version = runtime.driverGetVersion()
     cuda = f"CUDA {version // 1000}.{version % 1000 // 10}"

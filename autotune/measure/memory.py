@@ -82,7 +82,7 @@ class Memory:
     """``live`` is what kernels are given; ``expected`` and ``pristine`` are ours.
 
     ``only_read`` are the unchecked arrays that no kernel has changed in a check so far. They need
-    no restoring between samples.
+    no restoring between runs.
     """
 
     def __init__(
@@ -120,6 +120,7 @@ class Memory:
                 self.pristine.get(name, self.live[name]).write(buffer.initial)
             if buffer.expected is not None:
                 self.expected[name].write(buffer.expected, buffer.untouched)
+        self.restore(self.only_read)
 
     def fit_scratch(self, scratch_bytes: Mapping[str, int]) -> None:
         """Put each far guard right behind what this configuration asked for."""

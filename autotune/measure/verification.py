@@ -37,8 +37,9 @@ class Verifier:
 
     def verify(self, work: Work, keep_scratch: bool = False) -> Failure | None:
         """Leaves the inputs and the reference sound, whatever the kernel did to them."""
+        only_read = len(self._memory.only_read)
         failure = self._attempt(work, keep_scratch)
-        if failure and self._repair():
+        if failure and (self._repair() or len(self._memory.only_read) < only_read):
             # The damage may be an earlier configuration's, so this one gets a clean start.
             failure = self._attempt(work, keep_scratch)
             if failure:
@@ -56,7 +57,7 @@ class Verifier:
                 array.poison_guards()
             elif name not in inputs:
                 array.poison_all()()
-        memory.restore(memory.pristine)
+        memory.restore_written()
         work()
         tallies = self._tally(self._checks())
         failures = (self._judge(*pair) for pair in zip(memory.live, tallies, strict=False))
