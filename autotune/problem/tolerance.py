@@ -116,6 +116,10 @@ def default_tolerance(
     # A GPU may flush subnormal numbers to zero, though not those of float16.
     floor = float(limits.smallest_subnormal if limits.bits == 16 else limits.smallest_normal)
     floor = min(floor, rtol * _median(groups[0]))
+    floor = max(floor, _rounding_of_differences(values, inputs))
+    if doubt and _is_continuous(groups):
+        # A tail that dies away, as 1 + erf(x) does, may be a difference of the largest terms.
+        floor = max(floor, 2 * float(limits.eps) * abs(float(groups[0][-1])))
     whole = max(1.0, want.size / _SAMPLE)
     bands, density = [], 0.0  # of the values that cancel, near 0
     for group, least in kept:
@@ -218,6 +222,34 @@ def _is_residue(small: NDArray[Any], large: NDArray[Any]) -> bool:
     if last_bits < 4:
         return different < 0.9 * variety * small.size
     return _both_signs(small) and 2 < different < small.size / 4
+
+
+def _rounding_of_differences(values: NDArray[Any], inputs: Sequence[NDArray[Any]]) -> float:
+    """16 last bits of an input if the values are differences of its numbers, and otherwise 0.
+
+    A stencil over a smooth field gives such values: coarse, in steps of about that last bit.
+    """
+    eps, distinct = float(np.finfo(values.dtype).eps), np.unique(values).astype(np.float64)
+    own_bit, unused = eps * _median(values), _unused_bits(values)
+    repeat = 2 < distinct.size < 0.9 * values.size
+    if unused < _LOST_BITS and not repeat:
+        return 0.0
+    for array in (array for array in inputs if array.dtype == values.dtype):
+        if not (terms := _ascending(_sample(array))).size:
+            continue
+        last_bit = eps * abs(float(terms[(terms.size - 1) * 9 // 10]))
+        steps = [own_bit * 2**unused] * (unused >= _unused_bits(terms) + _LOST_BITS)
+        if repeat and np.unique(terms).size > 2 * distinct.size:
+            steps.append(float(np.median(np.diff(distinct))))
+        if any(max(8 * own_bit, last_bit / 64) <= step <= 16 * last_bit for step in steps):
+            return 16 * last_bit
+    return 0.0
+
+
+def _is_continuous(groups: Sequence[NDArray[Any]]) -> bool:
+    """Whether the largest population runs into the next with no gap, and holds no fill value."""
+    large, small = np.abs(groups[0]), np.abs(groups[1])
+    return bool(large[0] / 2 < small[-1] and large[-1] / 100 < _scale(large))
 
 
 def _unused_bits(values: NDArray[Any]) -> float:

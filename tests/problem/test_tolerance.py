@@ -1,9 +1,12 @@
 """Default tolerances catch wrong small outputs, and pass sums that are taken in another order."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import erf
 
 from autotune.compile.compiler import compiler_for
 from autotune.devices.discovery import open_device
@@ -197,3 +200,34 @@ def test_stencils_pass_where_the_field_is_flat(passes, rng, flat, wide):
     weights = np.array([-1, 16, -30, 16, -1], "f4")
     want = (windows.astype("f8" if wide else "f4") * weights).sum(axis=1) / 12
     assert passes(in_turn(windows[:, ::-1] * (weights / 12)), want, field)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mean", "factor"), [*product(["f4", "f8"], [0, 280], [1, 0.25]), ("f4", 280, 0.3)]
+)
+@pytest.mark.parametrize("wide", [False, True])
+def test_the_laplacian_of_a_smooth_field_passes_in_any_order(passes, dtype, mean, factor, wide):
+    y, x = np.mgrid[0:6:300j, 0:9:300j]
+    field = (mean + 10 * np.sin(x) * np.cos(y)).astype(dtype)
+    centre = -4 * field[1:-1, 1:-1]
+    terms = np.stack(
+        [field[2:, 1:-1], field[:-2, 1:-1], field[1:-1, 2:], field[1:-1, :-2], centre], axis=-1
+    )
+    want = factor * in_turn(terms.astype("g" if wide else dtype))
+    got = factor * in_turn(terms[..., ::-1])
+    assert passes(got, want, field)
+    assert not passes(got * 1.2, want, field)
+
+
+def test_coarse_outputs_that_are_no_differences_are_held_to_their_own_size(passes):
+    x = np.random.default_rng(0).uniform(0, 50, 50_000).astype("f4")
+    for want in np.floor(x), (x > 25).astype("f4"), x.astype("f2").astype("f4"):
+        assert not passes(want * np.float32(1.001), want, x)
+
+
+@pytest.mark.parametrize("spread", [1, 2, 4])
+def test_a_tail_that_dies_away_by_cancelling_passes(passes, spread):
+    x = np.random.default_rng(0).normal(0, spread, 200_000).astype("f4")
+    got, want = (v / 2 * (1 + erf(v / 2**0.5)) for v in (x, x.astype("f8")))
+    assert passes(got, want, x)
+    assert not passes(np.where(x < -3, 0, got), want, x)
