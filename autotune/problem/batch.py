@@ -128,15 +128,19 @@ class Batch:
             if len(names) == len(known):
                 return bool(rule.evaluate(scope.copy()))
             try:
-                return bool(rule.evaluate(partial_scope))
+                holds = bool(rule.evaluate(partial_scope))
             except Exception:  # It may want a real dict.
-                raise _Unread(*known) from None
+                scope.need_all()
+            if scope.missed:  # A bare except has hidden it.
+                scope.need_all()
+            return holds
 
         while self.columns.keys() >= set(names):
             try:
                 return self._apply(evaluate, [self.columns[name] for name in names])
             except _Unread as unread:
                 names = [name for name in known if name in names or name in unread.args]
+                scope.missed = False
         return None
 
     def _apply(self, function: Callable[[Any], Any], columns: Sequence[Column]) -> Column:
@@ -169,18 +173,20 @@ def _floats(values: Sequence[Any]) -> NDArray[np.float64]:
 
 
 class _Unread(BaseException):
-    """A function wants these parameters too. No Exception, so that it cannot be swallowed."""
+    """A function wants these parameters too. No Exception, so that it is seldom swallowed."""
 
 
 class _Scope(dict[str, Any]):
     def __init__(self, facts: Mapping[str, Any], parameters: Sequence[str]) -> None:
         super().__init__(facts)
-        self.parameters = parameters
+        self.parameters, self.missed = parameters, False
 
     def __missing__(self, name: str) -> NoReturn:
+        self.missed |= name in self.parameters
         raise _Unread(name) if name in self.parameters else KeyError(name)
 
     def need_all(self) -> NoReturn:
+        self.missed = True
         raise _Unread(*self.parameters)
 
 
@@ -189,6 +195,7 @@ class _PartialScope(Mapping[str, Any]):
 
     # As slots, these are the scope's own methods, with no Python call in between.
     __slots__ = ("__getitem__", "__iter__", "__len__", "__repr__")
+    __class__ = dict  # type: ignore[assignment]  # for isinstance
 
     def __init__(self, scope: _Scope) -> None:
         for name in self.__slots__:

@@ -20,7 +20,7 @@ Point: TypeAlias = tuple[Any, ...]
 # A list may have so many configurations, and take so many tries to find them.
 MAX_LISTED, MAX_TRIED = 10_000_000, 200_000_000
 # Up to these, listing takes about a second, and every search does it.
-_SMALL, _SMALL_TRIED = 200_000, 12_000_000
+_SMALL, _SMALL_TRIED = 1_000_000, 12_000_000
 _WIDTHS = (2**12, 2**16, 2**20)
 _FEWEST_SAMPLED = 16
 _SAME_KEYS = "Values with commas, or spelt alike, give two configurations the same cache key."

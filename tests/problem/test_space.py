@@ -155,9 +155,18 @@ def test_listing_means_what_python_means(text, form):
             len(space)
 
 
+def forgiving(p):
+    try:
+        return p["x"] * p["z"] > 9
+    except:  # noqa: E722
+        return True
+
+
 @pytest.mark.parametrize(
     "rule",
     [
+        forgiving,
+        lambda p: not isinstance(p, dict) or p["x"] * p["z"] > 9,
         lambda p: p.get("x", 0) * p.get("z") > 9,
         lambda p: math.prod(v for k, v in p.items() if k != "y") > 9,
         lambda p: (lambda x, y, z: x * z > 9)(**p),
