@@ -30,10 +30,9 @@ class Verifier:
                 support.device.upload(self._bands[name], table)
         self._allocations = [self._tallies, *self._bands.values()]
         self._sound = self._constant_checksums()
-        self._input_checksums = dict(zip(memory.inputs, self._sound, strict=False))
-        self._first_checksums = dict(
-            zip(reversed(memory.pristine), self._sound[::-1], strict=False)
-        )
+        sound = dict(zip(self._constants, self._sound, strict=False))
+        self._input_checksums = {name: sound[array] for name, array in memory.inputs.items()}
+        self._first_checksums = {name: sound[array] for name, array in memory.pristine.items()}
 
     def verify(self, work: Work, keep_scratch: bool = False) -> Failure | None:
         """Leaves the inputs and the reference sound, whatever the kernel did to them."""

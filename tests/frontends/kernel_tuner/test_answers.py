@@ -48,6 +48,24 @@ def test_the_verdict_is_that_of_allclose(support, types, value, error, atol, ord
     assert (failure is None) == np.allclose(wanted, got, atol=atol, equal_nan=True)
 
 
+def test_an_array_that_is_only_read_is_not_copied_for_each_run(support):
+    answers = Answers(
+        Arguments([np.zeros(3), np.ones(99), np.ones(5)], None), [np.ones(3)] + [None] * 2
+    )
+    memory = Memory(support, answers.buffers(), {})
+    verifier, (y, x, _) = Verifier(support, memory), memory.live.values()
+
+    def work():
+        support.device.copy(y.address, x.address, y.nbytes)
+
+    assert verifier.verify(work) is None
+    assert memory.only_read == {"arguments[1]", "arguments[2]"}
+    support.device.upload(x.address, np.zeros(1))  # as a timed run might
+    assert verifier.verify(work) is None
+    assert memory.only_read == {"arguments[2]"}
+    memory.free()
+
+
 def test_verify_gets_copies_and_only_the_arrays_with_an_answer():
     def verify(answer, result, atol):
         answer[0].sort()

@@ -47,7 +47,10 @@ def test_doubling_in_place_verifies_everywhere_and_returns_what_stock_does(spec,
     assert [r["block_size_x"] for r in results] == [32, 100]
     assert np.array_equal(x, X)
     assert their_env.keys() <= env.keys()
-    assert env["best_config"] is min(results, key=lambda result: result["time"])
+    winner = min(env["autotune"]["final"], key=lambda result: result["time"])
+    assert [env["best_config"]] == [
+        r for r in results if r["block_size_x"] == winner["block_size_x"]
+    ]
     for result in results:
         assert list(result) == list(theirs[0])
         assert len(result["times"]) == 3
