@@ -117,7 +117,7 @@ def default_tolerance(
     floor = float(limits.smallest_subnormal if limits.bits == 16 else limits.smallest_normal)
     floor = min(floor, rtol * _median(groups[0]))
     floor = max(floor, _rounding_of_differences(values, inputs))
-    if doubt and _is_continuous(groups):
+    if doubt and _dies_away(values):
         # A tail that dies away, as 1 + erf(x) does, may be a difference of the largest terms.
         floor = max(floor, 2 * float(limits.eps) * abs(float(groups[0][-1])))
     whole = max(1.0, want.size / _SAMPLE)
@@ -246,10 +246,12 @@ def _rounding_of_differences(values: NDArray[Any], inputs: Sequence[NDArray[Any]
     return 0.0
 
 
-def _is_continuous(groups: Sequence[NDArray[Any]]) -> bool:
-    """Whether the largest population runs into the next with no gap, and holds no fill value."""
-    large, small = np.abs(groups[0]), np.abs(groups[1])
-    return bool(large[0] / 2 < small[-1] and large[-1] / 100 < _scale(large))
+def _dies_away(values: NDArray[Any]) -> bool:
+    """Whether the values have no second peak, going down from the largest decade by decade."""
+    decades = np.log10(np.abs(values).astype(np.float64))
+    counts = np.bincount((decades[-1] - decades).astype(int))
+    counts = counts[np.argmax(counts[:3]) :]
+    return bool((counts <= 2 * np.minimum.accumulate(counts) + 20).all() and counts.size > 3)
 
 
 def _unused_bits(values: NDArray[Any]) -> float:
