@@ -90,6 +90,14 @@ class AdaptedSpace(Searchspace):  # type: ignore[misc]
                 return found
         return super().get_neighbors(param_config, neighbor_method, *more)
 
+    def get_random_neighbor(self, param_config: Any, neighbor_method: Any = None) -> Any:
+        """One that has none gets any other. The genetic algorithm would wait for ever to mutate."""
+        found = super().get_random_neighbor(param_config, neighbor_method)
+        alone = not found and neighbor_method == "Hamming"
+        if alone and self.is_param_config_valid(param_config):
+            return self.get_random_sample(1)[0]
+        return found
+
     def get_LHS_sample_indices(self, num_samples: int) -> list[int]:
         """The valid configurations nearest to a Latin hypercube. The original takes no seed."""
         from scipy.stats import qmc

@@ -49,8 +49,8 @@ def test_its_size_is_given_as_an_estimate(run, file, tmp_path):
     assert words in run("analyze", file)[1]
     for strategy in ("guided", "genetic_algorithm"):
         assert words in run("replay", file, "--strategy", strategy, "--repeats", 2)[1]
-    run("report", file, "-o", tmp_path / "a.html")
-    assert words in (tmp_path / "a.html").read_text()
+    run("report", file, "-o", tmp_path / "report")
+    assert words in (tmp_path / "report/index.html").read_text()
 
 
 @pytest.mark.parametrize("digits", [6, 12])

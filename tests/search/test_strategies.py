@@ -97,6 +97,13 @@ def test_tiny_flat_or_failing_spaces_are_exhausted(strategy, values, time_ms):
     assert sorted(visits(strategy, len(values), space=space, cost=lambda _: time_ms)) == list(space)
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_space_in_which_nothing_has_a_neighbour_is_exhausted(strategy):
+    diagonal = space_of({"x": range(12), "y": range(12)}, "x == y")
+    for seed in range(3):
+        assert sorted(visits(strategy, 12, seed, diagonal, sum)) == list(diagonal)
+
+
 def test_times_steer_a_strategy():
     space = space_of({name: tuple(range(12)) for name in "abc"})
 
