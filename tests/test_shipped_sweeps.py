@@ -37,9 +37,9 @@ def test_a_sweep_is_whole_and_from_todays_kernel_and_launches(file):
     ]
 
 
-def test_the_solver_was_swept_on_an_h100_and_an_h200():
-    sweeps = [file for file in SWEEPS if file.name.startswith("tridiagonal-float64-column")]
-    assert {autotune.load(file).device.split()[1] for file in sweeps} >= {"H100", "H200"}
+def test_the_solver_was_swept_in_both_layouts_and_precisions():
+    headers = [autotune.load(file).provenance for file in SWEEPS if "tridiagonal" in file.name]
+    assert len({(facts.layout, facts.precision) for facts in headers}) == 4
 
 
 def test_no_winner_is_stale_and_the_folder_is_small():

@@ -43,7 +43,7 @@ def verdicts(found):
     ],
 )
 def test_a_real_sweep_against_a_scaled_copy(tmp_path, factor, options, verdict):
-    old = next(bundled("cache").glob("tridiagonal-float32-column-*H200*"))
+    old = next(bundled("cache").glob("tridiagonal-float32-column-*H100*"))
     content = json.loads(gzip.decompress(old.read_bytes()))
     for final in content["autotune"]["finals"]:
         final["samples_ms"] = [factor * sample for sample in final["samples_ms"]]

@@ -109,14 +109,14 @@ def test_the_cache_to_flush_includes_the_infinity_cache(target, mib, stand_in, m
 @pytest.mark.parametrize("apu", [Card(integrated=True), Card(name="AMD Instinct MI300A")])
 @pytest.mark.parametrize("short", ["host", "device"])
 def test_an_integrated_gpu_must_hold_the_hosts_arrays_too(apu, short, stand_in, monkeypatch):
-    """The case takes 1.5 GB on the device, and 0.7 GB on the host."""
+    """The case takes 1.5 GB on the device, and 0.4 GB on the host."""
     problem = toy()
     planner = Planner(problem, problem.case(size={"n": 2**25}, precision="float32"))
-    free = {"host": 2**40, "device": 2**40, short: 7 * 2**28}
+    free = {"host": 2**40, "device": 2**40, short: 6 * 2**28}
     monkeypatch.setattr("autotune.devices.host.memory_bytes", lambda: (2**40, free["host"]))
     monkeypatch.setattr(status, "MEMORY_BYTES", free["device"])
     check_capacity(planner, described(stand_in, monkeypatch, Card(name="AMD Instinct MI300X")))
-    with pytest.raises(AutotuneError, match=r"needs 2\.1 GB.*has 1\.9 GB free"):
+    with pytest.raises(AutotuneError, match=r"needs 1\.9 GB.*has 1\.6 GB free"):
         check_capacity(planner, described(stand_in, monkeypatch, apu))
 
 
@@ -340,8 +340,8 @@ def test_a_sweep_survives_bad_kernels_and_cannot_pass_for_a_gpus(tmp_path):
 def test_a_runtime_error_in_a_worker_is_stored_with_its_call(tmp_path, monkeypatch):
     from tests.stand_in.library import FAILURES
 
-    monkeypatch.setenv(FAILURES, json.dumps({"hipGraphLaunch": status.LAUNCH_FAILURE}))
+    monkeypatch.setenv(FAILURES, json.dumps({"hipEventElapsedTime": status.LAUNCH_FAILURE}))
     problem = toy(parameters={"block": [64, 128]})
     sweep = tune(problem, device="hip", timing="warm", cache=tmp_path)
     assert kinds(sweep) == {64: "launch_error", 128: "launch_error"}
-    assert sweep.failures[0].message == "hipGraphLaunch gave hipErrorLaunchFailure"
+    assert sweep.failures[0].message == "hipEventElapsedTime gave hipErrorLaunchFailure"
