@@ -12,11 +12,39 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import autotune
 from autotune.deploy.summary import WRONG_KINDS
+from autotune.problem.case import Limits
+from autotune.problem.planner import Planner
+from autotune.results.load import scan
 
 CACHE = Path(__file__).parents[1] / "cache"
 IDENTITY = ("problem", "device", "precision", "layout", "size", "timing")
+# The least that a GPU may allow: NVIDIA's, and AMD's.
+NARROW = (Limits(), Limits(warp_size=64))
+LEADERS, NEAR = 3, 1.1
+
+
+def runners_up(results: autotune.Results, problem: autotune.Problem) -> list[list[Any]]:
+    """The next best, the best with each arithmetic that is near, and the best for lesser GPUs."""
+    facts, ranking, times = results.provenance, results.ranking().tolist(), results.settled_time_ms
+    assert facts
+    rows: dict[object, int] = dict(enumerate(ranking[:LEADERS]))
+    for row in (row for row in ranking if times[row] <= NEAR * times[ranking[0]]):
+        rows.setdefault(tuple(results.config(row)[name] for name in problem.arithmetic or ()), row)
+    case = {"size": facts.size, "precision": facts.precision, "layout": facts.layout}
+    for limits in NARROW:
+        space = Planner(problem, problem.case(**case, limits=limits)).space
+        legal = (row for row in ranking if space.contains(space.point(results.config(row))))
+        rows[limits] = next(legal, ranking[0])
+    shares = np.minimum.accumulate(times[ranking[0]] / times[ranking]).round(4).tolist()
+    return [
+        [[*results.config(row).values()], share, results.plans[row]]
+        for row, share in zip(ranking[1:], shares[1:], strict=True)
+        if row in rows.values()
+    ]
 
 
 def winner_of(results: autotune.Results) -> dict[str, Any]:
@@ -49,7 +77,7 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--winners-only", action="store_true", help="store no sweep")
     options = parser.parse_args()
-    files = [file for folder in options.folders for file in sorted(folder.glob("*.json"))]
+    files = [file for each in options.folders for file in scan(each) if file.name != "winners.json"]
 
     winners = {identity(w): w for w in json.loads((CACHE / "winners.json").read_text())["winners"]}
     for file in files:
@@ -59,12 +87,13 @@ def main() -> None:
             raise SystemExit(f"{file} is not a finished sweep on a GPU.")
         if any(failure.kind in WRONG_KINDS for failure in results.failures.values()):
             raise SystemExit(f"{file} holds wrong answers, which its winner alone would hide.")
-        winner = winner_of(results)
+        problem = autotune.load_problem(facts.problem)
+        winner = {**winner_of(results), "runners_up": runners_up(results, problem)}
         winners[identity(winner)] = winner
-        default_size = autotune.load_problem(facts.problem).case().size
+        default_size = problem.case().size
         whole = len(results) - len(results.excluded) >= facts.space_size
         standard = (facts.size, facts.timing.mode) == (default_size, "cold")
-        if standard and whole and not options.winners_only:
+        if standard and whole and not options.winners_only and file.suffix == ".json":
             for older in CACHE.glob(file.name.replace(facts.fingerprint, "*") + ".gz"):
                 older.unlink()
             (CACHE / f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))

@@ -1,8 +1,10 @@
 """What the problems in ICON's layout share: padded rows, index ranges and the usual grids."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -82,6 +84,43 @@ def rows(count: int, columns: int, stride: str = "pitch") -> Form:
 def pitch(extent: str = "columns") -> str:
     """The formula of a row's length: padded to a cache line, and then by the size's ``padding``."""
     return f"(ceil({extent} / {LINE}) * {LINE} + padding)"
+
+
+def pitch_argument(extent: str = "columns") -> Scalar:
+    """Sweeps pad their rows, and a model's are dense unless it says otherwise."""
+    return Scalar(pitch(extent), np.int64, dense=f"{extent} + padding")
+
+
+def adapter(
+    parameters: Callable[[Case], Mapping[str, list[Any]]], lighter: Config
+) -> Callable[[Case, Config, Mapping[str, int]], list[Config]]:
+    """The ``adapt`` of a problem whose threads share a column.
+
+    It keeps each thread's run of levels, which decides its registers, and the threads per block.
+    A shape that does not fit as it is gets a second try with the ``lighter`` values.
+    """
+
+    def adapt(case: Case, config: Config, measured: Mapping[str, int]) -> list[Config]:
+        levels, threads = case.size["levels"], config["threads_per_column"]
+        run, block = math.ceil(measured["levels"] / threads), config["block_size_x"] * threads
+
+        def unlikeness(shape: tuple[int, ...]) -> float:
+            columns, count = shape
+            own_run = math.ceil(levels / count)
+            idle, size = count * own_run / levels, columns * count / block
+            return abs(math.log(own_run / run)) + math.log(idle) + abs(math.log(size)) / 2
+
+        if threads == 1:
+            return [config]
+        names = ("block_size_x", "threads_per_column")
+        shapes = sorted(product(*map(parameters(case).__getitem__, names)), key=unlikeness)
+        return [
+            {**dict(zip(names, shape, strict=True)), **more}
+            for shape in shapes[:40]
+            for more in ({}, lighter)
+        ]
+
+    return adapt
 
 
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

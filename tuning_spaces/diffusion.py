@@ -21,8 +21,8 @@ def arguments(case: Case) -> dict[str, Any]:
         "field": Input(SHAPE),
         "out": Output(SHAPE, rtol=0, atol=icon.epsilons(case, 8)),
         "coefficient": case.dtype.type(COEFFICIENT),
-        "pitch": Scalar(PITCH, np.int64),
-        "level_pitch": Scalar(f"ny * {PITCH}", np.int64),
+        "pitch": icon.pitch_argument("nx"),
+        "level_pitch": Scalar(f"ny * {PITCH}", np.int64, dense="ny * pitch"),
         **icon.range_arguments("x", "y", "vertical"),
     }
 
@@ -122,6 +122,7 @@ problem = Problem(
         shared_bytes=f"use_shared * ({WIDTH} + 8) * ({HEIGHT} + {2 * HALO}) * itemsize",
     ),
     signature=signature,
+    arithmetic=[],
     bytes_moved=lambda case: (points(case, HALO) + points(case)) * case.dtype.itemsize,
     flops=lambda case: 12 * points(case),
 )

@@ -7,7 +7,7 @@ import _unstructured as mesh
 import numpy as np
 from _icon import Arrays
 
-from autotune import AutotuneError, Call, Case, Input, Output, Problem, Scalar, Signature
+from autotune import AutotuneError, Call, Case, Input, Output, Problem, Signature
 
 VARIABLES = ("edge_of_cell", "orientation_of_normal", "edge_length", "cell_area")
 CELLS, EDGES = icon.pitch("cells"), icon.pitch("edges")
@@ -16,8 +16,8 @@ ARGUMENTS: dict[str, Any] = {
     "c2e": Input((3, CELLS), np.int32),
     "weights": Input((3, CELLS)),
     "out": Output(("levels", CELLS)),
-    "cell_pitch": Scalar(CELLS, np.int64),
-    "edge_pitch": Scalar(EDGES, np.int64),
+    "cell_pitch": icon.pitch_argument("cells"),
+    "edge_pitch": icon.pitch_argument("edges"),
     **icon.range_arguments("horizontal", "vertical"),
 }
 
@@ -77,6 +77,7 @@ problem = Problem(
     reference=reference,
     launches=mesh.launch("divergence"),
     signature=signature,
+    arithmetic=[],
     bytes_moved=lambda case: mesh.least_bytes(
         case, "cells", case.size["cells"] + case.size["edges"], once=3, slots=3
     ),

@@ -4,10 +4,9 @@ from typing import Any
 
 import _icon as icon
 import _pointwise as pointwise
-import numpy as np
 from _icon import CVD, P0, RD, Arrays
 
-from autotune import Call, Case, Dimension, Input, Output, Problem, Scalar, Signature
+from autotune import Call, Case, Dimension, Input, Output, Problem, Signature
 
 CONSTANTS = {"rd_over_p0": RD / P0, "rd_over_cvd": RD / CVD}
 
@@ -19,7 +18,7 @@ def arguments(case: Case) -> dict[str, Any]:
         "theta_v": Input(shape),
         "exner": Output(shape, rtol=icon.epsilons(case, 16), atol=0),
         **{name: case.dtype.type(value) for name, value in CONSTANTS.items()},
-        "pitch": Scalar(icon.pitch(), np.int64),
+        "pitch": icon.pitch_argument(),
         **icon.range_arguments("horizontal", "vertical"),
     }
 
@@ -69,6 +68,7 @@ problem = Problem(
     reference=reference,
     launches=pointwise.launch("exner"),
     signature=signature,
+    arithmetic=["use_pow"],
     bytes_moved=lambda case: 3 * icon.points(case) * case.dtype.itemsize,
     flops=lambda case: 3 * icon.points(case),  # The power counts as one.
 )

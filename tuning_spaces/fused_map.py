@@ -62,7 +62,8 @@ def arguments(case: Case) -> dict[str, Any]:
     names = [*program.inputs, *(assignment.target for assignment in program.assignments)]
     return {
         **{name: argument(name) for name in names},
-        **dict.fromkeys(("pitch", "scratch_pitch"), Scalar(PITCH, np.int64)),
+        "pitch": icon.pitch_argument(),
+        "scratch_pitch": Scalar(PITCH, np.int64),
         **icon.range_arguments("horizontal", "vertical"),
     }
 
@@ -184,6 +185,7 @@ problem = Problem(
     launches=launches,
     notes=lambda case: reasons(program_of(case)),
     signature=signature,
+    arithmetic=["assignments_per_kernel", "grouping"],
     bytes_moved=bytes_moved,
     flops=lambda case: sum(
         operations(a.formula) * int(np.prod(extent(case, a.space)))

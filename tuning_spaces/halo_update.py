@@ -63,7 +63,7 @@ def arguments(case: Case) -> dict[str, Any]:
         **{name: InPlace(shapes[name], rtol=rtol, atol=atol) for name in FIELDS},
         "exner": InPlace(shapes["exner"], rtol=rtol, atol=atol) if boundary or received else NULL,
         **{name: case.dtype.type(value) for name, value in {"dt": DT, **CONSTANTS}.items()},
-        "pitch": Scalar(pitch, np.int64),
+        "pitch": icon.pitch_argument(),
         "levels": Scalar("levels", np.int32),
         **icon.range_arguments("horizontal"),
         "sent": Scalar("sent", np.int32),
@@ -213,6 +213,7 @@ problem = Problem(
     reference=reference,
     launches=launches,
     signature=signature,
+    arithmetic=[],
     bytes_moved=bytes_moved,
     flops=lambda case: (
         case.size["levels"] * (9 * counts(case)[0] + 3 * (case.size["received"] // 2))

@@ -7,7 +7,7 @@ import _unstructured as mesh
 import numpy as np
 from _icon import Arrays
 
-from autotune import Call, Case, Input, Output, Problem, Scalar, Signature
+from autotune import Call, Case, Input, Output, Problem, Signature
 
 VARIABLES = ("neighbor_cell_index", "edge_of_cell", "edge_length", "dual_edge_length", "cell_area")
 PITCH = icon.pitch("cells")
@@ -16,7 +16,7 @@ ARGUMENTS: dict[str, Any] = {
     "c2e2c": Input((3, PITCH), np.int32),
     "weights": Input((4, PITCH)),
     "out": Output(("levels", PITCH)),
-    "cell_pitch": Scalar(PITCH, np.int64),
+    "cell_pitch": icon.pitch_argument("cells"),
     **icon.range_arguments("horizontal", "vertical"),
 }
 
@@ -75,6 +75,7 @@ problem = Problem(
     reference=reference,
     launches=mesh.launch("nabla2"),
     signature=signature,
+    arithmetic=[],
     bytes_moved=lambda case: mesh.least_bytes(
         case, "cells", 2 * case.size["cells"], once=4, slots=3
     ),

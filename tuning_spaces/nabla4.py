@@ -7,7 +7,7 @@ import _unstructured as mesh
 import numpy as np
 from _icon import Array, Arrays
 
-from autotune import Call, Case, Form, Input, Output, Problem, Scalar, Signature
+from autotune import Call, Case, Form, Input, Output, Problem, Signature
 
 VARIABLES = ("edge_vertices", "adjacent_cell_of_edge", "vertex_of_cell", "edge_length", "cell_area")
 NORMALS = ("normal_u", "normal_v")
@@ -20,8 +20,8 @@ ARGUMENTS: dict[str, Any] = {
     **dict.fromkeys(NORMALS, Input((4, EDGES))),
     **dict.fromkeys(INVERSES, Input(EDGES)),
     "out": Output(("levels", EDGES)),
-    "edge_pitch": Scalar(EDGES, np.int64),
-    "vertex_pitch": Scalar(VERTICES, np.int64),
+    "edge_pitch": icon.pitch_argument("edges"),
+    "vertex_pitch": icon.pitch_argument("vertices"),
     **icon.range_arguments("horizontal", "vertical"),
 }
 
@@ -98,6 +98,7 @@ problem = Problem(
     reference=reference,
     launches=mesh.launch("nabla4"),
     signature=signature,
+    arithmetic=[],
     bytes_moved=lambda case: mesh.least_bytes(
         case, "edges", 2 * (case.size["edges"] + case.size["vertices"]), once=10, slots=4
     ),

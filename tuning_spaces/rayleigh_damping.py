@@ -7,7 +7,7 @@ import _pointwise as pointwise
 import numpy as np
 from _icon import Arrays
 
-from autotune import Call, Case, Dimension, Form, InPlace, Input, Problem, Scalar, Signature
+from autotune import Call, Case, Dimension, Form, InPlace, Input, Problem, Signature
 
 
 def arguments(case: Case) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def arguments(case: Case) -> dict[str, Any]:
     return {
         "w": InPlace(("levels", pitch), rtol=icon.epsilons(case, 1), atol=0),
         "damping_factor": Input("levels"),
-        "pitch": Scalar(pitch, np.int64),
+        "pitch": icon.pitch_argument(),
         **icon.range_arguments("horizontal", "vertical"),
     }
 
@@ -65,6 +65,7 @@ problem = Problem(
     reference=reference,
     launches=pointwise.launch("rayleigh_damping"),
     signature=signature,
+    arithmetic=[],
     bytes_moved=lambda case: 2 * icon.points(case) * case.dtype.itemsize,
     flops=icon.points,
 )

@@ -16,7 +16,6 @@ from autotune import (
     Input,
     Output,
     Problem,
-    Scalar,
     Signature,
 )
 
@@ -30,7 +29,7 @@ def arguments(case: Case) -> dict[str, Any]:
         "weights": Input((3, pitch)),
         "surface": Output(pitch, rtol=0, atol=icon.epsilons(case, 16)),
         "levels": np.int32(LEVELS),
-        "pitch": Scalar(pitch, np.int64),
+        "pitch": icon.pitch_argument(),
         **icon.range_arguments("horizontal"),
     }
 
@@ -87,6 +86,7 @@ problem = Problem(
     reference=reference,
     launches=pointwise.launch("surface_extrapolation", levels="1"),
     signature=signature,
+    arithmetic=[],
     bytes_moved=lambda case: 7 * icon.length(case, "horizontal") * case.dtype.itemsize,
     flops=lambda case: 5 * icon.length(case, "horizontal"),
 )

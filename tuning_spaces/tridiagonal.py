@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from _icon import GRID_COLUMNS, in_threads, pitch
+from _icon import GRID_COLUMNS, adapter, in_threads, pitch
 from numpy.typing import NDArray
 
 from autotune import (
@@ -33,6 +33,16 @@ STRIDES: dict[str | None, tuple[str, str, str]] = {
     "column": (pitch(), "0", f"levels * {pitch()}"),
     "level": ("levels + padding", ELEMENT, f"ceil(columns / {ELEMENT_COLUMNS}) * {ELEMENT}"),
 }
+# The same three for a model's dense arrays, which may end within an element.
+DENSE: dict[str | None, tuple[str, str | None, str]] = {
+    "column": ("columns + padding", None, "levels * stride"),
+    "level": (
+        "levels + padding",
+        f"{ELEMENT_COLUMNS} * stride + element_gap",
+        f"(columns - 1) // {ELEMENT_COLUMNS} * element_stride"
+        f" + ((columns - 1) % {ELEMENT_COLUMNS} + 1) * stride",
+    ),
+}
 
 
 def offsets(case: Case, first: int, count: int) -> Array:
@@ -51,7 +61,11 @@ def growth(case: Case) -> float:
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    stride, element_stride, length = STRIDES[case.layout]
+    length, pairs = (
+        STRIDES[case.layout][2],
+        zip(STRIDES[case.layout], DENSE[case.layout], strict=True),
+    )
+    stride, element_stride, rhs_stride = (Scalar(a, np.int64, dense=b) for a, b in pairs)
     return {
         **{name: Input(length) for name in "abc"},
         "d": Input(("rhs", length)),
@@ -59,10 +73,10 @@ def arguments(case: Case) -> dict[str, Any]:
         "scratch": Scratch("levels * columns if algorithm == 'thomas' else 0"),
         "mask": Input("columns", np.uint8) if case.size["masked_percent"] else np.uintp(0),
         "columns": Scalar("columns", np.int32),
-        "stride": Scalar(stride, np.int64),
+        "stride": stride,
         "element_columns": np.int32(ELEMENT_COLUMNS),
-        "element_stride": Scalar(element_stride, np.int64),
-        "rhs_stride": Scalar(length, np.int64),
+        "element_stride": element_stride,
+        "rhs_stride": rhs_stride,
     }
 
 
@@ -191,7 +205,7 @@ problem = Problem(
     size={
         "columns": Dimension(327_680, maximum=2**31 - 1024),
         "levels": Dimension(80, maximum=4096),
-        "rhs": Dimension(1, maximum=64),
+        "rhs": Dimension(1, maximum=64, structural=True),
         "masked_percent": Dimension(0, minimum=0, maximum=99),
         "padding": Dimension(0, minimum=0),
         "element_gap": Dimension(0, minimum=0),
@@ -231,6 +245,8 @@ problem = Problem(
         shared_bytes=f"({SHARED_PER_THREAD}) * {THREADS} * itemsize",
     ),
     signature=signature,
+    arithmetic=["algorithm", "threads_per_column", "fast_division"],
+    adapt=adapter(parameters, {"resident_threads": 0}),
     bytes_moved=lambda case: round(
         case.size["columns"]
         * (1 - case.size["masked_percent"] / 100)

@@ -7,7 +7,7 @@ import _icon as icon
 import numpy as np
 from _icon import GRAVITY, RD, Arrays
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scalar, Signature
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature
 
 INPUTS = ("virtual_temperature", "dz", "surface_pressure")
 
@@ -22,7 +22,7 @@ def arguments(case: Case) -> dict[str, Any]:
         "pressure_half": Output(("levels + 1", pitch), rtol=rtol, atol=0),
         "pressure": Output(("levels", pitch), rtol=rtol, atol=0),
         "g_over_rd": case.dtype.type(GRAVITY / RD),
-        "pitch": Scalar(pitch, np.int64),
+        "pitch": icon.pitch_argument(),
         **icon.range_arguments("horizontal"),
     }
 
@@ -106,6 +106,8 @@ problem = Problem(
         shared_bytes=f"{THREADS} * itemsize if algorithm == 'parallel' else 0",
     ),
     signature=signature,
+    arithmetic=["algorithm", "threads_per_column", "fast_division"],
+    adapt=icon.adapter(parameters, {"resident_threads": 0}),
     bytes_moved=lambda case: (
         icon.length(case, "horizontal") * (4 * case.size["levels"] + 2) * case.dtype.itemsize
     ),

@@ -30,7 +30,7 @@ def arguments(case: Case) -> dict[str, Any]:
         **{name: Output(("levels", pitch), rtol=tolerance, atol=0) for name in STATE},
         **{"dt": real(DT), "rd": real(RD), "cpd": real(CPD), "cvd": real(CVD)},
         "last_damped_level": Scalar(LAST_DAMPED_LEVEL, np.int32),
-        "pitch": Scalar(pitch, np.int64),
+        "pitch": icon.pitch_argument(),
         **icon.range_arguments("horizontal"),
     }
 
@@ -170,6 +170,8 @@ problem = Problem(
         " if algorithm == 'hybrid' else 0",
     ),
     signature=signature,
+    arithmetic=["algorithm", "threads_per_column", "fast_division"],
+    adapt=icon.adapter(parameters, {"old_state": "shared", "early_loads": 0, "resident_blocks": 0}),
     # Eleven fields in and four out. Rows that have no effect are not counted.
     bytes_moved=lambda case: (
         icon.length(case, "horizontal") * 15 * case.size["levels"] * case.dtype.itemsize

@@ -24,6 +24,12 @@ Timing = Annotated[
     str | None,
     typer.Option("--timing", help="Use only cold or only warm results. Cold come first."),
 ]
+SameBits = Annotated[
+    bool,
+    typer.Option(
+        "--same-bits/--no-same-bits", help="Keep a column's bits the same at all sizes of a model."
+    ),
+]
 
 
 def best(
@@ -47,6 +53,7 @@ def best(
     grid: case.Grid = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
+    same_bits: SameBits = True,
     as_json: JsonFlag = False,
 ) -> None:
     """Choose a configuration for a device and a size, and say what supports it."""
@@ -59,13 +66,14 @@ def best(
             problem=problem,
             device=device or None,
             architecture=architecture,
-            size=", ".join(size or []),
+            size=case.sizes_of(size),
             precision=precision,
             layout=layout,
             timing=timing,
             files=case.files_of(input_files, grid),
             objective=objective,
             direction=direction,
+            same_bits=same_bits,
         )
     for text in choice.notes:
         note(text)

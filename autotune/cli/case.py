@@ -1,5 +1,6 @@
 """The options that choose a problem's case, for every command that takes one."""
 
+import re
 from typing import Annotated
 
 from typer import Argument, Option
@@ -21,6 +22,13 @@ Grid = Annotated[str | None, Option("--grid", metavar="FILE.nc", help="An ICON g
 ConfigText = Annotated[
     str | None, Option("--config", help="Such as a=1,b=2. The others keep their defaults.")
 ]
+
+
+def sizes_of(texts: list[str] | None) -> list[str]:
+    """Repeats of --size are sizes of their own, unless each adds other dimensions to one size."""
+    items = [item for text in texts or [] for item in re.split(r",(?!\d{3}\b)", text)]
+    names = [item.partition("=")[0].strip() if "=" in item else "" for item in items]
+    return texts if texts and len(set(names)) < len(names) else [", ".join(texts or [])]
 
 
 def files_of(texts: list[str] | None, grid: str | None = None) -> dict[str, str]:

@@ -7,6 +7,7 @@ import typer
 
 from autotune.cli import best, case, reading
 from autotune.cli.output import ForceFlag, JsonFlag, note, print_json, problem_prints_aside
+from autotune.errors import AutotuneError
 
 ExportFormat = Literal["c", "fortran", "json", "wisdom", "gt4py"]
 
@@ -26,6 +27,14 @@ def export(
         list[str] | None,
         typer.Option(help="Only this size, measured or not. Repeat it for each further size."),
     ] = None,
+    levels: Annotated[
+        list[str] | None,
+        typer.Option(metavar="65,90", help="These numbers of levels, each for any other size."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="What C and Fortran names begin with. Default: the problem.")
+    ] = None,
+    same_bits: best.SameBits = True,
     precision: case.Precision = None,
     layout: case.Layout = None,
     timing: best.Timing = None,
@@ -54,8 +63,9 @@ def export(
             direction=direction,
         )
         devices = targets_of(indexes[0], device) if device and "all" not in device else []
-        tables = [build_table(each, devices, size or (), precision, layout) for each in indexes]
-        made = export_of(tables, kind, output, any(each.emulated for each in devices))
+        request = (devices, size or (), precision, layout, _counts(levels or []), same_bits)
+        tables = [build_table(each, *request) for each in indexes]
+        made = export_of(tables, kind, output, any(each.emulated for each in devices), name)
     made.write(force=force)
     notes = list(dict.fromkeys([*(note for table in tables for note in table.notes), *made.notes]))
     for text in notes:
@@ -72,3 +82,11 @@ def export(
         )
     else:
         print("\n".join(map(printable, made.files)))
+
+
+def _counts(texts: list[str]) -> list[int]:
+    try:
+        return [int(count) for text in texts for count in text.split(",")]
+    except ValueError:
+        given = ",".join(texts)
+        raise AutotuneError(f"--levels cannot read {given!r}.", "Write it as 65,90.") from None

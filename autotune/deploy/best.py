@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from autotune.deploy.choice import Choice
 from autotune.deploy.index import ResultIndex
 from autotune.deploy.loading import open_indexes
-from autotune.deploy.selection import choose
+from autotune.deploy.selection import Chooser
 from autotune.deploy.targets import TargetDevice, check_architecture, identify
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
@@ -28,13 +28,14 @@ def best(
     device: Devices | None = None,
     architecture: str | None = None,
     limits: Limits | None = None,
-    size: Size | str | None = None,
+    size: Size | str | Sequence[Size | str] | None = None,
     precision: str | None = None,
     layout: str | None = None,
     timing: str | None = None,
     files: Files | None = None,
     objective: str | None = None,
     direction: Direction | None = None,
+    same_bits: bool = True,
 ) -> Choice:
     """Choose the best known configuration that is legal for a device and a size.
 
@@ -46,9 +47,11 @@ def best(
             ("cuda:0"), an entry of ``list_devices()``, or "all" for every measured GPU. A list
             of them gives the one most portable configuration.
         architecture, limits: Describe a single device whose name does not tell them.
-        size, precision, layout, files: The case to choose for, as ``tune`` takes it.
+        size, precision, layout, files: The case to choose for, as ``tune`` takes it. A list of
+            sizes gives the one configuration that is best over all of them.
         timing: Use only "cold" or only "warm" results.
         objective, direction: As for :func:`load`.
+        same_bits: Keep the problem's ``arithmetic`` the same for any columns, ranges and pitch.
 
     Example:
         >>> autotune.best(problem="tridiagonal", device="H100").config
@@ -64,8 +67,9 @@ def best(
         direction=direction,
     )
     targets = targets_of(index, device, architecture, limits)
-    query = index.query(size, precision, layout, targets[0].emulated)
-    return choose(index, targets, query)
+    sizes: Sequence[Any] = size if isinstance(size, list | tuple) and size else [size]
+    queries = [index.query(each, precision, layout, targets[0].emulated) for each in sizes]
+    return Chooser(index, same_bits).choose(targets, queries)
 
 
 def targets_of(
@@ -84,7 +88,7 @@ def targets_of(
     targets = []
     for each in listed:
         if isinstance(each, str) and re.fullmatch(r"auto|(cuda|hip)(:.*)?", each):
-            each = _installed(each)
+            each = installed(each)
         if isinstance(each, DeviceInfo):
             targets.append(identify(each.name, each.architecture, each.limits, each.vendor))
         elif not isinstance(each, str):
@@ -100,7 +104,7 @@ def targets_of(
     return list(dict.fromkeys(targets))
 
 
-def _installed(spec: str) -> DeviceInfo:
+def installed(spec: str) -> DeviceInfo:
     """Describe a local GPU. A worker asks the driver, so that it never starts in this process."""
     from autotune.devices.discovery import check_spec
     from autotune.measure.worker import Worker

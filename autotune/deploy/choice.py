@@ -42,8 +42,9 @@ class Choice:
 
     ``match`` says how near the evidence is to the device; of several devices, the farthest.
     ``efficiency`` is the harmonic mean on the devices in ``evidence`` that ran the configuration,
-    and None for a default. ``stale`` says that the evidence is of earlier code. ``checked_against``
-    is ``reference``, ``default`` where any of the evidence had only the default configuration's
+    and None for a default or one that is ``carried``: taken from another number of levels, or
+    adapted. ``stale`` says that the evidence is of earlier code. ``checked_against`` is
+    ``reference``, ``default`` where any of the evidence had only the default configuration's
     output, or None if unknown. ``notes`` tell of results that were passed over, and of what could
     not be checked.
     """
@@ -55,6 +56,7 @@ class Choice:
     config: dict[str, Value]
     match: Match
     efficiency: float | None
+    carried: bool
     stale: bool
     checked_against: str | None
     explanation: str

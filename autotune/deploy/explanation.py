@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autotune.deploy.choice import Match, Support
 from autotune.deploy.index import Query, ResultIndex
-from autotune.deploy.summary import EXACT, SweepSummary
+from autotune.deploy.summary import SweepSummary
 from autotune.deploy.targets import TargetDevice
 from autotune.deploy.wrong_answers import WrongAnswer
 from autotune.problem.config import Config, describe
@@ -21,7 +21,11 @@ CAVEATS = (_OTHER_FILES, ONLY_DEFAULT)
 
 
 def explain(
-    targets: Sequence[TargetDevice], match: Match, query: Query, support: Sequence[Support]
+    targets: Sequence[TargetDevice],
+    match: Match,
+    query: Query,
+    support: Sequence[Support],
+    carried: bool,
 ) -> str:
     target, names = targets[0], ", ".join(target.label for target in targets)
     if len(targets) > 1:
@@ -40,21 +44,20 @@ def explain(
     warning = " Stale: the kernel or its launch has been edited since." * any(
         each.stale for each in support
     )
-    return f"{opening}: {figures}.{warning}"
+    over = " It is carried over from there, and was not timed as it now is." * carried
+    return f"{opening}: {figures}.{over}{warning}"
 
 
 def why_nothing(
     emulated: bool, query: Query, index: ResultIndex, fitting: Sequence[SweepSummary]
 ) -> str:
     """Why no measured configuration serves."""
-    kin = [e for e in index.sweeps if e.device.emulated == emulated]
-    alike = [e for e in kin if e.serves(query.precision, query.layout)]
-    if fitting:
+    structure = {name: query.size[name] for name in index.structural}
+    if fitting and (index.problem or any(structure.items() <= e.size.items() for e in fitting)):
         reason = "no measured configuration is legal here"
-    elif alike:
-        depths = ", ".join(map(str, sorted({e.size[EXACT] for e in alike})))
-        reason = f"there are results for {EXACT}={depths}, and none for {query.size[EXACT]}"
-    elif kin:
+    elif fitting:
+        reason = f"there are no results for {describe(structure)}, and no problem to adapt others"
+    elif any(e.device.emulated == emulated for e in index.sweeps):
         layout = f" with the {query.layout} layout" if query.layout else ""
         reason = f"there are no results for {query.precision}{layout}"
     else:
@@ -64,24 +67,22 @@ def why_nothing(
 
 def notes_on(
     index: ResultIndex,
-    fitting: Sequence[SweepSummary],
-    support: Sequence[Support],
+    stale: Sequence[SweepSummary],
+    used: Sequence[SweepSummary],
     config: Config,
     avoided: Sequence[WrongAnswer],
 ) -> list[str]:
     """What was passed over on the way to a choice, and what could not be checked."""
     notes = list(index.notes)
-    stale = [e for e in fitting if index.staleness.of(e)]
     elsewhere = [e for e in stale if e.files and index.other_files(e)]
-    if files := sorted({e.file for e in stale if e not in elsewhere}):
+    if files := sorted({e.file for e in {*stale} - {*elsewhere}}):
         notes.append(f"Stale, since the kernel or its launch has been edited: {', '.join(files)}.")
     for e in elsewhere:
         options = " ".join(f"--file {name}={file}" for name, file in e.files.items())
         notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
-    used = [e for e in fitting if any((e.file, e.size) == (s.file, s.size) for s in support)]
     if any(map(index.other_files, used)):
         notes.append(_OTHER_FILES)
-    if any(each.checked_against == "default" for each in support):
+    if any(each.checked_against == "default" for each in used):
         notes.append(ONLY_DEFAULT)
     for wrong in avoided[:1]:
         notes.append(f"{'Before an edit,' if wrong.config == config else 'Passed over:'} {wrong}")

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 
+from autotune.deploy.evidence import Evidence
 from autotune.deploy.staleness import Staleness
 from autotune.deploy.summary import AXES, SweepSummary
 from autotune.deploy.targets import TargetDevice
@@ -17,6 +20,8 @@ from autotune.problem.planner import Planner
 from autotune.problem.size import read_size
 from autotune.results.index import Size, distance
 
+# The depth of a column decides which algorithm wins, so it is structural in every problem.
+LEVELS = "levels"
 _UNNAMED = re.compile(r"\d{1,18}([x,]\d{1,18}){0,2}", re.ASCII)
 
 
@@ -41,6 +46,7 @@ class ResultIndex:
     problem: Problem | None
     files: Mapping[str, PathLike]
     dimensions: tuple[str, ...]
+    structural: tuple[str, ...]
     sweeps: tuple[SweepSummary, ...]
     staleness: Staleness
     wrong_answers: WrongAnswers
@@ -53,10 +59,45 @@ class ResultIndex:
         gpus = {e.device for e in self.sweeps if not e.device.emulated}
         return sorted(gpus, key=lambda gpu: (gpu.name, gpu.architecture))
 
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(
+            self.sweeps, self.structural, self.staleness, self.other_files, bool(self.problem)
+        )
+
+    @cached_property
+    def distinct_headers(self) -> list[SweepSummary]:
+        """One of our own sweeps for each default and set of restrictions, by the files' names."""
+        ours = sorted((e for e in self.sweeps if not e.foreign), key=lambda e: e.file)
+        found: dict[object, SweepSummary] = {}
+        for sweep in ours:
+            found.setdefault((sweep.names, sweep.restrictions, repr(sweep.default)), sweep)
+        return [*found.values()]
+
+    @cached_property
+    def arithmetic(self) -> tuple[str, ...]:
+        """The parameters that are known to change the outputs' bits."""
+        declared = self.problem.arithmetic if self.problem else None
+        if self.problem and declared is None:
+            return ()
+        seen = (e.arithmetic or () for e in self.sweeps if not self.staleness.known(e))
+        return tuple({*(declared or ()), *(name for names in seen for name in names)})
+
+    def usual(self, query: Query, emulated: bool) -> Query:
+        """The case that stands for all with this precision, layout and structural dimensions."""
+        structure = {name: query.size[name] for name in self.structural}
+        if not self.problem:
+            alike = (e.size for e in self.sweeps if structure.items() <= e.size.items())
+            return replace(query, size=max(alike, key=lambda s: [*s.values()], default=query.size))
+        with suppress(AutotuneError):
+            case = self.problem.case(size=structure, files=self.files, small=emulated)
+            return replace(query, size=case.size)
+        return query
+
     def planner(self, query: Query, limits: Limits) -> Planner:
         assert self.problem
         case = self.problem.case(**vars(query), files=self.files, limits=limits)
-        return Planner(self.problem, case)
+        return Planner(self.problem, case, self.staleness.source)
 
     def other_files(self, sweep: SweepSummary) -> bool:
         """Whether a sweep was measured on other input files, such as a grid, than those in use.
@@ -124,9 +165,11 @@ class ResultIndex:
         A dimension left out keeps its default if that was measured, or follows from others.
         Otherwise it is that of the measured size that fits the rest best.
         """
+        if len(given) == len(self.dimensions):
+            return {name: int(value) for name, value in given.items()}
         sizes = sorted((e.size for e in pool), key=lambda size: [-n for n in size.values()])
         nearest = min(sizes, key=lambda s: (distance(given, s), distance(usual, s)), default=usual)
-        if not self.problem or (distance(given, nearest) == 1 and not self.files):
+        if not self.problem or (given.items() <= nearest.items() and not self.files):
             return {name: int(given.get(name, nearest[name])) for name in self.dimensions}
         borrowed = {
             name: nearest[name]

@@ -30,7 +30,7 @@ class Rules(Protocol):
 def rules_for(index: ResultIndex, query: Query, limits: Limits) -> Rules:
     if index.problem:
         return _ProblemRules(index.planner(query, limits).space)
-    return _StoredRules(index.sweeps, query, limits)
+    return _StoredRules(index.distinct_headers, query, limits)
 
 
 @dataclass
@@ -62,14 +62,13 @@ class _StoredRules:
 
     def __init__(self, sweeps: Sequence[SweepSummary], query: Query, limits: Limits) -> None:
         self._limits = limits
-        self._sweeps = [e for e in sweeps if not e.foreign]
-        headers = [e.provenance for e in sweeps if e.provenance]
+        self._sweeps = sweeps
         facts = {}
         if query.precision in PRECISIONS:
             facts = Case(**vars(query), files={}, limits=limits).facts()
         names = [name for e in self._sweeps for name in e.names]
         rules = []
-        for text in dict.fromkeys(text for header in headers for text in header.restrictions):
+        for text in dict.fromkeys(text for e in sweeps for text in e.restrictions):
             with suppress(AutotuneError):  # It names a function, which only the problem has.
                 rules.append(rule_for(text, names, facts))
         self.space = Space({}, rules)
@@ -87,4 +86,4 @@ class _StoredRules:
             return None
 
     def defaults(self) -> Sequence[Config]:
-        return [e.default for e in sorted(self._sweeps, key=lambda e: e.file) if e.default]
+        return [e.default for e in self._sweeps if e.default]

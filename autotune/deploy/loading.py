@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from autotune.deploy.index import ResultIndex
+from autotune.deploy.index import LEVELS, ResultIndex
+from autotune.deploy.reading import read_summaries, stored_summaries
 from autotune.deploy.staleness import Staleness
-from autotune.deploy.summary import Point, SweepSummary, read_summaries, stored_summaries
+from autotune.deploy.summary import Entries, Point, SweepSummary
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
 from autotune.frontends.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
@@ -109,6 +110,11 @@ def _index(
         problem=problem,
         files=files,
         dimensions=dimensions,
+        structural=tuple(
+            name
+            for name in dimensions
+            if name == LEVELS or (problem and problem.dimensions[name].structural)
+        ),
         sweeps=tuple(found),
         staleness=staleness,
         wrong_answers=WrongAnswers([*found, *other_timing], staleness),
@@ -125,7 +131,7 @@ def _comparable(found: list[SweepSummary], notes: list[str]) -> list[SweepSummar
             if e.foreign
         ]
         found = [e for e in found if not e.foreign]
-    if len(objectives := {e.objective for e in found if e.efficiency}) > 1:
+    if len(objectives := {e.objective for e in found if e.winner}) > 1:
         names = sorted(f"{o.name} ({o.direction})" for o in objectives)
         raise AutotuneError(
             f"The results have different objectives: {', '.join(names)}.",
@@ -170,7 +176,9 @@ def _with_names(found: list[SweepSummary]) -> list[SweepSummary]:
     values: dict[str, set[Value]] = {}
     for sweep in sorted(found, key=lambda e: (-len(e.names), e.names)):
         for place, name in enumerate(sweep.names):
-            values.setdefault(name, set()).update(point[place] for point in sweep.efficiency)
+            values.setdefault(name, set()).update(
+                point[place] for point in sweep.entries.efficiency
+            )
     fixed = {name: next(iter(seen)) for name, seen in values.items() if len(seen) == 1}
 
     def aligned(sweep: SweepSummary) -> SweepSummary:
@@ -180,14 +188,14 @@ def _with_names(found: list[SweepSummary]) -> list[SweepSummary]:
             config = {**fixed, **dict(zip(sweep.names, point, strict=True))}
             return tuple(config[name] for name in names)
 
-        return replace(
-            sweep,
-            names=names,
-            efficiency={moved(point): share for point, share in sweep.efficiency.items()},
-            failed=frozenset(map(moved, sweep.failed)),
-            wrong=frozenset(map(moved, sweep.wrong)),
-            plans={moved(point): plan for point, plan in sweep.plans.items()},
-            shared_bytes={moved(point): used for point, used in sweep.shared_bytes.items()},
+        old = sweep.entries
+        entries = Entries(
+            efficiency={moved(point): share for point, share in old.efficiency.items()},
+            plans={moved(point): plan for point, plan in old.plans.items()},
+            failed=frozenset(map(moved, old.failed)),
+            shared_bytes={moved(point): used for point, used in old.shared_bytes.items()},
         )
+        winner, wrong = sweep.winner and moved(sweep.winner), frozenset(map(moved, sweep.wrong))
+        return replace(sweep, names=names, winner=winner, wrong=wrong, read=lambda: entries)
 
     return [aligned(sweep) for sweep in found]

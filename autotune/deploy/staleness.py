@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from autotune.deploy.summary import Point, SweepSummary
+from autotune.deploy.summary import Entries, Point, SweepSummary
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config
 from autotune.problem.definition import PathLike, Problem
@@ -20,19 +20,28 @@ _LEADERS = 16
 class Staleness:
     """Plans stored configurations again, on demand, and compares their digests with the stored.
 
-    Without a problem, nothing is known to be stale.
+    Without a problem, nothing is known to be stale. ``found`` are those found so by their plans.
     """
 
     def __init__(self, problem: Problem | None, files: Mapping[str, PathLike]) -> None:
+        self.found: set[SweepSummary] = set()
         self._problem, self._files = problem, files
         self._planners: dict[SweepSummary, Planner | None] = {}
-        self._stale: dict[SweepSummary, bool] = {}
+        self._sampled: set[SweepSummary] = set()
         self._changed: dict[tuple[SweepSummary, Point], bool] = {}
 
+    def known(self, sweep: SweepSummary) -> bool:
+        """Whether a sweep is stale, as far as can be told without reading its entries."""
+        if not self._problem or sweep.foreign:
+            return False
+        edited = self.source and not self.source.digest.startswith(sweep.source_hash)
+        return bool(edited) or sweep in self.found
+
     def of(self, sweep: SweepSummary) -> bool:
-        if sweep not in self._stale:
-            self._stale[sweep] = any(self.changed(sweep, point) for point in _sample(sweep))
-        return self._stale[sweep]
+        if self._problem and not (sweep in self._sampled or self.known(sweep)):
+            self._sampled.add(sweep)
+            return any(self.changed(sweep, point) for point in _sample(sweep.entries))
+        return self.known(sweep)
 
     def changed(self, sweep: SweepSummary, point: Point) -> bool:
         """Whether this entry was measured with other code. If so, its whole sweep is stale."""
@@ -40,8 +49,8 @@ class Staleness:
             return False
         if (sweep, point) not in self._changed:
             self._changed[sweep, point] = self._differs(sweep, point)
-        if self._changed[sweep, point]:
-            self._stale[sweep] = True
+        if self._changed[sweep, point] and not self.known(sweep):
+            self.found.add(sweep)
         return self._changed[sweep, point]
 
     def restricted(self, sweep: SweepSummary, config: Config) -> bool:
@@ -52,18 +61,20 @@ class Staleness:
         return False
 
     def _differs(self, sweep: SweepSummary, point: Point) -> bool:
-        if self._source and not self._source.digest.startswith(sweep.source_hash):
+        if self.source and not self.source.digest.startswith(sweep.source_hash):
             return True
-        if self._source and point not in sweep.plans:
+        if self.source and point not in sweep.entries.plans:
             return False
         if not (planner := self._planner(sweep)):
             return True
         config = sweep.config(point)
         try:
-            if point not in sweep.plans:  # Its source_hash is of the default's generated source.
+            if (
+                point not in sweep.entries.plans
+            ):  # Its source_hash is of the default's generated source.
                 default = sweep.default or planner.space.default
                 return not planner.source(default).digest.startswith(sweep.source_hash)
-            return planner.plan(config).digest != sweep.plans[point]
+            return planner.plan(config).digest != sweep.entries.plans[point]
         except AutotuneError:
             return not self._forgotten(planner, sweep, config)
 
@@ -77,7 +88,7 @@ class Staleness:
         return False
 
     @cached_property
-    def _source(self) -> Source | None:
+    def source(self) -> Source | None:
         """The problem's source; None where it is generated for each configuration."""
         assert self._problem
         return Planner(self._problem, self._problem.case(files=self._files)).fixed_source
@@ -91,10 +102,7 @@ class Staleness:
     def _new_planner(self, problem: Problem, sweep: SweepSummary) -> Planner | None:
         """Tries the given input files, and then none: another grid has another size."""
         limits = sweep.device.limits[0]
-        if sweep.provenance:
-            limits = replace(
-                limits, warp_size=sweep.provenance.device.warp_size or limits.warp_size
-            )
+        limits = replace(limits, warp_size=sweep.warp_size or limits.warp_size)
         for files in (self._files if sweep.files else {}, {}):
             with suppress(AutotuneError):
                 case = problem.case(
@@ -104,15 +112,13 @@ class Staleness:
                     files=files,
                     limits=limits,
                 )
-                planner = Planner(problem, case)
-                planner.fixed_source = self._source  # Its digest and words are worked out once.
-                return planner
+                return Planner(problem, case, self.source)
         return None
 
 
-def _sample(sweep: SweepSummary) -> Iterator[Point]:
+def _sample(entries: Entries) -> Iterator[Point]:
     seen: set[object] = set()
-    for rank, point in enumerate([*sweep.efficiency, *sorted(sweep.failed, key=repr)]):
+    for rank, point in enumerate([*entries.efficiency, *sorted(entries.failed, key=repr)]):
         if rank < _LEADERS or not seen.issuperset(enumerate(point)):
             seen.update(enumerate(point))
             yield point

@@ -1,6 +1,7 @@
 """The device that a configuration is chosen for, known from as little as its name."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from autotune.compile.architectures import architecture_of, base_of
@@ -35,6 +36,7 @@ _MODELS = {
 _ARCHITECTURE = re.compile(r"sm_\d+[af]?|gfx[0-9a-f]+(?:[:+][\w:+-]*)?")
 _BRAND = frozenset({"NVIDIA", "AMD", "GEFORCE", "TESLA", "RADEON", "INSTINCT", "PRO", "RTX", "GPU"})
 _PACKAGING = re.compile(r"PCIE|SXM\d?|OAM|NVL|HBM\dE?|\d+GB?")
+_UNITS = re.compile(r" \((\d+) CUs\)$")
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,37 @@ def model_of(name: str) -> frozenset[str]:
     return frozenset(_spaced(name).split()) - _BRAND or frozenset({name})
 
 
-def abbreviates(short: str, name: str) -> bool:
-    """Whether a name only leaves out memory and packaging, as A100 does of A100-SXM4-80GB."""
-    given, whole = model_of(short), model_of(name)
-    return given <= whole and all(map(_PACKAGING.fullmatch, whole - given))
+def usual_name(name: str) -> str:
+    """As the driver reports it: without the compute units that sweeps add to an AMD GPU's."""
+    return _UNITS.sub("", name)
+
+
+def meant_by(target: TargetDevice, known: Collection[TargetDevice]) -> set[TargetDevice]:
+    """The known devices that a name stands for.
+
+    It may leave out memory and packaging, as A100 does of A100-SXM4-80GB, unless it opens with its
+    vendor. Without compute units it means the whole GPU, and not a partition.
+    """
+    if target.emulated:
+        return {each for each in known if each.limits[0].warp_size == target.limits[0].warp_size}
+    given = model_of(target.name)
+    kin = [
+        d for d in known if target.name and len({target.architecture, d.architecture} - {""}) < 2
+    ]
+    if same := {device for device in kin if model_of(device.name) == given}:
+        return same
+    in_full = target.name.upper().startswith(("NVIDIA", "AMD", "TESLA"))
+
+    def fits(whole: frozenset[str]) -> bool:
+        short = given <= whole and all(map(_PACKAGING.fullmatch, whole - given))
+        return given == whole or (short and not in_full)
+
+    units = {
+        device: int(count[1]) if (count := _UNITS.search(device.name)) else 0
+        for device in kin
+        if fits(model_of(usual_name(device.name)))
+    }
+    return {device for device in units if units[device] == max(units.values())}
 
 
 def _spaced(name: str) -> str:

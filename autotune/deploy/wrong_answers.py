@@ -45,11 +45,10 @@ class WrongAnswers:
     def verified(self, sweep: SweepSummary, config: Config) -> bool:
         """Whether this sweep found the configuration right, with today's code."""
         point = sweep.point(config)
-        return point in sweep.efficiency and not self._staleness.changed(sweep, point)
+        return point in sweep.entries.efficiency and not self._staleness.changed(sweep, point)
 
     def _mended(self, old: SweepSummary, config: Config) -> bool:
         def case(sweep: SweepSummary) -> tuple[object, ...]:
-            warp_size = sweep.provenance and sweep.provenance.device.warp_size
-            return sweep.size, sweep.precision, sweep.layout, sweep.files, warp_size
+            return sweep.size, sweep.precision, sweep.layout, sweep.files, sweep.warp_size
 
         return any(case(new) == case(old) and self.verified(new, config) for new in self._sweeps)

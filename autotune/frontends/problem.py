@@ -55,6 +55,7 @@ class ProblemTunable(Planner):
             scalars={n: spelt(a) for n, a in self.arguments.items() if isinstance(a, np.generic)},
             bytes_moved=self._count("bytes_moved"),
             flops=self._count("flops"),
+            arithmetic=self.problem.arithmetic,
         )
 
     def _count(self, name: str) -> int | None:

@@ -32,7 +32,7 @@ class Method:
     """A configuration is checked, timed until ``stopping`` is satisfied, and checked again.
 
     ``timing`` is cold or warm, and ``check`` names the reference in the stored result. A run counts
-    as endless after ``timeout_s``, if that is given.
+    as endless after ``timeout_s``, if that is given. With ``bits`` the outputs get a checksum.
     """
 
     timing: str = "cold"
@@ -43,6 +43,7 @@ class Method:
     timeout_s: float | None = None
     least_timeout_s: float = 10.0
     observer: Observer | None = None
+    bits: bool = False
 
     def timeout_for(self, usual_ms: float = math.inf) -> float:
         """How many seconds one run may take, where another takes ``usual_ms``."""

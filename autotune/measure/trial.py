@@ -51,6 +51,7 @@ class _Trial:
         self._observed: Mapping[str, Any] = {}
         self._spent_ms = {"checks": 0.0, "timing": 0.0}
         self._failure: Failure | None = None
+        self._bits = ""
         if isinstance(compiled.outcome, Failure):
             self._failure = compiled.outcome
         else:
@@ -70,6 +71,8 @@ class _Trial:
 
     def begin(self) -> None:
         self._check(first=True, deadline=self._deadline)
+        if self._method.bits:
+            self._bits = self._worker.call("bits", timeout_s=self._timeout_s, retry=False)
         warm_at = time.monotonic() + self._method.warm_up_s
         while time.monotonic() < warm_at:
             self._time(1)
@@ -97,6 +100,7 @@ class _Trial:
             dropped=bool(samples) and method.stopping.was_cut_short(samples),
             resources=self._resources,
             failure=self._failure,
+            bits=self._bits,
         )
         return Measurement(
             self._task.config,

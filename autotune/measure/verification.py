@@ -45,6 +45,11 @@ class Verifier:
                 self._repair()
         return failure
 
+    def output_bits(self) -> str:
+        """A checksum of the outputs as the last run left them."""
+        outputs = (self._memory.live[name] for name in self._memory.expected)
+        return f"{self._tally(array.checksum(self._slot(0)) for array in outputs)[0]['checksum']:x}"
+
     def free(self) -> None:
         while self._allocations:
             self._support.device.free(self._allocations.pop())

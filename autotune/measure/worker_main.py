@@ -57,6 +57,9 @@ class WorkerService:
     def verify(self, job: Job, keep_scratch: bool) -> Verdict:
         return self.workspace.verify(job, keep_scratch)
 
+    def bits(self) -> str:
+        return self.workspace.verifier.output_bits()
+
     def time(self, job: Job, timing: str, count: int) -> list[float]:
         return self.workspace.time(job, timing, count)
 

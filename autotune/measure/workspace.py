@@ -42,7 +42,7 @@ class DeviceWorkspace:
         self._device = support.device
         self._timer = timer
         self.memory = Memory(support, workload.buffers, workload.scratch)
-        self._verifier = Verifier(support, self.memory)
+        self.verifier = Verifier(support, self.memory)
         self._variables = {**{b.name: b.model for b in workload.buffers}, **workload.variables}
         self._kernels: LRUCache[bytes, Mapping[str, Kernel]] = LRUCache(_LOADED_BINARIES)
 
@@ -54,7 +54,7 @@ class DeviceWorkspace:
             if fault.fatal:
                 raise
             return Verdict(Failure(fault.kind, fault.message), resources)
-        return Verdict(self._verifier.verify(work, keep_scratch), resources)
+        return Verdict(self.verifier.verify(work, keep_scratch), resources)
 
     def time(self, job: Job, mode: str, count: int) -> list[float]:
         measure = self._timer.cold if mode == "cold" else self._timer.warm
@@ -77,7 +77,7 @@ class DeviceWorkspace:
         return work
 
     def free(self) -> None:
-        self._verifier.free()
+        self.verifier.free()
         self.memory.free()
 
     def _resources(self, step: ResolvedLaunch, binary: Binary) -> KernelResources:

@@ -122,9 +122,10 @@ def _remeasure(
             precision=case.precision,
             layout=case.layout,
             files=task.files,
+            same_bits=False,
         )
         choice = choose(timing=task.cell.timing)
-        if choice.match == "default":
+        if choice.match == "default" or choice.carried:
             choice = choose()  # The other timing mode's winner is a better guess.
         file = remeasure(opened, choice.config)
         entry = _measured(

@@ -1,7 +1,8 @@
 """A case: one problem at one size, precision and layout, on one kind of device."""
 
+from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,14 @@ class Dimension:
     """One entry of a problem's size, with the range that the problem supports.
 
     Each of the three is a number, or an expression of earlier entries, such as ``"columns - 1"``.
+    A ``structural`` entry shapes the kernel and is the same on all ranks, as ``levels`` always is.
     """
 
     default: int | str
     minimum: int | str = 1
     maximum: int | str = 2**31 - 1
+    _: KW_ONLY
+    structural: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ class Case:
 
     def evaluate(self, formula: str) -> Any:
         """The value of a formula of the size and the facts, such as an array's extent."""
-        facts = self.facts()
+        # Only the entries of the size that it names are read, which an export can tell.
+        facts = ChainMap(self.size, replace(self, size={}).facts())  # type: ignore[arg-type]
         return parse(formula, facts, "formula").evaluate(facts)
 
     def facts(self) -> dict[str, Any]:

@@ -58,13 +58,15 @@ class Problem:
     flops: Callable[[Case], int] | None = None
     notes: Callable[[Case], Sequence[str]] | None = None
     signature: Callable[[Call], Signature] | None = None
+    arithmetic: Sequence[str] | None = None
+    adapt: Callable[[Case, Config, Mapping[str, int]], Iterable[Config]] | None = None
     description: str = ""
     folder: Path | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise AutotuneError(f"A problem's name must be text, not {self.name!r}.")
-        others = ("bytes_moved", "flops", "file_size", "notes", "signature")
+        others = ("bytes_moved", "flops", "file_size", "notes", "signature", "adapt")
         for name, kinds, words in (
             ("arguments", Mapping, "a dict"),
             ("launches", Launch | list | tuple, "a Launch, a list of them"),
@@ -81,6 +83,8 @@ class Problem:
             value = getattr(self, name)
             if not (isinstance(value, list | tuple) or (callable(value) and name == "flags")):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a list.")
+        if not isinstance(self.arithmetic, list | tuple | None):
+            raise AutotuneError(f"'arithmetic' of problem {self.name} must be a list.")
         for name in ("size", "cpu_size", "named_sizes", "files"):
             _check_dict(f"'{name}' of problem {self.name}", getattr(self, name))
         for precision in self.precisions or [""]:

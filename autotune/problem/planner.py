@@ -31,17 +31,17 @@ _parsed = lru_cache(maxsize=1024)(parse)
 
 
 class Planner:
-    """A problem bound to a case. Source files are read once, here.
+    """A problem bound to a case. Source files are read once, here, unless ``source`` has them.
 
-    In ``arguments`` the formulas are evaluated. A scalar that depends on the configuration is not
-    among them: it appears in each plan.
+    ``arguments`` are the ``declared`` ones with their formulas evaluated. A scalar that depends on
+    the configuration is not among them: it appears in each plan.
     """
 
-    def __init__(self, problem: Problem, case: Case) -> None:
+    def __init__(self, problem: Problem, case: Case, source: Source | None = None) -> None:
         self.problem = problem
         self.case = case
         self._facts = case.facts()
-        self._declared = _given("arguments", problem.arguments, case)
+        self.declared = _given("arguments", problem.arguments, case)
         self.arguments = self._fixed_arguments()
         self._include_dirs = [problem.locate(folder) for folder in problem.include_dirs]
         for folder in self._include_dirs:
@@ -49,7 +49,8 @@ class Planner:
                 raise AutotuneError(f"The include folder {folder} does not exist.")
         self._headers: dict[Path, str] = {}
         self._from_text = lru_cache(maxsize=256)(self._snapshot)
-        self.fixed_source = None if callable(problem.source) else self._read(str(problem.source))
+        generated = callable(problem.source)
+        self.fixed_source = source or (None if generated else self._read(str(problem.source)))
 
     @cached_property
     def space(self) -> Space:
@@ -71,6 +72,14 @@ class Planner:
             raise AutotuneError(f"source() returned {type(text).__name__}, not the kernel's text.")
         return self._from_text(text)
 
+    def launches(self, config: Config) -> Sequence[Launch]:
+        """As the problem gives them, with their formulas."""
+        launches = _given("launches", self.problem.launches, self.case, config)
+        launches = launches if isinstance(launches, Sequence) else [launches]
+        if not launches or not all(isinstance(launch, Launch) for launch in launches):
+            raise AutotuneError("launches() must return a Launch, or a list of them.")
+        return launches
+
     def steps(self, config: Config) -> tuple[ResolvedLaunch, ...]:
         """The configuration's launches."""
         return tuple(
@@ -81,12 +90,12 @@ class Planner:
                 (self._value_of(item) for item in self._passed(launch, config)),
                 self._counts(launch.shared_bytes, config),
             )
-            for launch in self._launches(config)
+            for launch in self.launches(config)
         )
 
     def argument_names(self, config: Config) -> list[Sequence[str | np.generic]]:
         """Each launch's arguments, with the scalars of ``arguments`` still by their names."""
-        return [self._passed(launch, config) for launch in self._launches(config)]
+        return [self._passed(launch, config) for launch in self.launches(config)]
 
     def plan(self, config: Config) -> Plan:
         steps, source = self.steps(config), self.source(config)
@@ -140,19 +149,21 @@ class Planner:
     @cached_property
     def _parameters(self) -> dict[str, tuple[Any, ...]]:
         declared = _given("parameters", self.problem.parameters, self.case)
-        return checked_parameters(declared, self.case.size)
+        parameters = checked_parameters(declared, self.case.size)
+        for name in self.problem.arithmetic or ():
+            if name not in parameters:
+                raise unknown("parameter in arithmetic:", name, parameters)
+        return parameters
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
         return (*self._parameters, *self._facts)
 
     def _fixed_arguments(self) -> dict[str, Argument]:
-        if not isinstance(self._declared, Mapping):
-            raise AutotuneError(
-                f"arguments() returned {type(self._declared).__name__}, not a dict."
-            )
+        if not isinstance(self.declared, Mapping):
+            raise AutotuneError(f"arguments() returned {type(self.declared).__name__}, not a dict.")
         fixed: dict[str, Argument] = {}
-        for name, argument in self._declared.items():
+        for name, argument in self.declared.items():
             if isinstance(argument, Input | Output):
                 if used := self._parameters_in(argument.shape):
                     raise AutotuneError(
@@ -178,28 +189,21 @@ class Planner:
             return set()
         return self._parameters.keys() & _parsed(formulas, self._names, "formula").names
 
-    def _launches(self, config: Config) -> Sequence[Launch]:
-        launches = _given("launches", self.problem.launches, self.case, config)
-        launches = launches if isinstance(launches, Sequence) else [launches]
-        if not launches or not all(isinstance(launch, Launch) for launch in launches):
-            raise AutotuneError("launches() must return a Launch, or a list of them.")
-        return launches
-
     def _exceeded_limit(self, config: Config) -> str | None:
         limits = self.case.limits
         return next(filter(None, (step.exceeds(limits) for step in self.steps(config))), None)
 
     def _passed(self, launch: Launch, config: Config) -> list[str | np.generic]:
         passed: list[str | np.generic] = []
-        for item in self._declared if launch.arguments is None else launch.arguments:
+        for item in self.declared if launch.arguments is None else launch.arguments:
             if not isinstance(item, str):
                 passed.append(self._scalar(f"An argument of {launch.kernel}", item, config))
             elif item in self.arguments:
                 passed.append(item)
-            elif item in self._declared:
-                passed.append(self._scalar(f"The argument '{item}'", self._declared[item], config))
+            elif item in self.declared:
+                passed.append(self._scalar(f"The argument '{item}'", self.declared[item], config))
             else:
-                raise unknown(f"argument of {launch.kernel}:", item, self._declared)
+                raise unknown(f"argument of {launch.kernel}:", item, self.declared)
         return passed
 
     def _value_of(self, item: str | np.generic) -> str | np.generic:

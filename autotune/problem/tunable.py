@@ -29,7 +29,8 @@ class Identity:
 
     ``source`` and ``flags`` are None where they depend on the configuration; ``default_source``
     and ``default_flags`` are then the default's, for the record. Sources are given by their digest,
-    and ``scalars`` by their type and bytes.
+    and ``scalars`` by their type and bytes. ``arithmetic``, if given, are the only parameters that
+    should change the bits of the outputs.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Identity:
     scalars: Mapping[str, str] = field(default_factory=dict)
     bytes_moved: int | None = None
     flops: int | None = None
+    arithmetic: Sequence[str] | None = None
 
 
 class NamedTunable(Tunable, Protocol):

@@ -1,7 +1,7 @@
 """Finding stored sweeps: by the names of their files, and by how near their sizes are."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
@@ -28,18 +28,29 @@ def may_hold(file: Path, problem: str, precision: str | None) -> bool:
     return not _OUR_FILE.fullmatch(file.name) or is_named_for(file, problem, precision)
 
 
-def distance(one: Size, other: Size) -> float:
-    """The product of each dimension's ratio, the larger over the smaller: 1 for equal sizes.
+def ranges(names: Collection[str]) -> dict[str, str]:
+    """The start of each index range by its end: dimensions called NAME_start and NAME_end."""
+    pairs = ((name, f"{name.removesuffix('_end')}_start") for name in names)
+    return {end: start for end, start in pairs if end.endswith("_end") and start in names}
 
-    One is added to both, since a dimension may be 0. Exported lookups repeat this arithmetic.
+
+def extents(size: Size) -> dict[str, int]:
+    """A size with each range as its length, under the name of its end."""
+    starts = ranges(size)
+    return {
+        name: max(0, value - size[starts[name]]) if name in starts else value
+        for name, value in size.items()
+        if name not in starts.values()
+    }
+
+
+def distance(one: Size, other: Size) -> float:
+    """The product of each extent's ratio, the larger over the smaller: 1 for equal sizes.
+
+    One is added to both, since an extent may be 0. Exported lookups repeat this arithmetic.
     """
-    product = 1.0
-    for name, value in one.items():
-        small, large = sorted((float(value) + 1, float(other.get(name, 0)) + 1))
+    product, theirs = 1.0, extents({name: other.get(name, 0) for name in one})
+    for name, value in extents(one).items():
+        small, large = sorted((float(value) + 1, float(theirs[name]) + 1))
         product *= large / small
     return product
-
-
-def nearness(size: Size, wanted: Size) -> tuple[float, ...]:
-    """A key that sorts the nearest size first, and of two equally near the larger."""
-    return (distance(wanted, size), *(-size[name] for name in wanted))

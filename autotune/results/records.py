@@ -61,7 +61,7 @@ class EntryMetadata(Struct, frozen=True, omit_defaults=True):
     without one was written by another tool. ``check`` digests the reference and tolerances that
     it was held against. ``excluded`` says that it is outside the space as last swept.
     Where several cards share a file, ``card`` names the one that measured, and ``scale`` is what
-    its times were multiplied by.
+    its times were multiplied by. ``bits`` is a checksum of its outputs.
     """
 
     plan: str = ""
@@ -73,6 +73,7 @@ class EntryMetadata(Struct, frozen=True, omit_defaults=True):
     failure: Failure | None = None
     card: str = ""
     scale: _Positive = 1.0
+    bits: str = ""
 
 
 class DeviceRecord(Struct, frozen=True):
@@ -138,6 +139,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     """What the header holds under its ``autotune`` key.
 
     ``checked_against`` is ``reference``, or ``default`` for the default configuration's output.
+    ``arithmetic`` are the parameters that change the outputs' bits: as declared, and as seen.
     """
 
     format: int
@@ -163,3 +165,4 @@ class Provenance(Struct, frozen=True, kw_only=True):
     calibration: Calibration | UnsetType = UNSET
     shard: tuple[_Count, _Count] | UnsetType = UNSET
     space_size_estimated: bool | UnsetType = UNSET
+    arithmetic: tuple[str, ...] | UnsetType = UNSET

@@ -58,6 +58,7 @@ def provenance_for(
         default=dict(space.default),
         bytes_moved=identity.bytes_moved,
         flops=identity.flops,
+        arithmetic=msgspec.UNSET if identity.arithmetic is None else tuple(identity.arithmetic),
         checked_against="default" if workload.unanswered else "reference",
     )
 

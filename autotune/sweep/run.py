@@ -28,6 +28,7 @@ from autotune.search import strategies
 from autotune.search.grid import grid_for
 from autotune.search.options import GUIDED
 from autotune.search.sources import Target, in_cache, priors_for
+from autotune.sweep.arithmetic import seen_arithmetic
 from autotune.sweep.default_output import load_workload
 from autotune.sweep.final import fastest_and_default, hold_final
 from autotune.sweep.identity import device_record, open_results, provenance_for
@@ -138,7 +139,7 @@ def open_sweep(
     provenance = provenance_for(identity, space, workload, executor, options.timing)
     folder = options.shard.folder(options.cache) if options.shard else options.cache
     with open_results(folder, provenance, tunable, space) as store:
-        method = replace(method, check=loaded.check)
+        method = replace(method, check=loaded.check, bits=identity.arithmetic is not None)
         loop = Loop(space, tunable.plan, executor, store, method, options.retry_failed)
         try:
             yield OpenSweep(loop, store, loaded, identity.case)
@@ -161,6 +162,8 @@ def remeasure(sweep: OpenSweep, config: Config) -> Path:
 
 def _conclude(loop: Loop, store: Store) -> None:
     """Hold the final, unless the stored one had these finalists and this reference."""
+    if isinstance(declared := store.header.arithmetic, tuple):
+        store.amend(arithmetic=seen_arithmetic(declared, loop.ranking()))
     finalists = {key_of(m.config): m.notes.check for m in fastest_and_default(loop)}
     if not loop.changed and finalists == {f.key: loop.method.check for f in store.header.finals}:
         return

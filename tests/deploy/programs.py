@@ -91,6 +91,7 @@ class Launcher:
             ("bytes", struct("bytes", ctypes.c_size_t)),
             ("integers", struct("integers", ctypes.c_longlong)),
             ("pointers", ctypes.c_void_p * 2),
+            ("size", self._size),
         ]
         self.call = type("call", (ctypes.Structure,), {"_fields_": parts})()
 

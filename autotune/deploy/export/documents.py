@@ -6,8 +6,6 @@ from typing import Any
 
 from autotune.deploy.export import gt4py
 from autotune.deploy.export.table import ExportTable, Row, Scope
-from autotune.deploy.summary import EXACT
-from autotune.problem.expression import parse
 
 FORMAT = 1
 
@@ -39,12 +37,19 @@ def wisdom_files(table: ExportTable, with_emulator: bool) -> dict[str, str]:
     That library knows devices by name alone, and sizes by the product of three numbers. So cases
     that differ in anything else that matters get keys of their own. Any record may serve any size.
     """
-    name, dimensions = table.index.name, _independent(table)
+    name, dimensions = (
+        table.index.name,
+        [n for n in table.index.dimensions if n not in table.following],
+    )
     axes = [each for each in dimensions if all(row.query.size[each] for row in table.rows)][:3]
     apart = [
         each
         for each in dimensions
-        if (each not in axes or each == EXACT or any(_pinned(row, each) for row in table.rows))
+        if (
+            each not in axes
+            or each in table.index.structural
+            or any(_pinned(row, each) for row in table.rows)
+        )
         and len({row.query.size[each] for row in table.rows}) > 1
     ]
     several = len({(row.query.precision, row.query.layout) for row in table.rows}) > 1
@@ -90,17 +95,6 @@ def _wisdom(key: str, names: list[str], axes: list[str], records: list[dict[str,
     lines = [{**header, "problem_size_names": axes}]
     lines += [{k: v for k, v in record.items() if k != unused} for record in records]
     return "".join(f"{json.dumps(line)}\n" for line in lines)
-
-
-def _independent(table: ExportTable) -> list[str]:
-    """The dimensions, without those that only follow from others, as an index range may."""
-    problem, sizes = table.index.problem, [row.query.size for row in table.rows]
-
-    def follows(name: str) -> bool:
-        rule = problem.dimensions[name].default if problem else 0
-        return isinstance(rule, str) and all(parse(rule, s).evaluate(s) == s[name] for s in sizes)
-
-    return [name for name in table.index.dimensions if not follows(name)]
 
 
 def _pinned(row: Row, name: str) -> bool:

@@ -9,17 +9,18 @@ import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from autotune.deploy.choice import NothingFits
 from autotune.deploy.export.table import Row
-from autotune.deploy.index import Query, ResultIndex
-from autotune.deploy.selection import choose
-from autotune.deploy.summary import EXACT
+from autotune.deploy.index import LEVELS, Query, ResultIndex
+from autotune.deploy.selection import Chooser
 from autotune.deploy.targets import TargetDevice
 from autotune.errors import AutotuneError
 from autotune.problem.config import Config, Value
 
+_support = attrgetter("match", "stale", "carried")
 _BLOCK = ("block_size_x", "block_size_y", "block_size_z")
 # The parameters that divide the work, each with the values at which that is DaCe's division.
 _AS_DACE: dict[str, tuple[Value, ...]] = {
@@ -57,8 +58,10 @@ def entry_of(index: ResultIndex, target: TargetDevice, row: Row) -> dict[str, An
     conveyed: set[str] = set()
     if choice.match != "default" and row.query.layout != "level":
         with suppress(NothingFits):
-            found = choose(index, [target], row.query, only=lambda config: bool(map_of(config)))
-            if (found.match, found.stale) == (choice.match, choice.stale):
+            found = Chooser(index, same_bits=False).choose(
+                [target], [row.query], only=lambda config: bool(map_of(config))
+            )
+            if _support(found) == _support(choice):
                 choice = found
                 if shape := map_of(found.config):
                     options, conveyed = _options(found.config, shape, target.vendor)
@@ -92,8 +95,8 @@ def _map_of(index: ResultIndex, target: TargetDevice, query: Query, config: Conf
     if any(step.grid[1] * block[1] > 1 for step in steps):
         return _Map(block, 2)
     # A row of threads that is longer than a level runs over the points, and not the columns.
-    columns = max((n for name, n in size.items() if name != EXACT), default=math.inf)
-    if EXACT in size and any((step.grid[0] - 1) * block[0] >= 2 * columns for step in steps):
+    columns = max((n for name, n in size.items() if name != LEVELS), default=math.inf)
+    if LEVELS in size and any((step.grid[0] - 1) * block[0] >= 2 * columns for step in steps):
         return None
     return _Map(block, 1)
 

@@ -1,7 +1,6 @@
 """A compiled unit as a file that nvcc or hipcc takes, and that links beside any other."""
 
 import re
-import shlex
 from dataclasses import dataclass, replace
 
 from autotune.compile.flags import hiprtc_flags, hiprtc_text, nvrtc_flags, target_for
@@ -19,8 +18,7 @@ _C_LINKAGE = re.compile(r'\bextern\s*"C"(?!\s*__device__)')
 class Variant:
     """One compiled variant of a kernel. ``outer`` are the includes before its namespace opens.
 
-    ``flags`` are quoted for make and its shell. ``target`` is empty unless it needs a special one,
-    such as sm_90a.
+    ``target`` is empty unless it needs a special one, such as sm_90a.
     """
 
     name: str
@@ -68,6 +66,6 @@ def variant_of(unit: CompileUnit, target: TargetDevice, prefix: str) -> Variant:
         text=standalone(unit.text),
         headers=tuple((files[name], standalone(text)) for name, text in unit.headers),
         kernels=unit.kernels,
-        flags=tuple(shlex.quote(flag).replace("$", "$$") for flag in flags),
+        flags=tuple(flags),
         target=special,
     )

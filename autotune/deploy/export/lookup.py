@@ -12,8 +12,8 @@ import jinja2
 from autotune.deploy.explanation import ONLY_DEFAULT
 from autotune.deploy.export import text
 from autotune.deploy.export.table import ExportTable, Row, Scope
-from autotune.deploy.summary import EXACT
 from autotune.problem.config import Value
+from autotune.results.index import ranges
 
 Kind: TypeAlias = Literal["int", "long", "real", "text"]
 
@@ -60,7 +60,9 @@ class Lookup:
         self.table = table
         self.prefix = prefix
         self.dimensions = text.identifiers(table.index.dimensions)
-        self.exact = self.dimensions.get(EXACT)
+        starts = ranges(self.dimensions)
+        # The dimensions that distances go by, each with its start if it is the end of a range.
+        self.extents = {n: starts.get(n) for n in self.dimensions if n not in starts.values()}
         self.entries: list[Row] = []
         self.spans: list[Span] = []
         firsts: dict[str, int] = {}
@@ -175,7 +177,12 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        c=text.c_string, fortran=text.fortran_string, comment=text.comment, longest=longest
+        c=text.c_string,
+        fortran=text.fortran_string,
+        make=text.make_word,
+        cmake=text.cmake_word,
+        comment=text.comment,
+        longest=longest,
     )
     return environment
 

@@ -1,28 +1,25 @@
 """The range of sizes for which an exported configuration may be used.
 
-An exported lookup cannot run a problem's restrictions or launches. So a dimension that restrictions
-or value lists look at is pinned, unless they only bound it. The others may vary as far as the
-choice has been tried to hold: at both ends of a range, since launches grow with the size.
+An exported lookup cannot run a problem's restrictions. So a dimension that restrictions or value
+lists look at is pinned, unless they only bound it. The others may vary as far as the configuration
+is legal at both ends of a range, since launches grow with the size.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from autotune.deploy.choice import Choice
+from autotune.deploy.export.formulas import sizes_read
 from autotune.deploy.export.thresholds import is_threshold
 from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.legality import rules_for
-from autotune.deploy.selection import choose
-from autotune.deploy.summary import EXACT
 from autotune.deploy.targets import TargetDevice
 from autotune.errors import AutotuneError
-from autotune.problem.case import Limits
 from autotune.problem.config import Config
 from autotune.problem.expression import parse
-from autotune.results.index import Size
+from autotune.results.index import Size, ranges
 
-_FACTORS = (2**16, 2**8, 2**4, 4, 2)
 _LARGEST = 2**62
+_FACTORS = (_LARGEST, 2**16, 2**8, 2**4, 4, 2)
 
 
 @dataclass(frozen=True)
@@ -34,74 +31,64 @@ class SizeRange:
 class SizeRanges:
     def __init__(self, index: ResultIndex) -> None:
         self._index = index
-        self._pinned: dict[str, frozenset[str]] = {}
+        self._legal: dict[str, bool] = {}
 
-    def of(self, target: TargetDevice, query: Query, choice: Choice) -> SizeRange:
-        behind = [(each.file, each.size) for each in choice.evidence]
-        sweeps = tuple(e for e in self._index.sweeps if (e.file, e.size) in behind)
-        index = replace(self._index, sweeps=sweeps)
-        if repr(query) not in self._pinned:
-            limits = target.limits[0]
-            self._pinned[repr(query)] = self._find_pinned(query, limits, choice.config)
-        pinned = self._pinned[repr(query)]
-
-        free = [name for name in query.size if name not in pinned]
+    def of(self, target: TargetDevice, query: Query, config: Config) -> SizeRange:
+        pinned, bounded = self._restricted(target, query, config)
+        # A range is longest from its lowest start, and any later start will then do.
+        starts = {start: end for end, start in ranges(query.size).items()}
+        starts = {start: end for start, end in starts.items() if start not in pinned | bounded}
+        free = [name for name in query.size if name not in pinned and name not in starts]
 
         def tried(factors: Mapping[str, int], upward: bool) -> Size | None:
-            try:
-                size = self._scaled(query.size, factors, upward)
-                there = choose(index, [target], replace(query, size=size), elsewhere=True)
-            except AutotuneError:
-                return None
-            return size if there.config == choice.config else None
+            size = self._scaled(query.size, factors, starts, upward)
+            return size if self._is_legal(target, replace(query, size=size), config) else None
 
         def farthest(upward: bool) -> Size:
             """Scale all dimensions at once if possible; else each as far as the earlier allow."""
-            if size := tried(dict.fromkeys(free, _FACTORS[0]), upward):
+            if size := tried(dict.fromkeys(free, _LARGEST), upward):
                 return size
             factors: dict[str, int] = {}
             for name in free:
                 fitting = (f for f in _FACTORS if tried({**factors, name: f}, upward))
                 factors[name] = next(fitting, 1)
-            return self._scaled(query.size, factors, upward)
+            return tried(factors, upward) or query.size
 
-        return SizeRange(farthest(upward=False), farthest(upward=True))
+        most = farthest(upward=True)
+        latest = {start: most[end] for start, end in starts.items()}
+        return SizeRange(farthest(upward=False), {**most, **latest})
 
-    def _find_pinned(self, query: Query, limits: Limits, config: Config) -> frozenset[str]:
-        space = rules_for(self._index, query, limits).space
-        varying = set(query.size) - {EXACT}
-
-        def moved(name: str, value: int) -> Query:
-            return replace(query, size={**query.size, name: value})
-
-        def changes_values(name: str, value: int) -> bool:
+    def _is_legal(self, target: TargetDevice, query: Query, config: Config) -> bool:
+        if (key := repr((target.limits, query, config))) not in self._legal:
             try:
-                there = rules_for(self._index, moved(name, value), limits).space
+                rules = (rules_for(self._index, query, limits) for limits in target.limits)
+                self._legal[key] = all(each.admit(config) for each in rules)
             except AutotuneError:
-                return False
-            return there.parameters != space.parameters
+                self._legal[key] = False
+        return self._legal[key]
 
-        def compiled_in(name: str) -> bool:
-            try:
-                there = self._index.planner(moved(name, 2 * query.size[name] + 1), limits)
-                digest = there.plan(config).unit.digest
-            except AutotuneError:
-                return True
-            return digest != self._index.planner(query, limits).plan(config).unit.digest
+    def _restricted(
+        self, target: TargetDevice, query: Query, config: Config
+    ) -> tuple[set[str], set[str]]:
+        """The dimensions that are pinned, and all those that a restriction names."""
+        index, limits = self._index, target.limits[0]
+        rules = rules_for(index, query, limits).space.restrictions
+        named = {name for rule in rules for name in rule.names if name in query.size}
+        if not index.problem:
+            return {*index.structural, *named}, named
+        planner = index.planner(query, limits)
+        pinned = {*index.structural, *sizes_read(planner, config, "parameters")}
+        varying = query.size.keys() - pinned
+        pinned |= named & sizes_read(planner, config, "source", "defines", "flags")
+        for rule in rules:
+            names = rule.names & varying
+            if not (len(names) == 1 and rule.tree and is_threshold(rule.tree, *names)):
+                pinned |= names
+        return pinned, named
 
-        def pinned(name: str) -> bool:
-            rules, value = [r for r in space.restrictions if name in r.names], query.size[name]
-            only_bounded = self._index.problem and all(
-                r.tree and r.names & varying == {name} and is_threshold(r.tree, name) for r in rules
-            )
-            if rules and (not only_bounded or compiled_in(name)):
-                return True
-            others = (value - 1, value + 1, value // 2, 2 * value + 1)
-            return any(changes_values(name, other) for other in others)
-
-        return frozenset({EXACT, *filter(pinned, varying)})
-
-    def _scaled(self, size: Size, factors: Mapping[str, int], upward: bool) -> Size:
+    def _scaled(
+        self, size: Size, factors: Mapping[str, int], starts: Collection[str], upward: bool
+    ) -> Size:
         problem = self._index.problem
         scaled: dict[str, int] = {}
         for name, value in size.items():
@@ -113,7 +100,9 @@ class SizeRanges:
                     for end in (dimension.minimum, dimension.maximum)
                 )
             factor = factors.get(name, 1)
-            if upward:
+            if name in starts:
+                scaled[name] = least
+            elif upward:
                 scaled[name] = max(value, min((value + 1) * factor - 1, most, _LARGEST))
             else:
                 scaled[name] = min(value, max(value // factor, least))

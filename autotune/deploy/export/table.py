@@ -1,19 +1,27 @@
 """The table behind every format: what ``best`` answers, for each kind of device and each case."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
 from autotune.compile.architectures import ARCHITECTURES
+from autotune.deploy.best import installed
+from autotune.deploy.checking import Checker
 from autotune.deploy.choice import Choice, NothingFits
 from autotune.deploy.export.size_range import SizeRange, SizeRanges
-from autotune.deploy.index import Query, ResultIndex
-from autotune.deploy.selection import choose, measured_on
-from autotune.deploy.targets import TargetDevice, identify
+from autotune.deploy.index import LEVELS, Query, ResultIndex
+from autotune.deploy.selection import Chooser
+from autotune.deploy.targets import TargetDevice, identify, meant_by, usual_name
+from autotune.devices import host
+from autotune.devices.device import DeviceInfo
+from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
+from autotune.problem.expression import parse
 
 # No driver reports a longer one.
 _NAME_BYTES = 255
@@ -72,9 +80,21 @@ class ExportTable:
     scopes: tuple[Scope, ...]
     notes: tuple[str, ...]
 
-    @property
+    @cached_property
     def rows(self) -> list[Row]:
         return [row for scope in self.scopes for row in scope.rows]
+
+    @cached_property
+    def following(self) -> list[str]:
+        """The dimensions that only follow from others here, as the end of an index range may."""
+        sizes = [row.query.size for row in self.rows]
+        return [
+            name
+            for name, entry in (self.index.problem.dimensions if self.index.problem else {}).items()
+            if isinstance(entry.default, str)
+            and (rule := parse(entry.default, sizes[0]))
+            and all(rule.evaluate(size) == size[name] for size in sizes)
+        ]
 
     @property
     def sources(self) -> list[dict[str, Any]]:
@@ -90,24 +110,32 @@ def build_table(
     sizes: Sequence[str] = (),
     precision: str | None = None,
     layout: str | None = None,
+    levels: Sequence[int] = (),
+    same_bits: bool = True,
 ) -> ExportTable:
-    """Choose for every device and case. Without ``sizes``, for a range about each measured size."""
+    """Choose for every device and case. Without ``sizes``, for a range about each measured size.
+
+    ``levels`` take the place of the measured numbers of levels.
+    """
+    _check_files(index)
     notes: list[str] = []
     queries = _queries(index, sizes, precision, layout, notes)
-    size_ranges = SizeRanges(index)
+    queries = _with_levels(index, queries, levels, sizes) if levels else queries
+    checker = Checker(index, cache(_local_gpu))
+    chooser, size_ranges = Chooser(index, same_bits, checker), SizeRanges(index)
     scopes, refusal = [], None
     for target in _targets(index, devices):
         rows = []
         for query in queries:
             try:
-                choice = choose(index, [target], query)
+                choice = chooser.choose([target], [query])
             except NothingFits as error:
                 refusal = error
                 continue
-            safe = _choice_elsewhere(index, target, query, choice)
+            safe = _choice_elsewhere(chooser, target, query, choice)
             size_range = None
-            if safe and not sizes and any(each.size == query.size for each in safe.evidence):
-                size_range = size_ranges.of(target, query, safe)
+            if safe and not sizes and _serves_nearby(safe):
+                size_range = size_ranges.of(target, query, safe.config)
             rows.append(Row(query, choice, size_range if safe is choice else None, safe))
             if safe and size_range and safe is not choice:
                 rows.append(Row(query, safe, size_range, safe))
@@ -115,21 +143,68 @@ def build_table(
     choices = [row.choice for scope in scopes for row in scope.rows]
     if not choices:
         raise refusal or NothingFits(f"There is no device to export {index.name} for.")
-    notes += [note for choice in choices for note in choice.notes]
+    notes += [*(note for choice in choices for note in choice.notes), *checker.unchecked]
+    untuned = [s.target.label for s in scopes if any(r.choice.match == "default" for r in s.rows)]
     if all(e.device.emulated for e in index.sweeps) and not any(d.emulated for d in devices):
         notes.append(f"No GPU has results for {index.name}, so every GPU gets the default.")
+    elif untuned:
+        notes.append(f"Some cases of {index.name} get the untuned default on {', '.join(untuned)}.")
     return ExportTable(index, tuple(scopes), tuple(dict.fromkeys(notes)))
 
 
+def _serves_nearby(choice: Choice) -> bool:
+    """If not, it was taken from another size, whose own row serves the sizes in between."""
+    sizes = [each.size for each in choice.evidence]
+    return choice.carried or not sizes or choice.size in sizes
+
+
+def _local_gpu() -> DeviceInfo | None:
+    with suppress(AutotuneError):
+        if kind_of(spec := host.default_device()) != "cpu":
+            return installed(spec)
+    return None
+
+
+def _check_files(index: ResultIndex) -> None:
+    """A problem's own input file must not stand in for the one that results were measured with."""
+    for name, path in index.problem.files.items() if index.problem else ():
+        if index.problem and path is not None and name not in index.files:
+            usual = hashlib.sha256(index.problem.locate(path).read_bytes()).hexdigest()
+            for sweep in index.sweeps:
+                if sweep.file_hashes.get(name, usual) != usual:
+                    raise AutotuneError(
+                        f"{sweep.file} was tuned with --file {name}={sweep.files[name]}, which is "
+                        f"not {index.name}'s own.",
+                        f"Say which to export, with --file {name}=PATH.",
+                    )
+
+
 def _choice_elsewhere(
-    index: ResultIndex, target: TargetDevice, query: Query, choice: Choice
+    chooser: Chooser, target: TargetDevice, query: Query, choice: Choice
 ) -> Choice | None:
-    if not index.wrong_answers.of(choice.config, query.precision, query.layout):
+    if not chooser.index.wrong_answers.of(choice.config, query.precision, query.layout):
         return choice
     with suppress(NothingFits):
-        other = choose(index, [target], query, elsewhere=True)
+        other = chooser.choose([target], [query], elsewhere=True)
         return choice if other.config == choice.config else other
     return None
+
+
+def _with_levels(
+    index: ResultIndex, queries: Sequence[Query], levels: Sequence[int], sizes: Sequence[str]
+) -> list[Query]:
+    """For each number of levels the measured cases, or else the problem's usual one."""
+    if sizes:
+        raise AutotuneError("--levels is for all sizes, and --size for one.", "Give one of them.")
+    if not index.problem or LEVELS not in index.dimensions:
+        raise AutotuneError(f"--levels needs a --problem that has {LEVELS} in its size.")
+    found = []
+    for kind in dict.fromkeys((query.precision, query.layout) for query in queries):
+        for count in dict.fromkeys(levels):
+            usual = Query(index.problem.case(size={LEVELS: count}, files=index.files).size, *kind)
+            same = [q for q in queries if (q.precision, q.layout, q.size[LEVELS]) == (*kind, count)]
+            found += same or [usual]
+    return found
 
 
 def _queries(
@@ -195,9 +270,10 @@ def _targets(index: ResultIndex, devices: Sequence[TargetDevice]) -> list[Target
         named = gpus
         architectures = {*ARCHITECTURES, *(gpu.architecture for gpu in gpus)}
         vendors = {"NVIDIA", "AMD", ""}
+    # An AMD GPU also answers to its driver's name, which lacks the compute units.
     by_name = {
         gpu.name: gpu
-        for gpu in named
+        for gpu in (*(replace(each, name=usual_name(each.name)) for each in named), *named)
         if 0 < len(gpu.name.encode(errors="replace")) <= _NAME_BYTES and "\0" not in gpu.name
     }
     return [
@@ -211,7 +287,7 @@ def _targets(index: ResultIndex, devices: Sequence[TargetDevice]) -> list[Target
 def _named(device: TargetDevice, index: ResultIndex) -> list[TargetDevice]:
     """The devices that a request covers, under the names that their drivers report."""
     if device.name:
-        return [e.device for e in measured_on(device, index.sweeps)] or [device]
+        return [gpu for gpu in index.gpus if gpu in meant_by(device, index.gpus)] or [device]
     if device.architecture:
         return [gpu for gpu in index.gpus if gpu.architecture == device.architecture]
     return [gpu for gpu in index.gpus if gpu.vendor == device.vendor]

@@ -1,6 +1,7 @@
 """Escaping users' text as identifiers, literals and comments in C and Fortran."""
 
 import re
+import shlex
 from collections.abc import Iterable
 
 from autotune.errors import AutotuneError
@@ -61,6 +62,17 @@ def fortran_string(text: str | None) -> str:
             lines.append("")
         lines[-1] += f"//{piece}" if lines[-1] else piece
     return "// &\n      ".join(lines) or '""'
+
+
+def make_word(text: str) -> str:
+    """One argument of a command in a makefile."""
+    return shlex.quote(text).replace("$", "$$")
+
+
+def cmake_word(text: str) -> str:
+    """One compile option in CMake, which would split a list or expand what it finds."""
+    plain = re.sub("[$;]", lambda mark: "$<SEMICOLON>" if mark[0] == ";" else "$<1:$>", text)
+    return '"' + re.sub(r'[\\"]', r"\\\g<0>", plain) + '"'
 
 
 def byte_length(text: str | None) -> int:

@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from autotune.deploy.best import best
+from autotune.deploy.best import targets_of
+from autotune.deploy.checking import Checker
 from autotune.deploy.choice import Choice
+from autotune.deploy.index import Query
 from autotune.deploy.launch import arrays
 from autotune.deploy.launch.arrays import View
 from autotune.deploy.launch.binding import Binding, resolve
 from autotune.deploy.launch.cache import LaunchCache, PlacedCall, put_bounded
 from autotune.deploy.launch.loaded import Allocation, LoadedKernels, kernels_on
 from autotune.deploy.launch.tables import CheckedTables
+from autotune.deploy.loading import open_indexes
+from autotune.deploy.selection import Chooser
 from autotune.devices import host
 from autotune.devices.device import DeviceFault
 from autotune.devices.discovery import kind_of
@@ -40,6 +44,7 @@ def kernel(
     files: Files | None = None,
     cache: PathLike | None = None,
     config: Config | None = None,
+    same_bits: bool = True,
 ) -> "TunedKernel":
     """Make a function that launches a problem with the best known configuration.
 
@@ -49,6 +54,7 @@ def kernel(
         layout, files: The arrays' layout and the problem's input files, as ``tune`` takes them.
         cache: The sweeps to choose from beside the shipped winners; by default the user's own.
         config: A configuration to use instead, with the default's values for what it leaves out.
+        same_bits: Give a column the same bits whatever the columns, the range and the pitch.
 
     Example:
         >>> solve = autotune.kernel("tridiagonal")
@@ -62,7 +68,7 @@ def kernel(
     spec = device or host.default_device()
     if kind_of(spec) == "cpu" and spec == "auto":
         warnings.warn(_NO_GPU, stacklevel=2)
-    made = TunedKernel(loaded, spec, layout, files, cache, config)
+    made = TunedKernel(loaded, spec, layout, files, cache, config, same_bits)
     for note in call("notes()", loaded.notes, made.case) if loaded.notes else ():
         warnings.warn(note, stacklevel=2)
     return made
@@ -79,10 +85,11 @@ class TunedKernel:
         files: Files | None,
         cache: PathLike | None,
         config: Config | None,
+        same_bits: bool,
     ) -> None:
         self.choice: Choice | None = None
         self.case = problem.case(layout=layout, files=files)
-        self._problem, self._config = problem, config
+        self._problem, self._config, self._same_bits = problem, config, same_bits
         self._sources = [] if cache is None else [cache, bundled("cache") / "winners.json"]
         self._kind, number = kind_of(spec), spec.partition(":")[2]
         self._index = int(number) if number else None
@@ -159,18 +166,20 @@ class TunedKernel:
         if self._config is not None:
             text = ",".join(f"{name}={value}" for name, value in self._config.items())
             return choose_config(planner.space, text), None
-        case = planner.case
-        choice = best(
-            self._sources,
-            problem=self._problem,
-            device=loaded.device.info,
-            size=case.size,
-            precision=case.precision,
-            layout=case.layout,
-            files=case.files,
+        case, device = planner.case, loaded.device.info
+        (index,) = open_indexes(
+            self._sources, self._problem, precision=case.precision, files=case.files
         )
-        if choice.stale:
-            warnings.warn(f"{choice.problem}: {choice.explanation} Tune it again.", stacklevel=6)
+        checker = Checker(index, lambda: device)
+        choice = Chooser(index, self._same_bits, checker, check_kin=True).choose(
+            targets_of(index, device), [Query(case.size, case.precision, case.layout)]
+        )
+        untuned = choice.match == "default" and not device.emulated
+        advice = [f"{choice.explanation} Tune it{' again' * choice.stale}."] * (
+            choice.stale or untuned
+        )
+        for text in (*advice, *checker.unchecked):
+            warnings.warn(f"{choice.problem}: {text}", stacklevel=6)
         return choice.config, choice
 
     def _place(
