@@ -1,5 +1,6 @@
 """The public names. ``__init__.py`` reads this file, and imports each on first use."""
 
+from . import icon as icon
 from .deploy.best import best as best
 from .deploy.launch.kernel import kernel as kernel
 from .errors import AutotuneError as AutotuneError

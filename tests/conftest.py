@@ -1,11 +1,15 @@
 import functools
+import json
 import os
 import signal
+import sys
+import warnings
 
 import pytest
 from hypothesis import settings
 
 import autotune
+from autotune.cli.main import main
 from autotune.devices.discovery import AMD_DRIVER
 from tests.toolchains import compiler_or_skip
 
@@ -71,3 +75,20 @@ def _amd_gpu_or_stand_in(request):
     """A test marked ``hip`` runs on an AMD GPU where there is one."""
     if request.node.get_closest_marker("hip") and not AMD_DRIVER.exists():
         request.getfixturevalue("stand_in")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """A command in this process. Gives its output, as JSON if it was asked for, and its remarks."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["autotune", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert (stop.value.code or 0) == code, err
+        return json.loads(out) if "--json" in arguments else out, err
+
+    return run

@@ -2,11 +2,22 @@
 
 from typing import Any
 
-import _icon as icon
 import numpy as np
-from _icon import Array, Arrays
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scalar, Signature
+from autotune import (
+    Call,
+    Case,
+    Dimension,
+    Form,
+    Input,
+    Launch,
+    Output,
+    Problem,
+    Scalar,
+    Signature,
+    icon,
+)
+from autotune.icon import Array, Arrays
 
 HALO = 2
 COEFFICIENT = 1 / 64  # It removes the shortest wave in one step.

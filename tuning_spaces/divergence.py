@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import _icon as icon
-import _unstructured as mesh
 import numpy as np
-from _icon import Arrays
 
-from autotune import AutotuneError, Call, Case, Input, Output, Problem, Signature
+from autotune import AutotuneError, Call, Case, Input, Output, Problem, Signature, icon
+from autotune.icon import Arrays, mesh
 
 VARIABLES = ("edge_of_cell", "orientation_of_normal", "edge_length", "cell_area")
 CELLS, EDGES = icon.pitch("cells"), icon.pitch("edges")

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import _icon as icon
-import _pointwise as pointwise
-from _icon import CVD, P0, RD, Arrays
-
-from autotune import Call, Case, Dimension, Input, Output, Problem, Signature
+from autotune import Call, Case, Dimension, Input, Output, Problem, Signature, icon
+from autotune.icon import CVD, P0, RD, Arrays, pointwise
 
 CONSTANTS = {"rd_over_p0": RD / P0, "rd_over_cvd": RD / CVD}
 

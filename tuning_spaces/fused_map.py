@@ -2,18 +2,16 @@
 
 from typing import Any
 
-import _icon as icon
-import _pointwise as pointwise
 import numpy as np
 from _fusion import values
 from _fusion.formula import Formula, Operation
 from _fusion.grouping import Group, groups, reasons
 from _fusion.program import Program, read_program, temporary
 from _fusion.source import argument_names, source
-from _icon import Arrays, Config
 
 import autotune
-from autotune import Call, Case, Dimension, Form, Launch, Problem, Scalar, Signature
+from autotune import Call, Case, Dimension, Form, Launch, Problem, Scalar, Signature, icon
+from autotune.icon import Arrays, Config, pointwise
 
 DISTINCT_COLUMNS = 509
 PITCH = icon.pitch()

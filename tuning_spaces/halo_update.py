@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import _icon as icon
 import numpy as np
-from _icon import CVD, P0, RD, Array, Arrays, Config
-from _icosahedron import bisections_for, sphere
 
 from autotune import (
     Call,
@@ -19,7 +16,10 @@ from autotune import (
     Problem,
     Scalar,
     Signature,
+    icon,
 )
+from autotune.icon import CVD, P0, RD, Array, Arrays, Config
+from autotune.icon.icosahedron import bisections_for, sphere
 
 FIELDS = {"rho": (0.1, 1.3), "theta_v": (270, 750), "w": (-2, 2)}
 CONSTANTS = {"rd_over_p0": RD / P0, "rd_over_cvd": RD / CVD}

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import _icon as icon
-import _unstructured as mesh
 import numpy as np
-from _icon import Arrays
 
-from autotune import Call, Case, Input, Output, Problem, Signature
+from autotune import Call, Case, Input, Output, Problem, Signature, icon
+from autotune.icon import Arrays, mesh
 
 VARIABLES = ("neighbor_cell_index", "edge_of_cell", "edge_length", "dual_edge_length", "cell_area")
 PITCH = icon.pitch("cells")

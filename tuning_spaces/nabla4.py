@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import _icon as icon
-import _unstructured as mesh
 import numpy as np
-from _icon import Array, Arrays
 
-from autotune import Call, Case, Form, Input, Output, Problem, Signature
+from autotune import Call, Case, Form, Input, Output, Problem, Signature, icon
+from autotune.icon import Array, Arrays, mesh
 
 VARIABLES = ("edge_vertices", "adjacent_cell_of_edge", "vertex_of_cell", "edge_length", "cell_area")
 NORMALS = ("normal_u", "normal_v")

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import _icon as icon
-import _pointwise as pointwise
 import numpy as np
-from _icon import Arrays
 
-from autotune import Call, Case, Dimension, Form, InPlace, Input, Problem, Signature
+from autotune import Call, Case, Dimension, Form, InPlace, Input, Problem, Signature, icon
+from autotune.icon import Arrays, pointwise
 
 
 def arguments(case: Case) -> dict[str, Any]:

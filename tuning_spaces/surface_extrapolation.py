@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import _icon as icon
-import _pointwise as pointwise
 import numpy as np
-from _icon import Arrays
 
 from autotune import (
     AutotuneError,
@@ -17,7 +14,9 @@ from autotune import (
     Output,
     Problem,
     Signature,
+    icon,
 )
+from autotune.icon import Arrays, pointwise
 
 LEVELS = 4  # Those above the lowest three are never read, so their number does not matter.
 

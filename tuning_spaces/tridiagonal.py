@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from _icon import GRID_COLUMNS, adapter, in_threads, pitch
 from numpy.typing import NDArray
 
 from autotune import (
@@ -21,6 +20,7 @@ from autotune import (
     Scratch,
     Signature,
 )
+from autotune.icon import GRID_COLUMNS, adapter, in_threads, pitch
 
 Array = NDArray[Any]
 

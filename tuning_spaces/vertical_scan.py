@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-import _icon as icon
 import numpy as np
-from _icon import GRAVITY, RD, Arrays
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature
+from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature, icon
+from autotune.icon import GRAVITY, RD, Arrays
 
 INPUTS = ("virtual_temperature", "dz", "surface_pressure")
 

@@ -3,11 +3,22 @@
 import math
 from typing import Any
 
-import _icon as icon
 import numpy as np
-from _icon import CPD, CVD, GRAVITY, P0, RD, Array, Arrays
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Scalar, Signature
+from autotune import (
+    Call,
+    Case,
+    Dimension,
+    Form,
+    Input,
+    Launch,
+    Output,
+    Problem,
+    Scalar,
+    Signature,
+    icon,
+)
+from autotune.icon import CPD, CVD, GRAVITY, P0, RD, Array, Arrays
 
 LAYERS = ("rho", "exner", "theta_v", "rho_explicit", "exner_explicit", "exner_reference", "inv_dz")
 INTERFACES = ("w_explicit", "rho_half", "theta_v_half", "dz_half")

@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 
 
 def tune(
-    problem: case.ProblemName,
+    problems: Annotated[
+        list[str],
+        typer.Argument(metavar="PROBLEM...", help="Built-in names, .py files or T1 .json files."),
+    ],
     device: Annotated[
         str | None,
         Option(
@@ -77,7 +81,7 @@ def tune(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find a problem's fastest configuration. The same command resumes an interrupted sweep."""
+    """Find each problem's fastest configuration at each size. The same command resumes."""
     files = case.files_of(file, grid)
 
     from autotune.cli.progress import Display
@@ -86,36 +90,44 @@ def tune(
 
     warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
     kept = "What was measured is stored, and the same command resumes."
-    with interruptible(kept, as_json), problem_prints_aside():
-        loaded = load_problem(problem)
-        with Display(loaded.name) as display:
-            sweep = run(
-                loaded,
-                device=device,
-                size=", ".join(size or []),
-                precision=precision,
-                layout=layout,
-                files=files,
-                timing=timing,
-                strategy=strategy,
-                budget=budget,
-                time_limit=time_limit,
-                seed=seed,
-                prior=prior,
-                cache=cache,
-                jobs=jobs,
-                kernel_timeout=kernel_timeout,
-                retry_failed=retry_failed,
-                ray=ray,
-                shard=shard,
-                progress=display,
-            )
-    sweeps = (sweep, *sweep.others)
-    summaries = ("\n".join(_summary(one, shard)) for one in sweeps)
-    print("\n\n".join(summaries), file=sys.stderr if as_json else sys.stdout)
+    sizes, sweeps = case.sizes_of(size), []
+    with interruptible(kept, as_json):
+        with problem_prints_aside():
+            cases = list(product(map(load_problem, problems), sizes))
+            for problem, text in cases:  # A mistake in the last case must not wait for the others.
+                problem.case(size=text, precision=precision, layout=layout, files=files)
+        for problem, text in cases:
+            with problem_prints_aside(), Display(problem.name) as display:
+                sweep = run(
+                    problem,
+                    device=device,
+                    size=text,
+                    precision=precision,
+                    layout=layout,
+                    files=files,
+                    timing=timing,
+                    strategy=strategy,
+                    budget=budget,
+                    time_limit=time_limit,
+                    seed=seed,
+                    prior=prior,
+                    cache=cache,
+                    jobs=jobs,
+                    kernel_timeout=kernel_timeout,
+                    retry_failed=retry_failed,
+                    ray=ray,
+                    shard=shard,
+                    progress=display,
+                )
+            summaries = ("\n".join(_summary(one, shard)) for one in (sweep, *sweep.others))
+            title = f"{printable(problem.name)} at {describe(sweep.case.size)}\n" * (len(cases) > 1)
+            text = "\n" * bool(sweeps) + title + "\n\n".join(summaries)
+            print(text, file=sys.stderr if as_json else sys.stdout)
+            sweeps.append(sweep)
     if as_json:
-        print_json(_document(sweep))
-    if any(one.best is None for one in sweeps):
+        documents = [*map(_document, sweeps)]
+        print_json(documents if len(cases) > 1 else documents[0])
+    if any(one.best is None for sweep in sweeps for one in (sweep, *sweep.others)):
         raise typer.Exit(1)
 
 
@@ -178,6 +190,7 @@ def _document(sweep: Sweep) -> dict[str, object]:
     figures = ("gain", "gb_per_s", "copy_gb_per_s", "share_of_copy_rate")
     return {
         "cache": str(sweep.cache),
+        "problem": sweep.results.problem,
         "device": sweep.device.name,
         "emulated": sweep.device.emulated,
         "checked_against": sweep.results.checked_against,

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from autotune.nightly.comparison import Comparison, compare_readings
 from autotune.nightly.outputs import changed_outputs
@@ -39,8 +40,31 @@ class Series:
         return next((point for point in self.points[:-1] if point.value), None)
 
     def before(self, point: Point) -> Point | None:
-        """The latest time of an earlier run. A night that failed thus hides no regression."""
+        """What a point is held against: the latest earlier time, so a failed night hides nothing.
+
+        Where only the fastest run since the last regression shows it to be slower, it is that one.
+        """
+        return self._yardsticks[point.run]
+
+    def latest(self, point: Point) -> Point | None:
         return next((p for p in reversed(self.points) if p.run < point.run and p.value), None)
+
+    @cached_property
+    def _yardsticks(self) -> dict[int, Point | None]:
+        def regressed(old: Point | None, new: Point, *verdicts: str) -> bool:
+            return bool((found := self.compared(old, new)) and found.verdict in verdicts)
+
+        yardsticks: dict[int, Point | None] = {}
+        since: list[Point] = []
+        for point in self.points:
+            yardsticks[point.run] = latest = self.latest(point)
+            fastest = min(since, key=lambda earlier: earlier.value or 0, default=None)
+            if regressed(latest, point, "slower", "changed"):
+                since = []
+            elif fastest is not latest and regressed(fastest, point, "slower"):
+                yardsticks[point.run], since = fastest, []
+            since += [point] * bool(point.value)
+        return yardsticks
 
     def compared(self, old: Point | None, new: Point) -> Comparison | None:
         """Compare two points. If their outputs differ, that is ``changed``."""

@@ -1,8 +1,10 @@
 """Reading a plan, and finding its mistakes before anything runs."""
 
+import glob
+import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,6 +114,9 @@ def read_plan(file: Path) -> NightlyPlan:
     if isinstance(search := document.get("search"), dict):
         _check_keys(file, "search.", search, _keys(RetuneOptions))
     settings = _converted(file, "", document, Settings)
+    settings = msgspec.structs.replace(
+        settings, winners=_expanded(file, "winners", settings.winners)
+    )
     defaults = _converted(file, "", document, Matrix)
 
     tables = document.get("matrix", [{}])
@@ -125,9 +130,24 @@ def read_plan(file: Path) -> NightlyPlan:
         _check_keys(file, prefix, table, _keys(Matrix))
         own = _converted(file, prefix, table, Matrix)
         matrix = msgspec.structs.replace(defaults, **{key: getattr(own, key) for key in table})
+        problems = _expanded(file, prefix * ("problems" in table) + "problems", matrix.problems)
+        matrix = msgspec.structs.replace(matrix, problems=problems)
         given = (key for key in _keys(Matrix) if key in table or key not in document)
         blocks.append(MatrixBlock(matrix, {key: prefix + key for key in given}))
     return NightlyPlan(file, settings, tuple(blocks))
+
+
+def _expanded(file: Path, key: str, paths: Sequence[str]) -> tuple[str, ...]:
+    """Paths with each glob replaced by what it matches. A file of that very name comes first."""
+    folder, found = file.absolute().parent, []
+    for path in paths:
+        if glob.escape(path) == path or os.path.exists(folder / path):  # noqa: PTH110
+            found.append(path)
+        elif matches := glob.glob(os.path.expanduser(path), root_dir=folder, recursive=True):  # noqa: PTH111, PTH207
+            found += sorted(matches)
+        else:
+            raise AutotuneError(f"{file}, key {key}: nothing matches {path!r}.")
+    return tuple(found)
 
 
 def _parse(file: Path) -> dict[str, Any]:

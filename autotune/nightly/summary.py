@@ -102,6 +102,9 @@ def remarks(series: Series) -> Iterator[str]:
     if entry.error:
         yield entry.error
     elif comparison := series.compared(before, series.last):
+        if before and before is not series.latest(series.last):
+            runs = series.last.run - before.run
+            yield f"It has crept up: the old time is that of {runs} runs ago."
         yield from comparison.warnings
     elif before and (old := before.entry.build) and (new := entry.build):
         for name in ("compiler", "binaries", "cores"):

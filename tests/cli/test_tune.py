@@ -125,3 +125,14 @@ def test_heavy_imports_wait_until_they_are_needed(module, absent):
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert module in loaded
     assert not absent & set(loaded)
+
+
+def test_several_problems_and_sizes_in_one_command(run, tmp_path):
+    request = ["tune", "exner", "rayleigh_damping", "--budget=1", "--cache", tmp_path, "--json"]
+    sizes = ["--size=columns=40,levels=3", "--size=columns=9,levels=3"]
+    assert "columns=0" in run(*request, *sizes, "--size=columns=0", code=2)[0]["error"]
+    assert not list(tmp_path.iterdir())
+    sweeps, _ = run(*request, *sizes)
+    assert [(each["problem"], each["size"]["columns"], each["measured"]) for each in sweeps] == [
+        (name, columns, 1) for name in ("exner", "rayleigh_damping") for columns in (40, 9)
+    ]

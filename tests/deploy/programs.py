@@ -39,11 +39,13 @@ def run(*command, cwd, text=None, check=True):
     return done.stdout if check else done
 
 
-def export(sources, kind, path, problem=None, devices=(), **request):
+def export(sources, kind, path, problem=None, devices=(), name=None, **request):
     """The files that were written, by name."""
     indexes = open_indexes(sources, problem)
     targets = targets_of(indexes[0], devices) if devices else []
-    made = export_of([build_table(each, targets, **request) for each in indexes], kind, path)
+    made = export_of(
+        [build_table(each, targets, **request) for each in indexes], kind, path, name=name
+    )
     made.write()
     return {file.name: file.read_text() for file in made.files}
 
@@ -63,7 +65,11 @@ def emulated(folder, hip=False):
         (build / file.name).write_text(text)
     # The emulator's state is static, so all must be one translation unit.
     sources = [*build.glob("*_launch.cu"), *build.glob("*_kernel_*.cu")]
-    (build / "all.cpp").write_text("".join(f'#include "{file.name}"\n' for file in sources))
+    headers = (file.read_text() for file in build.glob("*.cuh") if "portable" not in file.name)
+    guards = "".join(
+        f"#undef {name}\n" for name in re.findall(r"#ifndef (\w+_CUH)", "".join(headers))
+    )
+    (build / "all.cpp").write_text("".join(f'{guards}#include "{f.name}"\n' for f in sources))
     prefix = sources[0].name.removesuffix("_launch.cu").upper()
     flags = ["-std=c++20", "-w", "-shared", "-fPIC", "-fno-gnu-unique", "-fno-strict-aliasing"]
     flags += [f"-DPORTABLE_CPU_WARP_SIZE={64 if hip else 32}", *["-D__HIP__"] * hip]

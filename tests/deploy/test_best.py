@@ -65,17 +65,18 @@ def test_the_emulator_and_gpus_never_choose_for_each_other(tmp_path):
         chosen(tmp_path, ["cpu", "H100"])
 
 
-def test_precision_layout_and_levels_outweigh_the_device(tmp_path):
+def test_precision_and_layout_outweigh_the_device(tmp_path):
     store(tmp_path, H100, winning(32))
     store(tmp_path, A100, winning(96), precision="float32")
     store(tmp_path, A100, winning(128), layout="level")
     store(tmp_path, MI250X, winning(128), columns=10**6, levels=81)
     assert chosen(tmp_path, H100, precision="float32") == ("vendor", 96)
     assert chosen(tmp_path, H100, layout="level") == ("vendor", 128)
-    assert chosen(tmp_path, H100, size={"columns": 1000, "levels": 81}) == ("portable", 128)
-    choice = autotune.best(tmp_path, problem=scaling(), device=H100, size={"levels": 79})
+    assert chosen(tmp_path, H100, size={"columns": 1000, "levels": 81}) == ("device", 32)
+    request = {"size": {"levels": 79}, "precision": "float64", "layout": "column"}
+    choice = autotune.best(tmp_path, device=H100, **request)
     assert (choice.match, choice.efficiency) == ("default", None)
-    assert "levels=80, 81, and none for 79" in choice.explanation
+    assert "no results for levels=79, and no problem" in choice.explanation
 
 
 @given(st.tuples(st.integers(1, 10**6), st.integers(1, 10**6)))
@@ -175,7 +176,7 @@ def test_without_files_stored_sweeps_and_shipped_winners_serve(tmp_path, monkeyp
     winners = json.loads((bundled("cache") / "winners.json").read_text())["winners"]
     for winner in winners[:: 1 + len(winners) // 12]:
         request = {key: winner[key] for key in ("size", "precision", "layout", "timing", "device")}
-        choice = autotune.best(problem=winner["problem"], **request)
+        choice = autotune.best(problem=winner["problem"], same_bits=False, **request)
         assert (choice.match, choice.config, choice.stale) == ("device", winner["config"], False)
 
     monkeypatch.setenv("AUTOTUNE_CACHE", str(tmp_path))

@@ -49,7 +49,7 @@ def test_what_was_not_measured_as_dace_runs_it_gives_no_option(tmp_path):
     for name, problem, times, facts, request in [
         ("threads share a column", scan(), [None, 1, None, 2], {}, {}),
         ("levels are fastest", scan(), [1, 2, 3, 4], {"layout": "level"}, {}),
-        ("the default", scan(), [1, 2, 3, 4], {}, {"sizes": ["levels=9"]}),
+        ("the default", scan(), [1, 2, 3, 4], {}, {"precision": "float32"}),
         ("one row over all points", scaling(), winning(32), {}, {}),
     ]:
         file = store(tmp_path, H100, times, problem=problem, **facts)

@@ -1,6 +1,7 @@
 """Exported launchers: run on the emulator, and built by the GPU compilers."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,51 +81,120 @@ def small_export(name, folder, target):
     case = problem.case(small=True)
     size = ",".join(f"{name}={value}" for name, value in case.size.items())
     request = {"sizes": [size], "precision": case.precision, "layout": case.layout}
+    if name != "halo_update":  # Its launches are a function of the size.
+        del request["sizes"]
+        request["levels"] = [case.size["levels"]] if "levels" in case.size else ()
     export((), "c", folder, problem, [target], **request)
     return Planner(problem, case)
 
 
+def as_swept(launcher, planner):
+    """Prepare a call with a sweep's arrays, strides and scalars. Gives the arrays."""
+    case, call = planner.case, launcher.call
+    assert launcher.prepare(case.precision, case.layout, case.size) == 0
+    buffers, arrays = {each.name: each for each in make_workload(planner).buffers}, {}
+    for name, member in identifiers(planner.arguments).items():
+        if isinstance(argument := planner.arguments[name], np.generic):
+            setattr(call.reals if argument.dtype.kind == "f" else call.integers, member, argument)
+        else:
+            buffer, dense_bytes = buffers.get(name), getattr(call.bytes, member)
+            assert not buffer or 0.9 * buffer.model.nbytes < dense_bytes <= buffer.model.nbytes
+            arrays[name] = aligned(buffer.model if buffer else dense_bytes)
+            if buffer and buffer.initial is None:
+                arrays[name][...] = 0
+            setattr(call.arrays, member, arrays[name].ctypes.data)
+    return arrays, buffers.values()
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_every_built_in_problem_gives_its_reference(tmp_path, device, name):
+def test_every_built_in_problem_gives_its_reference_at_another_size(tmp_path, device, name):
     planner = small_export(name, tmp_path, "sm_75")
-    launcher, case = Launcher(tmp_path, name), planner.case
-    assert launcher.prepare(case.precision, case.layout, case.size) == 0
-    buffers = {buffer.name: buffer for buffer in make_workload(planner).buffers}
-    members = identifiers(n for n, a in planner.arguments.items() if not isinstance(a, np.generic))
-    arrays = {}
-    for argument, member in members.items():
-        count, buffer = getattr(launcher.call.bytes, member), buffers.get(argument)
-        assert not buffer or buffer.model.nbytes == count
-        given = buffer and buffer.initial is not None
-        arrays[argument] = aligned(buffer.initial if given else count)
-        setattr(launcher.call.arrays, member, arrays[argument].ctypes.data)
+    launcher = Launcher(tmp_path, name)
+    arrays, buffers = as_swept(launcher, planner)
     assert launcher.launch() == 0
-    for buffer in buffers.values():
+    for buffer in buffers:
         if buffer.expected is not None:
-            got = arrays[buffer.name].view(buffer.expected.dtype).reshape(buffer.expected.shape)
             written = ... if buffer.untouched is None else ~buffer.untouched
-            wanted = buffer.expected[written]
-            assert not buffer.tolerance.misses(got[written].ravel(), wanted.ravel()).any()
+            got, wanted = arrays[buffer.name][written], buffer.expected[written]
+            assert not buffer.tolerance.misses(got.ravel(), wanted.ravel()).any()
 
 
-def test_the_caller_chooses_the_last_damped_level(tmp_path, device):
+def test_what_a_caller_must_give_and_what_it_may_change(tmp_path, device):
     planner = small_export("w_solver", tmp_path, "sm_75")
-    launcher, case = Launcher(tmp_path, "w_solver"), planner.case
-    assert launcher.prepare(case.precision, case.layout, case.size) == 0
-    arrays = {
-        each.name: aligned(each.model if each.initial is None else each.initial)
-        for each in make_workload(planner).buffers
-    }
-    for name, array in arrays.items():
-        setattr(launcher.call.arrays, name, array.ctypes.data)
+    launcher = Launcher(tmp_path, "w_solver")
+    call, size = launcher.call, planner.case.size
+    for wrong in ({"horizontal_end": 0}, {"horizontal_end": 151}, {"columns": 2**40}):
+        assert "out of range" in launcher.explain(launcher.prepare("float64", None, size | wrong))
+    assert launcher.prepare("float64", None, size | {"horizontal_end": -1}) == 0
+    assert (call.integers.pitch, call.integers.horizontal_end, call.reals.rd) == (150, 150, 287.04)
+    fresh = {"dt": call.reals.dt, "last_damped_level": call.integers.last_damped_level}
+
+    arrays, _ = as_swept(launcher, planner)
+    for group, member, value, words in [
+        (call.reals, "dt", fresh["dt"], "not been set"),
+        (call.integers, "last_damped_level", fresh["last_damped_level"], "not been set"),
+        (call.integers, "pitch", 149, "less than dense"),
+        (call.integers, "horizontal_end", 149, "cannot be changed"),
+        (call.arrays, "out_rho", call.arrays.rho + 8 * 160 * 79, "overlaps"),
+        (call.arrays, "rho", call.arrays.rho + 4, "aligned"),
+    ]:
+        right = getattr(group, member)
+        setattr(group, member, value)
+        assert words in launcher.explain(launcher.launch())
+        setattr(group, member, right)
+    assert not arrays["out_w"].any()
+
     winds = []
     for level in (3, 5):
-        launcher.call.integers.last_damped_level = level
+        call.integers.last_damped_level = level
         assert launcher.launch() == 0
         winds.append(arrays["out_w"][:, 0].copy())
     assert np.flatnonzero(winds[0] != winds[1]).tolist() == [4, 5]
-    launcher.call.integers.pitch += 1
-    assert "cannot be changed" in launcher.explain(launcher.launch())
+
+
+@pytest.mark.parametrize(("layout", "levels"), [("column", 90), ("level", 65)])
+def test_one_program_gives_every_rank_the_same_bits(tmp_path, device, layout, levels):
+    request = {"precision": "float64", "layout": layout, "levels": [levels]}
+    export((), "c", tmp_path, "tridiagonal", ["T4"], **request)
+    sources = ["-xc++", HERE / "ranks.cu", "-xnone", emulated(tmp_path)]
+    run("g++", "-O1", "-w", "-I.", f"-I{HERE}", *sources, cwd=tmp_path)
+    assert "the same bits" in run("./a.out", layout, levels, 300, cwd=tmp_path)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("layout", ["column", "level"])
+def test_one_program_gives_every_rank_the_same_bits_on_a_gpu(tmp_path, layout):
+    gpu = autotune.list_devices()[0]
+    export((), "c", tmp_path, "tridiagonal", [gpu], precision="float64", layout=layout, levels=[80])
+    flags = [f"-arch={gpu.architecture}", "-I.", "-L.", "-ltridiagonal"]
+    run("make", "-j4", "-f", "tridiagonal_build.mk", f"ARCH={gpu.architecture}", cwd=tmp_path)
+    run(tool("nvcc"), "-O2", HERE / "ranks.cu", *flags, cwd=tmp_path)
+    assert "the same bits from 3 entries" in run("./a.out", layout, 80, 150_000, cwd=tmp_path)
+
+
+def test_cmake_links_two_exports_of_one_problem(tmp_path):
+    tool("cmake"), tool("gfortran")
+    for name, flag in (("one", "-DODD='$<a> b;'"), ("other", "-DEVEN")):
+        problem = awkward(flags=[flag])
+        file = store(tmp_path, H100, [3, 3, 1, 3], problem=problem, columns=300)
+        export(file, "c", tmp_path / "tuned", problem, ["sm_90"], name=name)
+    (tmp_path / "model.f90").write_text(
+        "use one_launcher\nuse other_launcher\nprint *, one_explain(-1), other_explain(-1)\nend\n"
+    )
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.21)
+        project(model CXX CUDA Fortran)
+        include(tuned/one_build.cmake)
+        include(tuned/other_build.cmake)
+        add_executable(model model.f90)
+        target_link_options(model PRIVATE -Wl,--allow-shlib-undefined)
+        target_link_libraries(model PRIVATE one_tuned other_tuned)
+    """)
+    libraries = Path(tool("nvcc")).resolve().parents[1] / "lib"
+    options = ["-DCMAKE_CUDA_ARCHITECTURES=90", f"-DCMAKE_CUDA_FLAGS=-L{libraries}"]
+    run("cmake", "-B", "build", *options, cwd=tmp_path)
+    run("cmake", "--build", "build", "-j2", cwd=tmp_path)
+    assert re.search("one was not.*other was not", run("build/model", cwd=tmp_path))
 
 
 def test_every_cu_file_of_an_export_is_one_to_compile(tmp_path):
@@ -159,7 +229,9 @@ def test_it_launches_what_was_tuned_and_refuses_the_rest(
     refused(launcher.prepare("float64", "column", {"columns": 301, "levels": 80}), "--size")
     refused(launcher.launch(), "prepare")
     assert launcher.prepare("float64", "column", size) == 0
-    assert (call.bytes.y, call.bytes.kept, call.reals.default_2) == (2400, 8 * (300 + block), 3)
+    assert (call.bytes.y, call.bytes.kept) == (2400, 8 * (300 + block))
+    assert np.isnan(call.reals.default_2)
+    call.reals.default_2 = 3
     y, kept = aligned(np.arange(300.0)), aligned(call.bytes.kept)
     call.arrays.y = y.ctypes.data
     refused(launcher.launch(), "null")
@@ -179,13 +251,13 @@ def test_the_examples_solve_their_systems(tmp_path, device):
     source = re.sub(r"flush<<<.*", "", (EXAMPLES / "solve.cu").read_text())
     run("g++", "-I.", f"-I{HERE}", "-xc++", "-", "-xnone", library, cwd=tmp_path, text=source)
     assert "match: vendor\nalgorithm: hybrid" in run("./a.out", 37, 80, cwd=tmp_path)
-    assert "with --size" in run("./a.out", 38, 80, cwd=tmp_path, check=False).stderr
+    assert "or --size" in run("./a.out", 38, 80, cwd=tmp_path, check=False).stderr
 
     sources = ["tridiagonal_launch.f90", EXAMPLES / "solve.f90", library]
     flags = ["-std=f2008", "-Wall", "-Werror", "-Wl,--allow-shlib-undefined"]
     run(tool("gfortran"), *flags, *sources, cwd=tmp_path)
     assert "largest_error" in run("./a.out", 37, 80, cwd=tmp_path)
-    assert "with --size\n" in run("./a.out", 38, 80, cwd=tmp_path, check=False).stdout
+    assert "or --size\n" in run("./a.out", 38, 80, cwd=tmp_path, check=False).stdout
 
 
 COMPILERS = pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from autotune import AutotuneError, Dimension, Launch
 from autotune.deploy.export.text import identifiers
 from autotune.deploy.export.thresholds import is_threshold
 from autotune.deploy.loading import open_indexes
-from autotune.deploy.selection import choose
+from autotune.deploy.selection import Chooser
 from autotune.deploy.targets import identify
 from autotune.paths import bundled
 from autotune.problem.expression import parse
@@ -23,6 +23,7 @@ from tests.deploy.sweeps import (
     H100,
     H200,
     MI250X,
+    SOURCE,
     WRONG,
     scaling,
     store,
@@ -71,6 +72,9 @@ LANGUAGES = {
 }
 # Its grid outgrows a GPU's with many rows, and its restrictions look at the halo and the warp.
 PROBLEM = scaling(
+    source=SOURCE.replace(
+        "if (i < n) y[i] = 2 * x[i]", "for (int j = i; j < n; j += 32) y[j] = 2 * x[j]"
+    ),
     size={**scaling().size, "rows": Dimension(10, maximum=10**8), "halo": Dimension(0, minimum=0)},
     restrictions=["block % warp_size == 0", "halo < block"],
     launches=lambda case, c: Launch("scale", (1, -(-case.size["rows"] // c["block"])), c["block"]),
@@ -102,7 +106,7 @@ def exported(tmp_path_factory):
     for columns, last in ((199, 0.5), (7, WRONG)):
         store(folder / "results", H200, [1, 2, 3, last], problem=PROBLEM, columns=columns, rows=1)
     for kind in ("c", "fortran"):
-        export(folder / "results", kind, folder, PROBLEM)
+        export(folder / "results", kind, folder, PROBLEM, levels=[63, 80])
     return folder
 
 
@@ -127,12 +131,13 @@ def queries(exported):
             identify("cpu") if architecture == "cpu32" else identify(name.strip("-"), architecture)
         )
         try:
-            choice = choose(index, [target], index.query(size, *case))
+            choice = Chooser(index).choose([target], [index.query(size, *case)])
         except AutotuneError:
             answer, plain = "none 0", False
         else:
             answer = f"{choice.match} {choice.config['block']}"
             plain = choice.match != "default" and not size["halo"] and size["rows"] <= 100
+            plain &= size["levels"] != 81
         line = " ".join(map(str, [f'"{name}"', architecture, *case, *size.values()]))
         asked.append((line, answer, plain))
     return asked

@@ -1,6 +1,6 @@
 import pytest
 
-from autotune.deploy.targets import abbreviates, identify
+from autotune.deploy.targets import identify, meant_by
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,23 @@ def test_an_unknown_device_must_suit_either_warp():
     assert [limits.warp_size for limits in identify("cpu:64").limits] == [64]
 
 
-def test_only_packaging_may_be_left_out_of_a_name():
-    assert abbreviates("a100", "NVIDIA A100-SXM4-80GB")
-    assert not abbreviates("A100-PCIE", "NVIDIA A100-SXM4-80GB")
-    assert not abbreviates("RTX 3060", "NVIDIA GeForce RTX 3060 Ti")
+@pytest.mark.parametrize(
+    ("name", "stored", "meant"),
+    [
+        ("a100", "NVIDIA A100-SXM4-80GB", True),
+        ("NVIDIA A100", "NVIDIA A100-SXM4-80GB", False),
+        ("A100-PCIE", "NVIDIA A100-SXM4-80GB", False),
+        ("RTX 3060", "NVIDIA GeForce RTX 3060 Ti", False),
+        ("MI300A", "AMD Instinct MI300A (228 CUs)", True),
+        ("AMD Instinct MI300A", "AMD Instinct MI300A (228 CUs)", True),
+        ("AMD Instinct MI300A (38 CUs)", "AMD Instinct MI300A (228 CUs)", False),
+        ("MI300X", "AMD Instinct MI300A (228 CUs)", False),
+    ],
+)
+def test_only_packaging_and_compute_units_may_be_left_out_of_a_name(name, stored, meant):
+    assert bool(meant_by(identify(name), [identify(stored)])) == meant
+
+
+def test_a_usual_name_means_the_whole_gpu():
+    part, whole = (identify(f"AMD Instinct MI300A ({n} CUs)") for n in (38, 228))
+    assert meant_by(identify("MI300A"), [part, whole]) == {whole}

@@ -123,7 +123,7 @@ def test_a_wrong_answer_counts_wherever_it_was_seen(tmp_path, where):
 def test_a_wrong_default_is_not_fallen_back_on(tmp_path):
     store(tmp_path, H100, [1, WRONG, 2, 3])
     with pytest.raises(AutotuneError, match=r"\(block=64\) gave a wrong answer"):
-        best(tmp_path, levels=79)
+        best(tmp_path, H100, "scaling", levels=79)
 
 
 def test_an_edit_clears_a_wrong_answer_only_once_that_size_is_tuned_again(results):

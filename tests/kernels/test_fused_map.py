@@ -22,7 +22,7 @@ def planner(lines, **request):
 def kernels(lines, config=None):
     """The fields that each launch is given."""
     made = planner(lines)
-    steps = made.steps(choose_config(made, config))
+    steps = made.steps(choose_config(made.space, config))
     return [{name for name in step.arguments if isinstance(name, str)} for step in steps]
 
 
@@ -89,7 +89,7 @@ def test_a_temporary_touches_memory_only_between_kernels():
     lines = ["_t = a * a", "b = _t + 1"]
     assert kernels(lines) == [{"a", "b"}]
     assert kernels(lines, "assignments_per_kernel=1") == [{"a", "_t"}, {"_t", "b"}]
-    assert planner(lines).scratch_bytes(choose_config(planner(lines), None)) == {"_t": 0}
+    assert planner(lines).scratch_bytes(planner(lines).space.default) == {"_t": 0}
 
 
 def test_it_says_why_it_cannot_fuse(tmp_path):
@@ -175,7 +175,7 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, save):
     lines = ["w: half", "a = b * c", "w += 1"]
     (tmp_path / "lines.txt").write_bytes(save("\n".join(lines)))
     sources = (planner(given) for given in (lines, tmp_path / "lines.txt"))
-    first, second = (made.source(choose_config(made, None)).text for made in sources)
+    first, second = (made.source(made.space.default).text for made in sources)
     assert first == second
 
 
@@ -194,4 +194,4 @@ def test_a_temporary_of_numbers_and_scalars_suits_any_space():
 
 def test_constants_that_build_on_each_other_keep_the_source_small():
     made = planner(["_k = 1", *["_k = _k * _k"] * 200, "c = a * _k"])
-    assert len(made.plan(choose_config(made, None)).unit.text) < 20_000
+    assert len(made.plan(made.space.default).unit.text) < 20_000

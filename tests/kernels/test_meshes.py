@@ -8,12 +8,12 @@ import pytest
 from scipy.sparse import coo_array
 
 import autotune
+from autotune.icon.icosahedron import sphere
 from tests.cli.test_tune import autotune as command
 from tests.kernels import bare
 
 STENCILS = ["divergence", "nabla2", "nabla4"]
 PROBLEMS = {name: autotune.load_problem(name) for name in STENCILS}
-sphere = sys.modules["_icosahedron"].sphere
 
 
 def inputs(name, **request):

@@ -56,6 +56,15 @@ def test_what_the_last_night_is_held_against(nights, verdicts):
     assert night.regression == (verdicts in (["slower"], ["failed"]))
 
 
+def test_slow_creep_is_a_regression_on_the_night_that_it_adds_up():
+    times = [1.03**night for night in range(6)]
+    nights = [night_of(records(*([timed(t)] for t in times[:count]))) for count in range(2, 7)]
+    assert [night.regression for night in nights] == [False, True, False, True, False]
+    assert "that of 2 runs ago" in night_summary(nights[1]).markdown()
+    steady = [1, 1.01, 0.99, 1.01, 1, 1.015]
+    assert not night_of(records(*([timed(time)] for time in steady))).regression
+
+
 def test_the_page_shows_steps_that_add_up():
     page = Page(*([timed(1.005**day)] for day in range(20)))
     assert "+0.5% same" in page.text

@@ -34,6 +34,18 @@ def test_the_sample_plan_gives_its_matrix():
     assert {(c.flags, c.binaries) for c in cells if c.target} == {((), 8)}
 
 
+def test_problems_and_winners_may_be_globs(tmp_path):
+    for name in ("b", "a", "deep/[c]"):
+        (file := tmp_path / "kernels" / f"{name}.py").parent.mkdir(parents=True, exist_ok=True)
+        file.write_text((ROOT / "tuning_spaces" / "exner.py").read_text())
+        (tmp_path / f"{file.stem}.json").touch()
+    cells = cells_of(tmp_path, 'problems = ["kernels/**/*.py"]\nwinners = ["?.json", "[c].json"]')
+    assert [Path(cell.problem).stem for cell in cells] == ["a", "b", "[c]"]
+    assert read_plan(tmp_path / "plan.toml").settings.winners == ("a.json", "b.json", "[c].json")
+    with pytest.raises(AutotuneError, match=r"key problems: nothing matches '\*\.py'"):
+        cells_of(tmp_path, 'problems = ["*.py"]')
+
+
 def test_retune_applies_to_measurements_and_repeats_collapse(tmp_path):
     text = SOLVER + 'devices = ["cpu", "cpu"]\ntargets = ["sm_90"]'
     assert [cell.retune for cell in cells_of(tmp_path, text, retune=True)] == [True, False]

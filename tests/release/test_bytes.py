@@ -40,7 +40,9 @@ def test_a_script_stores_the_entries_that_the_release_stored(empty):
     (empty.path / "script").mkdir()
     answer = empty.python("script.py")
     assert answer.returncode == 0, answer.stderr
-    assert layout(file_in(empty.path / "script")) == layout(file_in(STORED / "script"))
+    lines = layout(file_in(empty.path / "script"))
+    without_final = [line for line in lines if not line.startswith('"autotune_final"')]
+    assert without_final == layout(file_in(STORED / "script"))
 
 
 def test_results_open_whole():

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from _icon import Array, Arrays
 
 from _fusion.formula import evaluate
 from _fusion.program import Program
 from autotune import AutotuneError
+from autotune.icon import Array, Arrays
 
 TOLERANCE = 1024  # machine epsilons, of a value plus the median of its field
 

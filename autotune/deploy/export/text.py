@@ -71,8 +71,8 @@ def make_word(text: str) -> str:
 
 def cmake_word(text: str) -> str:
     """One compile option in CMake, which would split a list or expand what it finds."""
-    plain = re.sub("[$;]", lambda mark: "$<SEMICOLON>" if mark[0] == ";" else "$<1:$>", text)
-    return '"' + re.sub(r'[\\"]', r"\\\g<0>", plain) + '"'
+    escaped = re.sub(r'[\\";]', r"\\\g<0>", text)
+    return f'"{escaped.replace("$", "$<1:$>")}"'
 
 
 def byte_length(text: str | None) -> int:

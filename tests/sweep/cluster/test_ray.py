@@ -192,7 +192,8 @@ def test_a_sweep_outlives_a_worker_and_then_its_driver(scene, request):
     wait_until(lambda: not any("autotune.sweep" in line for line in session(cluster).values()))
     kept, lines = scene.stored(), len(scene.log())
     (journal,) = scene.private.glob("*.journal")
-    assert len([*filter(None, journal.read_text().splitlines())]) == len(kept) < TOTAL
+    _owner, *records = filter(None, journal.read_text().splitlines())
+    assert len(records) == len(kept) < TOTAL
 
     scene.allow(10**6)
     output, _ = scene.start(command, **settings).communicate()

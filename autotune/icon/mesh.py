@@ -4,13 +4,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import _grid_file as grid_file
-import _icon as icon
 import numpy as np
-from _icon import Array
-from _icosahedron import bisections_for, sphere
 
-from autotune import Case, Dimension, Form, Launch
+from autotune import Case, Dimension, Form, Launch, icon
+from autotune.icon import Array, grid_file
+from autotune.icon.icosahedron import bisections_for, sphere
 
 PARAMETERS: dict[str, list[Any]] = {
     "block_size_x": [32, 64, 128, 256],

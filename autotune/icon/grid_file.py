@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _icon import Array
 
 from autotune import AutotuneError
+from autotune.icon import Array
 
 MOST_ENTITIES = 2**27  # R02B10's edges
 

@@ -8,7 +8,8 @@ from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
-from _icon import Array, Arrays
+
+from autotune.icon import Array, Arrays
 
 
 def bisections_for(cells: int = 0, edges: int = 0, vertices: int = 0) -> int:

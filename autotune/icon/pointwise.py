@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import _icon as icon
-
-from autotune import Launch
+from autotune import Launch, icon
 
 PARAMETERS: dict[str, list[Any]] = {
     "block_size_x": [32, 64, 128, 256, 512],

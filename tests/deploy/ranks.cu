@@ -1,0 +1,74 @@
+// Solves the same columns as 100 ranks would hold them, from one export, and compares their bits.
+//
+//   ranks LAYOUT LEVELS MOST_COLUMNS
+
+#include <cuda_runtime.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "tridiagonal_launch.h"
+
+void check(int status) {
+  if (status) std::puts(tridiagonal_explain(status)), std::exit(1);
+}
+
+double value(int field, long column, int level) {
+  return ((column * 7919 + level * 104729 + field * 31) % 1009) / 1009.0 + 3 * (field == 1);
+}
+
+int main(int, char** argv) {
+  const char* layout = argv[1];
+  const bool level_fastest = !std::strcmp(layout, "level");
+  const long levels = std::atol(argv[2]), most = std::atol(argv[3]);
+  void* device[6];
+  for (void*& array : device) check(cudaMalloc(&array, 8 * (most + 20) * (levels + 20)));
+
+  std::mt19937 random(0);
+  std::set<const void*> entries;
+  std::vector<double> whole(most * levels);
+  for (int rank = 0; rank <= 100; ++rank) {
+    const long columns = rank ? std::pow(most, random() / 0x1p32) : most;
+    const long first = random() % (most - columns + 1), start = rank % 3;
+    tridiagonal_call call;
+    check(tridiagonal_prepare(&call, "float64", layout, {columns, levels, 1}));
+    entries.insert(call.entry);
+    if (call.integers.stride != (level_fastest ? levels : columns)) return 2;
+    const long stride = call.integers.stride += rank % 2 * (random() % 17);
+    const auto at = [&](long i, int k) { return level_fastest ? i * stride + k : k * stride + i; };
+
+    std::vector<double> host(stride * (level_fastest ? columns : levels), NAN);
+    const void** arrays[] = {&call.arrays.a, &call.arrays.b, &call.arrays.c, &call.arrays.d};
+    for (int field = 0; field < 4; ++field) {
+      for (long i = 0; i < columns; ++i) {
+        for (int k = 0; k < levels; ++k) host[at(i, k)] = value(field, first + i, k);
+      }
+      double* place = static_cast<double*>(device[field]) + start;
+      check(cudaMemcpy(place, host.data(), 8 * host.size(), cudaMemcpyHostToDevice));
+      *arrays[field] = place;
+    }
+    call.arrays.x = static_cast<double*>(device[4]) + start;
+    call.arrays.scratch = device[5];
+    check(tridiagonal_launch(&call, nullptr));
+    check(cudaMemcpy(host.data(), call.arrays.x, 8 * host.size(), cudaMemcpyDeviceToHost));
+
+    for (long i = 0; i < columns; ++i) {
+      for (int k = 0; k < levels; ++k) {
+        const long column = first + i;
+        double rest = value(1, column, k) * host[at(i, k)] - value(3, column, k);
+        if (k > 0) rest += value(0, column, k) * host[at(i, k - 1)];
+        if (k < levels - 1) rest += value(2, column, k) * host[at(i, k + 1)];
+        if (!rank) whole[column * levels + k] = host[at(i, k)];
+        if (!(std::fabs(rest) < 1e-14) || whole[column * levels + k] != host[at(i, k)]) {
+          return std::printf("rank %d differs in column %ld\n", rank, column), 3;
+        }
+      }
+    }
+  }
+  std::printf("the same bits from %zu entries\n", entries.size());
+}
