@@ -90,7 +90,8 @@ def tune(
 
     warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
     kept = "What was measured is stored, and the same command resumes."
-    sizes, sweeps = case.sizes_of(size), []
+    sizes = case.sizes_of(size)
+    sweeps: list[Sweep] = []
     with interruptible(kept, as_json):
         with problem_prints_aside():
             cases = list(product(map(load_problem, problems), sizes))
