@@ -24,7 +24,8 @@ class Arena:
     def __init__(self, spec: str) -> None:
         self.device = open_device(spec)
         if self.device.info.kind == "cuda":
-            self.device.stream.use()  # so that CuPy's own work is timed on the same queue
+            # CuPy's work must be on the timed queue, and it forgets a use() after any `with`.
+            self.device.stream.__enter__()
         self.compiler = compiler_for(self.device.info.target)
         self.support = SupportKernels(self.device, self.compiler.compile(support_unit()))
         self.timer = Timer(self.support)

@@ -111,6 +111,8 @@ def main() -> None:
             planner = trial.planner(options.columns)
             floor_ms = arena.floor_ms(planner.problem.bytes_moved(planner.case))
             shares.append(floor_ms / in_turns({"": contender})[""])
+            if shares[-1] > 2:
+                raise SystemExit(f"{trial} took no time, so it ran on another stream.")
             del contender
             cupy.get_default_memory_pool().free_all_blocks()
         figures = (f"{share:.0%}" for share in (*shares, fmean(shares)))
