@@ -122,25 +122,31 @@ class Batch:
 
         scope = _Scope(rule.facts, known)
         partial_scope = _PartialScope(scope)  # type: ignore[abstract]
+        function, update = rule.evaluate, scope.update
 
-        def evaluate(values: Sequence[Any]) -> bool:
-            scope.update(zip(names, values, strict=True))
-            if len(names) == len(known):
-                return bool(rule.evaluate(scope.copy()))
+        # These two run for every distinct row, where even a keyword for zip costs a tenth.
+        def with_all(values: Sequence[Any]) -> bool:
+            update(zip(names, values))  # noqa: B905
+            return bool(function(scope.copy()))
+
+        def with_some(values: Sequence[Any]) -> bool:
+            update(zip(names, values))  # noqa: B905
             try:
-                holds = bool(rule.evaluate(partial_scope))
+                holds = bool(function(partial_scope))
             except Exception:  # It may want a real dict.
                 scope.need_all()
-            if scope.missed:  # A bare except has hidden it.
-                scope.need_all()
-            return holds
+            return scope.need_all() if scope.missed else holds  # A bare except may hide a miss.
 
         while self.columns.keys() >= set(names):
             try:
-                return self._apply(evaluate, [self.columns[name] for name in names])
+                evaluate = with_all if names == known else with_some
+                values, places = self._apply(evaluate, [self.columns[name] for name in names])
             except _Unread as unread:
                 names = [name for name in known if name in names or name in unread.args]
                 scope.missed = False
+            else:
+                distinct = {value: place for place, value in enumerate(dict.fromkeys(values))}
+                return Column([*distinct], np.array([*map(distinct.get, values)], np.intp)[places])
         return None
 
     def _apply(self, function: Callable[[Any], Any], columns: Sequence[Column]) -> Column:
@@ -156,7 +162,9 @@ class Batch:
             rows, codes = table[table >= 0], (np.cumsum(table >= 0) - 1)[codes]
         else:
             _, rows, codes = np.unique(codes, return_index=True, return_inverse=True)
-        operands = [[values[i] for i in places[rows].tolist()] for values, places in columns]
+        operands = [
+            np.fromiter(values, object)[places[rows]].tolist() for values, places in columns
+        ]
         results = []
         for values in zip(*operands, strict=True) if columns else [()]:
             try:
