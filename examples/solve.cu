@@ -1,7 +1,7 @@
 // Solves a tridiagonal system in every column, from an export alone; then checks and times it.
 //
-//   autotune export --problem tridiagonal --format c -o tuned --device H200
-//       --precision float64 --layout column --size columns=327680,levels=80
+//   autotune export --problem tridiagonal --format c -o tuned --device H100
+//       --precision float64 --layout column --levels 65,80,90
 //   nvcc -std=c++17 -O2 -arch=sm_90 -Ituned solve.cu tuned/*.cu -o solve
 //   ./solve 327680 80
 
