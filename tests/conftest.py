@@ -19,6 +19,24 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# Every layer once, for `pytest -m quick`.
+QUICK = (
+    *("problem/test_expression", "problem/test_plan", "problem/test_covering", "results/"),
+    *("search/test_priors", "search/test_guidance", "measure/test_stopping", "measure/test_timing"),
+    *("landscape/test_measures", "landscape/test_study", "report/test_curves", "files/"),
+    *("frontends/t1/test_reader", "frontends/kernel_tuner/test_answers", "kernels/test_physics"),
+    *("deploy/test_targets", "deploy/test_best", "nightly/test_history", "cli/test_compare"),
+    *("sweep/test_front_ends", "devices/test_intrinsics"),
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(QUICK):
+            item.add_marker("quick")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):
     """No test reads or writes the user's own results and binaries."""

@@ -172,6 +172,21 @@ def test_one_program_gives_every_rank_the_same_bits_on_a_gpu(tmp_path, layout):
     assert "the same bits from 3 entries" in run("./a.out", layout, 80, 150_000, cwd=tmp_path)
 
 
+def test_fortran_may_leave_out_a_range_but_not_an_extent(tmp_path):
+    export((), "c", tmp_path, "nabla4", ["H100"], precision="float64")
+
+    def compiles(members):
+        (tmp_path / "p.f90").write_text(
+            f"use nabla4_launcher\nprint *, nabla4_size({members})\nend"
+        )
+        return not run(
+            tool("gfortran"), "-c", "nabla4_launch.f90", "p.f90", cwd=tmp_path, check=False
+        ).returncode
+
+    assert compiles("edges=30, vertices=12")
+    assert not compiles("edges=30")
+
+
 def test_cmake_links_two_exports_of_one_problem(tmp_path):
     tool("cmake"), tool("gfortran")
     for name, flag in (("one", "-DODD='$<a> b;'"), ("other", "-DEVEN")):

@@ -86,9 +86,9 @@ def test_a_third_of_the_test_systems_are_only_weakly_dominant():
 
 
 @pytest.mark.parametrize("levels", [3, 33, 80, 1025, 4096])
-def test_a_pcr_that_skips_its_last_round_fails_verification(levels, tmp_path):
+def test_a_pcr_that_skips_its_widest_round_fails_verification(levels, tmp_path):
     text = (bundled("kernels") / "tridiagonal.cu").read_text()
-    truncated = text.replace("distance <= kLast;", "2 * distance <= kLast;")
+    truncated = text.replace("distance = (kLast + 1) / 2;", "distance = (kLast + 1) / 4;")
     assert truncated != text
     space = planner_for("cpu", size={"levels": levels}, precision="float32", layout="level").space
     pcr = next(space.config(point) for point in space if point[0] == "pcr")

@@ -7,6 +7,7 @@ from autotune.deploy.export.kernels import Variant
 from autotune.deploy.export.lookup import Lookup, render
 from autotune.deploy.export.recipe import Recipe, RecipeWriter
 from autotune.deploy.export.text import identifiers
+from autotune.problem.definition import Problem
 
 _FILES = ("launch.h", "launch.cu", "launch.f90", "runtime.h", "build.mk", "build.cmake")
 
@@ -67,6 +68,7 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
             for group in ("arrays", "reals", "integers")
         },
         "dimensions": table.index.problem.dimensions,
+        "defaults": _defaults(lookup, table.index.problem),
         "formula": Printer({}, {n: f"double(size.{m})" for n, m in lookup.dimensions.items()}),
         "recipes": recipes,
         "variants": variants,
@@ -79,3 +81,15 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
         files[f"{variant.name}.cu"] = render("kernel.cu.j2", lookup, v=variant, builds=builds)
         files.update(variant.headers)
     return files
+
+
+def _defaults(lookup: Lookup, problem: Problem) -> dict[str, int]:
+    """What a Fortran caller may leave out of the size. A forgotten extent must not become ours."""
+    ranges = [row.size_range for row in lookup.entries if row.size_range]
+    safe = {
+        name: value
+        for name, value in lookup.constant_dimensions.items()
+        if value == problem.dimensions[name].minimum
+        or all(each.least[name] == each.most[name] for each in ranges)
+    }
+    return safe | {end: -1 for end in lookup.table.following if lookup.extents.get(end)}
