@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from autotune.compile.compiler import Binary, CompileError, CompilerInfo
-from autotune.compile.flags import hiprtc_flags, hiprtc_text, target_for
+from autotune.compile.flags import hiprtc_flags, hiprtc_text, native, target_for
 from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit
@@ -32,6 +32,7 @@ class Hiprtc:
         self.info = CompilerInfo("hiprtc", _release(), flags)
 
     def compile(self, unit: CompileUnit) -> Binary:
+        unit, _ = native(unit, self._target)
         target = f"--offload-arch={target_for(self._target, unit)}"
         flags = [target, *self.info.flags[1:], *hiprtc_flags(unit), *unit.flags]
         return _api().compile(replace(unit, text=hiprtc_text(self._target, unit)), flags)

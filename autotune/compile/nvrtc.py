@@ -3,7 +3,7 @@
 import re
 
 from autotune.compile.compiler import Binary, CompilerInfo
-from autotune.compile.flags import nvrtc_flags, target_for
+from autotune.compile.flags import native, nvrtc_flags, target_for
 from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit
@@ -42,6 +42,7 @@ class Nvrtc:
         self._has_minimal = version >= [12, 4]
 
     def compile(self, unit: CompileUnit) -> Binary:
+        unit, _ = native(unit, self._target)
         return self._api.compile(unit, self._flags(unit))
 
     def _flags(self, unit: CompileUnit) -> list[str]:

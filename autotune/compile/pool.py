@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ from typing import Self
 
 from autotune.compile.cache import BinaryCache
 from autotune.compile.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
+from autotune.compile.flags import native
 from autotune.errors import AutotuneError
 from autotune.paths import binaries_folder
 from autotune.problem.source import CompileUnit
@@ -48,6 +50,7 @@ class CompilePool:
         self._threads = ThreadPoolExecutor(jobs, thread_name_prefix="compile")
         self._futures: OrderedDict[str, Future[Compiled]] = OrderedDict()
         self._guesses: set[str] = set()
+        self._flags_seen: set[tuple[str, ...]] = set()
         self._lock = threading.Lock()
         self._children: list[Child] = []
         self._idle: list[Child] = []
@@ -63,6 +66,10 @@ class CompilePool:
     def submit(self, unit: CompileUnit) -> Future[Compiled]:
         """Equal units get the same future."""
         self._guesses.discard(unit.digest)
+        if unit.flags not in self._flags_seen and not self._target.startswith("cpu"):
+            self._flags_seen.add(unit.flags)
+            if idle := native(unit, self._target)[1]:
+                warnings.warn(f"{' '.join(idle)} has no effect for {self._target}.", stacklevel=2)
         if unit.digest not in self._futures:
             self._futures[unit.digest] = self._threads.submit(self._obtain, unit)
         self._futures.move_to_end(unit.digest)

@@ -1,8 +1,10 @@
 """Whether a file holds a whole sweep. In a partial one, unmeasured nodes pass for invalid."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.landscape.graph import shape_of
 from autotune.results.table import Results
@@ -13,7 +15,8 @@ def why_partial(results: Results) -> str | None:
 
     Our files count their valid configurations. Other tools store no restrictions, so there the
     evidence is the order of the entries: an exhaustive sweep runs through nested loops, and its
-    outermost parameter takes each of its values once.
+    outermost parameter takes each of its values once. Stopping early loses only the last of those,
+    and a restriction may remove any.
     """
     rows, shape = len(results), shape_of(results)
     if facts := results.provenance:
@@ -30,7 +33,13 @@ def why_partial(results: Results) -> str | None:
         seen, runs = len(np.unique(places)), 1 + np.count_nonzero(np.diff(places))
         # Some slack, for a sweep that was resumed, widened or run on several workers.
         if size > 1 and runs <= max(seen, min(3 * seen, rows // 10), rows // 100):
-            if seen < size and runs == seen:
+            if runs == seen < size and _stopped_early(places, size):
                 return f"only {seen} of the {size} values of {name} occur"
             outer.append(name)
     return None if outer else "its entries are in the order of a search, not of a full sweep"
+
+
+def _stopped_early(places: NDArray[np.integer[Any]], size: int) -> bool:
+    """Whether the values that occur are just the first of the list, from either of its ends."""
+    seen, first, last = len(np.unique(places)), places[0], places[-1]
+    return (first, last) in ((0, seen - 1), (size - 1, size - seen))

@@ -1,6 +1,7 @@
 """From the entries of a cache document to the columns of Results."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ def _to_results(
     if provenance and provenance.checked_against == "default":
         notes.append(NO_REFERENCE)
     entries = _checked_entries(cache.document["cache"], path)
+    entries = _with_values(header, entries)
     parameters, indices = _parameters(header, entries, path, notes)
     samples = tuple(_samples(entry, key, path) for key, entry in entries.items())
     rows = [
@@ -130,6 +132,23 @@ def _checked_entries(entries: dict[str, Any], path: Path) -> Entries:
                     "Write numbers without quotes, in milliseconds.",
                 )
     return entries
+
+
+def _with_values(header: _Header, entries: Entries) -> Entries:
+    """An entry that holds no parameter at all has its values in its key, spelt as in the header."""
+    names = list(dict.fromkeys(header.tune_params_keys or header.tune_params))
+    spelt = [{str(value): value for value in header.tune_params.get(name, ())} for name in names]
+
+    def values_in(key: str) -> dict[str, Any]:
+        with suppress(KeyError, ValueError):
+            parts = zip(names, spelt, key.split(","), strict=True)
+            return {name: values[part.strip()] for name, values, part in parts}
+        return {}
+
+    return {
+        key: {**values_in(key), **entry} if entry.keys().isdisjoint(names) else entry
+        for key, entry in entries.items()
+    }
 
 
 def _parameters(

@@ -85,6 +85,14 @@ def _refuse_other_kinds(text: str, path: Path) -> None:
         )
 
 
+def _refuse_wisdom(content: dict[str, Any], path: Path) -> None:
+    if "tunable_parameters" in content:
+        raise NotResultsError(
+            f"{path} is Kernel Launcher's wisdom, which holds winners and no sweep.",
+            "Give the Kernel Tuner cache that it was made from.",
+        )
+
+
 def _salvage(text: str, path: Path) -> JsonFile:
     content: dict[str, Any] = {}
     cursor = _Cursor(text)
@@ -107,6 +115,7 @@ def _salvage(text: str, path: Path) -> JsonFile:
             raise AutotuneError(f"{path} is cut short before its first entry.") from None
         return JsonFile(content, cut=True)
     if cursor.place < len(text):
+        _refuse_wisdom(content, path)
         raise json.JSONDecodeError("Extra data", text, cursor.place)
     return JsonFile(content)
 

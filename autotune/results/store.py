@@ -44,13 +44,21 @@ def rounded(samples_ms: Sequence[float]) -> tuple[float, ...]:
     return tuple(float(f"{sample:.6g}") for sample in samples_ms)
 
 
+def _is_blank(path: Path) -> bool:
+    """Missing, or as mktemp, touch or echo leaves it."""
+    with suppress(OSError):
+        return path.stat().st_size <= 2 and not path.read_bytes().strip()
+    return not path.exists()
+
+
 class Store:
     """The one writer of a cache file. Get one from :func:`locked_store`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._has_written = False
-        self._document = read_document(path) if path.exists() else {"cache": {}}
+        self.is_new = _is_blank(path)
+        self._document = {"cache": {}} if self.is_new else read_document(path)
         self.provenance = provenance_of(self._document, path)
         try:
             names = self._document.get("tune_params_keys", [])

@@ -30,7 +30,7 @@ Result: TypeAlias = dict[str, Any]
 
 _SAMPLED, _MOST_DRAWN = 4096, 100_000
 # These break on a space that is smaller than their default population.
-_POPULATIONS = {"bayes_opt": 20, "firefly_algorithm": 20}
+POPULATIONS = {"bayes_opt": 20, "firefly_algorithm": 20}
 
 
 class AdaptedSpace(Searchspace):  # type: ignore[misc]
@@ -195,8 +195,8 @@ def spend_budget(space: Space, strategy: str, count: int, seed: int, evaluate: E
     settings: dict[str, object] = {"max_fevals": count}
     if strategy == "bayes_opt":
         settings["samplingmethod"] = "random"  # Its own Latin hypercube takes no seed.
-    if strategy in _POPULATIONS:
-        settings["popsize"] = min(_POPULATIONS[strategy], space.size - 1)
+    if strategy in POPULATIONS:
+        settings["popsize"] = min(POPULATIONS[strategy], space.size - 1)
     with seeded(seed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="kernel_tuner|scipy|sklearn|numpy|pymoo|skopt")
         adapted = AdaptedSpace(space, strategy, coded=True)

@@ -205,6 +205,9 @@ def test_a_partial_sweep_is_told_from_a_restricted_one(tmp_path):
         "order of a search" in reordered(lambda items: random.Random(0).sample(items, 50)).partial
     )
     assert "3 of the 6 values of a" in reordered(lambda items: items[:35]).partial
+    assert reordered(
+        lambda items: [item for item in items if item[1]["a"] != items[0][1]["a"]]
+    ).comparable
     assert "never finished" in reordered(list, cut=True).partial
     few = [1.0, 2.0, None, None, None, 3.0]
     assert analyze(write_sweep(tmp_path / "a.json", few, space_size=3)).spaces[0].comparable

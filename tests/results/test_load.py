@@ -315,3 +315,19 @@ def test_an_invalidity_that_t4_does_not_define_fails_with_a_note(tmp_path):
     )
     assert results.valid.tolist() == [True, False, False]
     assert results.notes == ("T4 has no invalidity 'Correct'; such results count as failures.",)
+
+
+def test_values_that_stand_only_in_keys_are_read_from_there(tmp_path):
+    lists = {"block": [32, 64], "order": ["rows"], "share": [0.5]}
+    entries = {"32,rows,0.5": {"time": 2}, "64,rows,0.5": {"time": 1}}
+    results = autotune.load(write(tmp_path / "a.json", {"tune_params": lists, "cache": entries}))
+    assert results.config(results.ranking()[0]) == {"block": 64, "order": "rows", "share": 0.5}
+    entries["96,rows"] = {"time": 3}
+    with pytest.raises(AutotuneError, match="'96,rows' has no value"):
+        autotune.load(write(tmp_path / "a.json", {"tune_params": lists, "cache": entries}))
+
+
+def test_wisdom_is_named_as_such(tmp_path):
+    (file := tmp_path / "a.wisdom").write_text('{"tunable_parameters": ["a"]}\n{"config": [1]}\n')
+    with pytest.raises(AutotuneError, match="Kernel Launcher's wisdom"):
+        autotune.load(file)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from autotune.compile.flags import hiprtc_flags, hiprtc_text, nvrtc_flags, target_for
+from autotune.compile.flags import hiprtc_flags, hiprtc_text, native, nvrtc_flags, target_for
 from autotune.deploy.targets import TargetDevice
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit, digest
@@ -33,8 +33,12 @@ class Variant:
 
 def variant_of(unit: CompileUnit, target: TargetDevice, prefix: str) -> Variant:
     amd = target.vendor == "AMD"
+    unit, idle = native(unit, "gfx" if amd and not target.architecture else target.architecture)
     preamble = hiprtc_text(target.architecture, replace(unit, text="")) if amd else ""
     flags = [*(hiprtc_flags(unit) if amd else nvrtc_flags(unit)), *unit.flags]
+    flags += [
+        flag for flag in idle if not amd and re.match("--?(expt-|extended-)", flag)
+    ]  # for nvcc
     special = target_for(target.architecture, unit)
     special = "" if special == target.architecture else special
     if any(re.search(r"[\x00-\x1f]", flag) for flag in flags):

@@ -9,8 +9,8 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,9 @@ class Answers:
     ) -> None:
         if not (verify is None or callable(verify)):
             raise AutotuneError(f"verify must be a function, not {verify!r}.")
-        if verify is None and not (isinstance(atol, Real) and 0 <= float(atol) < math.inf):
-            raise AutotuneError(f"atol must be a finite number from 0 up, not {atol!r}.")
+        if verify is None:
+            atol = DEFAULT_ATOL if atol is None else atol
+            self._least_atol = _least_of(atol)
         answer = on_host("answer", answer)
         if not isinstance(answer, list | tuple | None) or (
             answer and len(answer) != len(arguments.values)
@@ -82,7 +83,7 @@ class Answers:
                 expected = self.arguments.as_stored(place, self._compared[place])
                 # Complex numbers are compared part by part there.
                 share = math.sqrt(0.5) if array.dtype.kind == "c" else 1.0
-                given = Tolerance(share * RTOL, share * float(self._atol))
+                given = Tolerance(share * RTOL, share * self._least_atol)
                 tolerance = self._defaults.get(place, given)
                 expected = expected.astype(array.dtype, copy=False)
                 buffers.append(Buffer(name, initial, expected, tolerance=tolerance))
@@ -136,6 +137,10 @@ class Answers:
                 raise AutotuneError(
                     f"answer[{place}] has {entry.size:,} values, but its argument {array.size:,}."
                 )
+            if np.size(self._atol) not in (1, array.size):
+                raise AutotuneError(
+                    f"atol has {np.size(self._atol):,} values, but answer[{place}] {array.size:,}."
+                )
             if entry.dtype.kind in "OSU" or not np.can_cast(array.dtype, entry.dtype):
                 raise AutotuneError(
                     f"answer[{place}] holds {entry.dtype}, and its argument {array.dtype}.",
@@ -173,11 +178,20 @@ class Answers:
     def _limit(self, place: int, wanted: NDArray[Any]) -> str:
         if default := self._defaults.get(place):
             return f"rtol {default.rtol:.2g}, atol {default.atol_at(wanted)[0]:.2g}"
-        return "compared exactly" if self._exact(place) else f"atol {self._atol:g}"
+        return "compared exactly" if self._exact(place) else f"atol {self._least_atol:g}"
 
     def _close(self, place: int, wanted: NDArray[Any], got: NDArray[Any]) -> NDArray[np.bool_]:
         if self._exact(place):
             return np.asarray(wanted == got)
         if default := self._defaults.get(place):
             return ~default.misses(got, wanted)
-        return np.asarray(np.isclose(wanted, got, RTOL, self._atol, equal_nan=True))
+        atol = np.ravel(self._atol) if np.size(self._atol) == wanted.size else self._least_atol
+        return np.asarray(np.isclose(wanted, got, RTOL, atol, equal_nan=True))
+
+
+def _least_of(atol: Any) -> float:
+    """An ``atol`` is a number, or an array with one for each value of the answer."""
+    with suppress(ValueError):
+        if (array := np.asarray(atol)).dtype.kind in "fiu" and array.min() >= 0:
+            return float(array.min())
+    raise AutotuneError(f"atol must be a number from 0 up, or an array of them, not {atol!r}.")

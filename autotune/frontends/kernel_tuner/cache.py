@@ -144,7 +144,7 @@ def open_cache(path: Path | None, header: Mapping[str, Any]) -> Iterator[ScriptC
         yield ScriptCache()
         return
     with locked_store(path) as store:
-        if path.exists():
+        if not store.is_new:
             _check_header(path, store.document, header)
         cache = ScriptCache(store, header)
         try:

@@ -6,12 +6,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
 from kernel_tuner.core import instantiate_observer
 from kernel_tuner.observers.observer import ContinuousObserver, OutputObserver, PrologueObserver
 
+from autotune.compile.compiler import Usage
 from autotune.devices.device import Device, DeviceFault, DeviceInfo, Work
 from autotune.errors import AutotuneError
 from autotune.measure.worker_main import WorkerService
@@ -58,6 +60,17 @@ class Backend:
         self.units = {"time": "ms"}
         self.synchronize = device.synchronize
 
+    def describe(self, usage: Usage | None) -> None:
+        """``func`` has what PyCUDA's and CuPy's kernels tell of themselves. The CPU has none."""
+        facts = {}
+        if usage:
+            self.num_regs = facts["num_regs"] = usage.registers
+            facts |= {
+                "shared_size_bytes": usage.shared_bytes,
+                "local_size_bytes": usage.local_bytes,
+            }
+        self.func = SimpleNamespace(**facts, attributes=facts)
+
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"dev.{name} is not supported on this device")
 
@@ -101,8 +114,7 @@ class Observers:
         found: dict[str, Any] = {}
         workspace = self._service.workspace
         work, restore = workspace.bind(job), workspace.memory.restore_written
-        if usage := job.binary.usage.get(job.steps[0].kernel):
-            vars(self._backend)["num_regs"] = usage.registers
+        self._backend.describe(job.binary.usage.get(job.steps[0].kernel))
         with self._reporting():
             for observer in self._all:
                 observer.register_configuration(dict(config))

@@ -15,7 +15,7 @@ from autotune.errors import AutotuneError, unknown
 from autotune.frontends.kernel_tuner.goals import Goals
 from autotune.problem.callbacks import explain
 from autotune.problem.space import Point, Space
-from autotune.search.kernel_tuner import AdaptedSpace, Result, options_for, seeded
+from autotune.search.kernel_tuner import POPULATIONS, AdaptedSpace, Result, options_for, seeded
 from autotune.search.options import BRUTE_FORCE, GUIDED, check_strategy
 from autotune.search.strategies import preload, search
 
@@ -61,9 +61,9 @@ class ScriptSearch:
         check_strategy(name)
         if name == GUIDED and len(self.goals.names) > 1:
             raise AutotuneError("The strategy guided takes one objective.", "Choose nsga2.")
-        known = {BRUTE_FORCE: [], GUIDED: [*_BUDGETS]}.get(name)
-        if known is None:
-            known = [*getattr(strategy_map[name], "_options", {}), *_BUDGETS, "x0"]
+        known = [*_BUDGETS]
+        if name not in (BRUTE_FORCE, GUIDED):
+            known += [*getattr(strategy_map[name], "_options", {}), "x0"]
         for key in self.options:
             if key not in known:
                 raise unknown(f"option of {name}:", key, known)
@@ -80,7 +80,8 @@ class ScriptSearch:
                 f"too large for one: about {space.size:,} configurations are valid.",
                 "Shorten the value lists, or choose a strategy by its name.",
             )
-        size = space.size if named and self.strategy != BRUTE_FORCE else len(space)
+        whole = self.strategy == BRUTE_FORCE and not self.options
+        size = len(space) if whole or not named else space.size
         return int(min(self.options.get("max_fevals", math.inf), size))
 
     def run(self, runner: Any, space: Space, **context: Any) -> list[Result]:
@@ -92,9 +93,13 @@ class ScriptSearch:
             context["max_fevals"] = count
         limit_s = float(min(settings["time_limit"], 1e9)) if "time_limit" in settings else None
         named = isinstance(self.strategy, str)
-        ours = named and self.strategy in (BRUTE_FORCE, GUIDED)
+        # With nothing to choose, some strategies cannot even start.
+        ours = named and (self.strategy in (BRUTE_FORCE, GUIDED) or space.size < 3)
         if ours:
             preload(self.strategy)
+        elif named and self.strategy in POPULATIONS:
+            population = settings.get("popsize", POPULATIONS[self.strategy])
+            settings["popsize"] = min(population, space.size - 1)
         with nullcontext() if self.seed is None else seeded(int(self.seed)):
             adapted = AdaptedSpace(space, self.strategy)
             options = options_for(
@@ -123,8 +128,8 @@ class ScriptSearch:
         return []
 
     def _run_ours(self, runner: Any, space: Space, count: int, options: Any) -> list[Result]:
-        """Brute force keeps the order of the product, as scripts expect."""
-        if self.strategy == BRUTE_FORCE:
+        """Brute force keeps the order of the product, as scripts expect. A budget shuffles it."""
+        if self.strategy == BRUTE_FORCE and not self.options:
             return list(filter(None, runner.run(list(space), options)))
         results: list[Result] = []
 
@@ -136,5 +141,5 @@ class ScriptSearch:
             return [self.goals.costs(each[0])[0] if each else None for each in valid]
 
         with suppress(util.StopCriterionReached):
-            search(space, GUIDED, count, random.randrange(2**32), evaluate)
+            search(space, self.strategy, count, random.randrange(2**32), evaluate)
         return results

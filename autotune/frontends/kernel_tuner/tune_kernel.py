@@ -144,7 +144,7 @@ def tune_kernel(
                     script, executor, method, stored, functions, goals, quiet, verbose
                 )
                 # The compilers start on the first configurations while the arrays go up.
-                whole = search.strategy == BRUTE_FORCE
+                whole = search.strategy == BRUTE_FORCE and not search.options
                 runner.loop.prefetch(
                     space if whole else [space.point(space.default)], executor.room
                 )
