@@ -39,7 +39,8 @@ class ResultIndex:
     """One problem's sweeps, all with the same dimensions and the same order of parameters.
 
     ``problem`` is None where only the results are at hand. ``named`` says that the caller named
-    the files, which then settle what a query leaves open.
+    the files, which then settle what a query leaves open. Results for other values of the
+    ``structural`` dimensions are only carried over.
     """
 
     name: str

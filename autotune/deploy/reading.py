@@ -56,7 +56,8 @@ def _of_folder(
     *part: object,
 ) -> list[SweepSummary]:
     """Only files that have changed are read. Any trouble with the index costs no more than time."""
-    name = digest(str(folder.resolve()), goal, part, [*SweepSummary.__annotations__])
+    installed = Path(__file__).stat().st_mtime_ns  # Another release may summarise otherwise.
+    name = digest(str(folder.resolve()), goal, part, installed)
     index = binaries_folder() / f"{name[:40]}.index"
     try:
         known = msgspec.msgpack.decode(index.read_bytes(), type=dict[str, SweepSummary])
@@ -64,7 +65,7 @@ def _of_folder(
         known = {}
     found, kept = [], {}
     for file in files:
-        if (stamp := _stamp(file)) in known:
+        if (stamp := _stamp(file, folder)) in known:
             kept[stamp] = known[stamp]
             found.append(replace(kept[stamp], read=cache(partial(_entries, file, *goal))))
             continue
@@ -81,9 +82,9 @@ def _of_folder(
     return found
 
 
-def _stamp(file: Path) -> str:
-    """Changes with a file's name, its content and its journal."""
-    states: list[object] = [file.name]
+def _stamp(file: Path, folder: Path) -> str:
+    """Changes with a file's content, its journal, and its path, which may name its GPU."""
+    states: list[object] = [str(file).removeprefix(str(folder))]
     for path in (file, journal_path(file)):
         with suppress(OSError):
             status = path.stat()

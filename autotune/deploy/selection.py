@@ -102,12 +102,8 @@ class _Search:
         only: Callable[[Config], bool],
     ) -> None:
         self._chooser, self._index = chooser, chooser.index
-        self._targets, self._query, self._elsewhere, self._only = (
-            targets,
-            queries[0],
-            elsewhere,
-            only,
-        )
+        self._targets, self._query = targets, queries[0]
+        self._elsewhere, self._only = elsewhere, only
         self._cases = list(product(targets, queries))
         self._kind = (self._query.precision, self._query.layout)
         self._rules = [
@@ -192,10 +188,13 @@ class _Search:
         """Each measured configuration, best first, with what it becomes here."""
         for sweep, point in islice(_ranking(sweeps), _MOST_CARRIED if carried else None):
             found = sweep.config(point)
-            if carried:
+            if not carried:
+                used = (e.entries.shared_bytes.get(e.point(found), 0) for e in sweeps)
+                yield from [(found, found)] * (max(used) <= self._room)
+            elif wrong := self._index.wrong_answers.of(found, *self._kind):
+                self._avoided.append(wrong)  # What is made from it would share its fault.
+            else:
                 yield from ((found, {**found, **new}) for new in self._adapted(found, sweep))
-            elif all(e.entries.shared_bytes.get(e.point(found), 0) <= self._room for e in sweeps):
-                yield found, found
 
     def _adapted(self, config: Config, sweep: SweepSummary) -> Iterable[Config]:
         problem, (target, query) = self._index.problem, self._cases[0]

@@ -17,8 +17,9 @@ from autotune.deploy import reading
 from autotune.paths import bundled
 from tests.deploy import programs
 from tests.deploy.programs import export
-from tests.deploy.sweeps import A100, EMULATOR, H100, H200, SOURCE, scaling, store, winning
+from tests.deploy.sweeps import A100, EMULATOR, H100, H200, SOURCE, WRONG, scaling, store, winning
 from tests.deploy.test_lookup import built
+from tests.results.files import document, write
 from tests.toys import with_variants
 
 SOLVERS = [("tridiagonal", "column"), ("tridiagonal", "level"), ("w_solver", None)]
@@ -68,6 +69,21 @@ def test_a_winner_is_adapted_and_never_claims_an_efficiency(tmp_path):
     assert best(tmp_path, H100, "scaling", levels=60).match == "default"
     with pytest.raises(AutotuneError, match=r"adapt\(\) raised"):
         best(tmp_path, H100, replace(problem, adapt=lambda *_: [3]), levels=60)
+
+
+def test_nothing_is_made_from_a_configuration_that_was_once_wrong(tmp_path):
+    problem = scaling(adapt=lambda case, config, size: [{"block": config["block"] + 32}])
+    store(tmp_path, H100, [1, 4, 2, 3], problem=problem)
+    store(tmp_path, H100, [WRONG, 4, 2, 3], problem=problem, columns=7)
+    assert best(tmp_path, H100, problem, levels=9).config == {"block": 128}
+
+
+def test_a_renamed_folder_that_names_the_gpu_is_seen(tmp_path):
+    (tmp_path / "A100").mkdir()
+    write(tmp_path / "A100" / "cache.json", document(device_name=""))
+    assert autotune.best(tmp_path, device="A100").match == "device"
+    (tmp_path / "A100").rename(tmp_path / "MI250X")
+    assert autotune.best(tmp_path, device="MI250X").match == "device"
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from autotune.deploy.export.formulas import Printer
 from autotune.deploy.export.kernels import Variant
 from autotune.deploy.export.lookup import Lookup, render
-from autotune.deploy.export.recipe import Recipe, RecipeWriter
+from autotune.deploy.export.recipe import Member, Recipe, RecipeWriter
 from autotune.deploy.export.text import identifiers
 from autotune.problem.definition import Problem
 
@@ -60,11 +60,14 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
             numbers.append(recipes[recipe].number)
         cases.append((number, condition, numbers))
 
-    members = {member.name: member for recipe in recipes for member in recipe.members}.values()
+    members: dict[str, Member] = {}
+    for member in (member for recipe in recipes for member in recipe.members):
+        if member.stride or member.name not in members:  # One layout may not use a stride.
+            members[member.name] = member
     facts = {
         "header": header,
         "members": {
-            group: [member for member in members if member.group == group]
+            group: [member for member in members.values() if member.group == group]
             for group in ("arrays", "reals", "integers")
         },
         "dimensions": table.index.problem.dimensions,
