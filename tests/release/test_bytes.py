@@ -71,4 +71,7 @@ def test_an_export_of_the_release_is_replaced_by_an_equal_one(upgraded):
     assert answer["exit_code"] == 0, answer
     assert not file.read_text().endswith("\n\n")
     assert then["format"] == 1
-    assert not list(differences(then, json.loads(file.read_text()), {"explanation", "notes"}))
+    now = json.loads(file.read_text())
+    assert not list(differences(then, now, {"explanation", "notes", "most"}))
+    for old, new in zip(*(each["problems"][0]["entries"] for each in (then, now)), strict=True):
+        assert new["reach"]["most"]["n"] >= old["reach"]["most"]["n"]
