@@ -192,6 +192,6 @@ class Answers:
 def _least_of(atol: Any) -> float:
     """An ``atol`` is a number, or an array with one for each value of the answer."""
     with suppress(ValueError):
-        if (array := np.asarray(atol)).dtype.kind in "fiu" and array.min() >= 0:
+        if (array := np.asarray(atol)).dtype.kind in "fiu" and 0 <= array.min() < math.inf:
             return float(array.min())
-    raise AutotuneError(f"atol must be a number from 0 up, or an array of them, not {atol!r}.")
+    raise AutotuneError(f"atol must be a finite number from 0 up, or an array, not {atol!r}.")

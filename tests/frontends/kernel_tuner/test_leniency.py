@@ -49,6 +49,12 @@ def test_atol_may_be_none_or_one_for_each_value():
         doubling(blocks=[32], atol=atol[:7])
 
 
+@pytest.mark.parametrize("atol", [np.inf, np.full(N, np.inf), np.nan, -1])
+def test_an_atol_that_decides_nothing_is_refused(atol):
+    with pytest.raises(AutotuneError, match="atol must be a finite number"):
+        doubling(blocks=[32], atol=atol)
+
+
 @pytest.mark.hip
 def test_an_observer_reads_the_registers_from_the_function(monkeypatch):
     class Registers(BenchmarkObserver):
