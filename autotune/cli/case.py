@@ -1,6 +1,5 @@
 """The options that choose a problem's case, for every command that takes one."""
 
-import re
 from typing import Annotated
 
 from typer import Argument, Option
@@ -26,7 +25,9 @@ ConfigText = Annotated[
 
 def sizes_of(texts: list[str] | None) -> list[str]:
     """Repeats of --size are sizes of their own, unless each adds other dimensions to one size."""
-    items = [item for text in texts or [] for item in re.split(r",(?!\d{3}\b)", text)]
+    from autotune.problem.size import split_size
+
+    items = [item for text in texts or [] for item in split_size(text)]
     names = [item.partition("=")[0].strip() if "=" in item else "" for item in items]
     return texts if texts and len(set(names)) < len(names) else [", ".join(texts or [])]
 

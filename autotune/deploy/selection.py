@@ -190,7 +190,8 @@ class _Search:
             found = sweep.config(point)
             if not carried:
                 used = (e.entries.shared_bytes.get(e.point(found), 0) for e in sweeps)
-                yield from [(found, found)] * (max(used) <= self._room)
+                if max(used) <= self._room:
+                    yield found, found
             elif wrong := self._index.wrong_answers.of(found, *self._kind):
                 self._avoided.append(wrong)  # What is made from it would share its fault.
             else:

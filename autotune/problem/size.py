@@ -11,13 +11,17 @@ from autotune.problem.case import Dimension
 from autotune.problem.expression import parse
 
 
+def split_size(text: str) -> list[str]:
+    """Split at the commas between entries, and not at those in 44,528."""
+    return re.split(r",(?!\d{3}\b)", text)
+
+
 def read_size(text: str, named: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
     """Such as ``columns=44528,levels=80``. One item may be a name, which the others override."""
     names = {name.casefold(): name for name in named}
     start: Mapping[str, int] | None = None
     size: dict[str, int] = {}
-    # Split at the commas between entries, and not at those in 44,528.
-    for item in filter(str.strip, re.split(r",(?!\d{3}\b)", text)):
+    for item in filter(str.strip, split_size(text)):
         name, equals, value = (part.strip() for part in item.partition("="))
         if named and not equals and name[0].isalpha():
             if name.casefold() not in names:

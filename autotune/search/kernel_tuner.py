@@ -29,8 +29,7 @@ from autotune.search.strategies import Evaluate, shuffled
 Result: TypeAlias = dict[str, Any]
 
 _SAMPLED, _MOST_DRAWN = 4096, 100_000
-# These break on a space that is smaller than their default population.
-POPULATIONS = {"bayes_opt": 20, "firefly_algorithm": 20}
+_POPULATIONS = {"bayes_opt": 20, "firefly_algorithm": 20}
 
 
 class AdaptedSpace(Searchspace):  # type: ignore[misc]
@@ -186,6 +185,12 @@ def seeded(seed: int) -> Iterator[None]:
         np.random.set_state(numpy_state)  # noqa: NPY002
 
 
+def fit_population(settings: dict[str, Any], strategy: str, space: Space) -> None:
+    """Some strategies break on a space that is smaller than their population."""
+    if strategy in _POPULATIONS:
+        settings["popsize"] = min(settings.get("popsize", _POPULATIONS[strategy]), space.size - 1)
+
+
 def spend_budget(space: Space, strategy: str, count: int, seed: int, evaluate: Evaluate) -> None:
     """Run a strategy until it has visited ``count`` configurations, starting it again as need be.
 
@@ -195,8 +200,7 @@ def spend_budget(space: Space, strategy: str, count: int, seed: int, evaluate: E
     settings: dict[str, object] = {"max_fevals": count}
     if strategy == "bayes_opt":
         settings["samplingmethod"] = "random"  # Its own Latin hypercube takes no seed.
-    if strategy in POPULATIONS:
-        settings["popsize"] = min(POPULATIONS[strategy], space.size - 1)
+    fit_population(settings, strategy, space)
     with seeded(seed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="kernel_tuner|scipy|sklearn|numpy|pymoo|skopt")
         adapted = AdaptedSpace(space, strategy, coded=True)

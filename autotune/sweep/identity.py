@@ -29,7 +29,7 @@ def provenance_for(
     identity: Identity, space: Space, workload: Workload, executor: Executor, timing: str
 ) -> Provenance:
     case, device, compiler = identity.case, executor.device, executor.compiler
-    files = {name: _file_record(path) for name, path in case.files.items()}
+    files = {name: file_record(path) for name, path in case.files.items()}
     fingerprint = digest(
         (identity.name, case.precision, case.layout, dict(case.size), device.name),
         {name: file.sha256 for name, file in files.items()},
@@ -154,7 +154,7 @@ def _file_name(provenance: Provenance) -> str:
     return f"{file_stem(*parts)}.json"
 
 
-def _file_record(path: Path) -> records.FileRecord:
+def file_record(path: Path) -> records.FileRecord:
     try:
         with path.open("rb") as file:
             return records.FileRecord(path.name, hashlib.file_digest(file, "sha256").hexdigest())

@@ -36,9 +36,8 @@ def variant_of(unit: CompileUnit, target: TargetDevice, prefix: str) -> Variant:
     unit, idle = native(unit, "gfx" if amd and not target.architecture else target.architecture)
     preamble = hiprtc_text(target.architecture, replace(unit, text="")) if amd else ""
     flags = [*(hiprtc_flags(unit) if amd else nvrtc_flags(unit)), *unit.flags]
-    flags += [
-        flag for flag in idle if not amd and re.match("--?(expt-|extended-)", flag)
-    ]  # for nvcc
+    if not amd:  # NVRTC has no use for these, but nvcc needs them.
+        flags += [flag for flag in idle if re.match("--?(expt-|extended-)", flag)]
     special = target_for(target.architecture, unit)
     special = "" if special == target.architecture else special
     if any(re.search(r"[\x00-\x1f]", flag) for flag in flags):

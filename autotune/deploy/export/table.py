@@ -1,6 +1,5 @@
 """The table behind every format: what ``best`` answers, for each kind of device and each case."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from autotune.devices.device import DeviceInfo
 from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
 from autotune.problem.expression import parse
+from autotune.sweep.identity import file_record
 
 # No driver reports a longer one.
 _NAME_BYTES = 255
@@ -169,7 +169,7 @@ def _check_files(index: ResultIndex) -> None:
     """A problem's own input file must not stand in for the one that results were measured with."""
     for name, path in index.problem.files.items() if index.problem else ():
         if index.problem and path is not None and name not in index.files:
-            usual = hashlib.sha256(index.problem.locate(path).read_bytes()).hexdigest()
+            usual = file_record(index.problem.locate(path)).sha256
             for sweep in index.sweeps:
                 if sweep.file_hashes.get(name, usual) != usual:
                     raise AutotuneError(
@@ -287,7 +287,8 @@ def _targets(index: ResultIndex, devices: Sequence[TargetDevice]) -> list[Target
 def _named(device: TargetDevice, index: ResultIndex) -> list[TargetDevice]:
     """The devices that a request covers, under the names that their drivers report."""
     if device.name:
-        return [gpu for gpu in index.gpus if gpu in meant_by(device, index.gpus)] or [device]
+        meant = meant_by(device, index.gpus)
+        return [gpu for gpu in index.gpus if gpu in meant] or [device]
     if device.architecture:
         return [gpu for gpu in index.gpus if gpu.architecture == device.architecture]
     return [gpu for gpu in index.gpus if gpu.vendor == device.vendor]

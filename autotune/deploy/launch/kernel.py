@@ -175,9 +175,9 @@ class TunedKernel:
             targets_of(index, device), [Query(case.size, case.precision, case.layout)]
         )
         untuned = choice.match == "default" and not device.emulated
-        advice = [f"{choice.explanation} Tune it{' again' * choice.stale}."] * (
-            choice.stale or untuned
-        )
+        advice = []
+        if choice.stale or untuned:
+            advice.append(f"{choice.explanation} Tune it{' again' if choice.stale else ''}.")
         for text in (*advice, *checker.unchecked):
             warnings.warn(f"{choice.problem}: {text}", stacklevel=6)
         return choice.config, choice

@@ -15,7 +15,7 @@ from autotune.errors import AutotuneError, unknown
 from autotune.frontends.kernel_tuner.goals import Goals
 from autotune.problem.callbacks import explain
 from autotune.problem.space import Point, Space
-from autotune.search.kernel_tuner import POPULATIONS, AdaptedSpace, Result, options_for, seeded
+from autotune.search.kernel_tuner import AdaptedSpace, Result, fit_population, options_for, seeded
 from autotune.search.options import BRUTE_FORCE, GUIDED, check_strategy
 from autotune.search.strategies import preload, search
 
@@ -68,6 +68,11 @@ class ScriptSearch:
             if key not in known:
                 raise unknown(f"option of {name}:", key, known)
 
+    @property
+    def in_order(self) -> bool:
+        """Brute force keeps the order of the product, as scripts expect. A budget shuffles it."""
+        return self.strategy == BRUTE_FORCE and not self.options
+
     def count_in(self, space: Space) -> int:
         """The most configurations to visit. A strategy that needs the space's list makes it now.
 
@@ -80,8 +85,7 @@ class ScriptSearch:
                 f"too large for one: about {space.size:,} configurations are valid.",
                 "Shorten the value lists, or choose a strategy by its name.",
             )
-        whole = self.strategy == BRUTE_FORCE and not self.options
-        size = len(space) if whole or not named else space.size
+        size = len(space) if self.in_order or not named else space.size
         return int(min(self.options.get("max_fevals", math.inf), size))
 
     def run(self, runner: Any, space: Space, **context: Any) -> list[Result]:
@@ -97,9 +101,8 @@ class ScriptSearch:
         ours = named and (self.strategy in (BRUTE_FORCE, GUIDED) or space.size < 3)
         if ours:
             preload(self.strategy)
-        elif named and self.strategy in POPULATIONS:
-            population = settings.get("popsize", POPULATIONS[self.strategy])
-            settings["popsize"] = min(population, space.size - 1)
+        elif named:
+            fit_population(settings, self.strategy, space)
         with nullcontext() if self.seed is None else seeded(int(self.seed)):
             adapted = AdaptedSpace(space, self.strategy)
             options = options_for(
@@ -128,8 +131,7 @@ class ScriptSearch:
         return []
 
     def _run_ours(self, runner: Any, space: Space, count: int, options: Any) -> list[Result]:
-        """Brute force keeps the order of the product, as scripts expect. A budget shuffles it."""
-        if self.strategy == BRUTE_FORCE and not self.options:
+        if self.in_order:
             return list(filter(None, runner.run(list(space), options)))
         results: list[Result] = []
 

@@ -144,9 +144,8 @@ def tune_kernel(
                     script, executor, method, stored, functions, goals, quiet, verbose
                 )
                 # The compilers start on the first configurations while the arrays go up.
-                whole = search.strategy == BRUTE_FORCE and not search.options
                 runner.loop.prefetch(
-                    space if whole else [space.point(space.default)], executor.room
+                    space if search.in_order else [space.point(space.default)], executor.room
                 )
                 if observers:
                     options = {"device": device, "platform": 0, "compiler": None, "lang": language}
