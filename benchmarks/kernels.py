@@ -70,7 +70,11 @@ def against_the_floor(
     times = in_turns({**contenders, "warm": arena.configuration(workspace, planner, tuned, "warm")})
     least = planner.problem.bytes_moved(planner.case)
     floor = arena.floor_ms(least)
-    extents = (n for name, n in planner.case.size.items() if "_" not in name and name != "padding")
+    extents = (
+        n
+        for name, n in planner.case.size.items()
+        if "_" not in name and name not in ("padding", "nproma")
+    )
     print_row(
         request.problem,
         " × ".join(f"{extent:,}" for extent in extents),

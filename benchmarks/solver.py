@@ -66,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--columns", type=int, nargs="+", default=[20_480, 44_528, 327_680])
-    parser.add_argument("--levels", type=int, nargs="+", default=[63, 80, 137])
+    parser.add_argument("--levels", type=int, nargs="+", default=[80])
     parser.add_argument("--budget", type=int, default=100, help="at sizes other than the main one")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()

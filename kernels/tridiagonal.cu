@@ -4,19 +4,27 @@
 // takes a system that is not diagonally dominant, nearly singular or at an end of the range, one
 // thread solves that column again with partial pivoting. A singular column gets NaN.
 //
-// a[0] and c[LEVELS - 1] have no effect, and no input is changed. A column whose mask is 0 is
-// neither read nor written; a null mask means all columns. Right-hand side r of d and x starts at
-// r * rhs_stride.
+// a[0] and c[LEVELS - 1] have no effect, and no input is changed. Only columns from first_column
+// up to `columns` are read and written, and of those none whose mask is 0; a null mask means all.
+// Right-hand side r of d and x starts at r * rhs_stride.
 //
-// Layout: where level k of column i lies.
-//   LEVEL_FASTEST 0   k * stride + i                                               (ICON)
-//   LEVEL_FASTEST 1   (i / element_columns) * element_stride
-//                       + (i % element_columns) * stride + k                       (ClimaCore)
+// Layout: where level k of column i lies, with i = e * element_columns + j.
+//   LEVEL_FASTEST 0   k * stride + i, if element_columns or element_stride is 0    (ICON)
+//                     e * element_stride + k * stride + j                          (in blocks)
+//   LEVEL_FASTEST 1   e * element_stride + j * stride + k                          (ClimaCore)
 //
-// Fixed at compile time: REAL (float or double), LEVELS, RIGHT_HAND_SIDES, LEVEL_FASTEST.
+// Fixed at compile time: REAL (float or double), LEVELS, RIGHT_HAND_SIDES, LEVEL_FASTEST, and if
+// wanted:
+//   SHARED_ARRAYS   those of a|b|c that are one column of LEVELS values, for all columns
+//   SINGLE_ARRAYS   those of a|b|c|d|x that hold float, whatever REAL is
+//   IN_PLACE        1: x holds the right-hand sides, and d is not used
 //
-// Tunables. Launch ceil(columns / block_size_x) blocks of (block_size_x, threads_per_column, 1).
-//   algorithm           thomas: a thread a column, with LEVELS * columns values of scratch
+// Scratch, in multiples of LEVELS * columns values: 1 for thomas and 0 for the others. In place, or
+// with x in another type than REAL, 1 + RIGHT_HAND_SIDES for thomas and 1 for the others.
+//
+// Tunables. Launch ceil(columns in the range / block_size_x) blocks of (block_size_x,
+// threads_per_column, 1).
+//   algorithm           thomas: a thread a column
 //                       pcr:    cyclic reduction, in parallel over all levels
 //                       hybrid: Thomas in registers on each thread's run of levels, and cyclic
 //                               reduction between the runs
@@ -34,13 +42,34 @@
 //   else         0 with use_shuffle; without, 2 + RIGHT_HAND_SIDES, and R times that for pcr
 
 #include "block_order.cuh"
+#include "mixed.cuh"
 #include "pivoting.cuh"
 #include "portable.cuh"
 #include "tridiagonal_rows.cuh"
 
+#ifndef SHARED_ARRAYS
+#define SHARED_ARRAYS 0
+#endif
+#ifndef IN_PLACE
+#define IN_PLACE 0
+#endif
+
 namespace solver {
 
 using portable::Index;
+
+namespace array {
+enum : unsigned { a = 1, b = 2, c = 4, d = 8, x = 16 };
+constexpr unsigned kShared = SHARED_ARRAYS, kSingle = SINGLE_ARRAYS;
+}  // namespace array
+
+template <unsigned Array>
+using Stored = mixed::Stored<array::kSingle, Array>;
+
+constexpr bool kInPlace = IN_PLACE;
+using Side = Stored<kInPlace ? array::x : array::d>;
+// Whether x may hold intermediate values. If not, the scratch does.
+constexpr bool kWorksInX = !kInPlace && sizeof(Stored<array::x>) == sizeof(Real);
 
 enum class Algorithm { thomas, pcr, hybrid };
 
@@ -67,20 +96,25 @@ static_assert(!kShuffle ||
 
 // One column's place in global memory.
 struct Column {
-  const Real *a, *b, *c, *d;
-  Real* x;
+  const Stored<array::a>* a;
+  const Stored<array::b>* b;
+  const Stored<array::c>* c;
+  const Side* d;
+  Stored<array::x>* x;
   Index stride, rhs_stride;
   bool active;
 
   PORTABLE_INLINE Index offset(int level) const { return kLevelFastest ? level : level * stride; }
 
-  static PORTABLE_INLINE Real read(const Real* address) {
-    return kStreaming >= 1 ? portable::load_once(address) : *address;
+  template <unsigned Array, typename Value>
+  static PORTABLE_INLINE Real read(const Value* field, Index at, int level) {
+    if constexpr (array::kShared & Array) return field[level];
+    return kStreaming >= 1 ? portable::load_once(field + at) : field[at];
   }
 
-  static PORTABLE_INLINE void write(Real* address, Real value) {
-    if constexpr (kStreaming >= 2) return portable::store_once(address, value);
-    *address = value;
+  PORTABLE_INLINE void write(Index at, Stored<array::x> value) const {
+    if constexpr (kStreaming >= 2) return portable::store_once(x + at, value);
+    x[at] = value;
   }
 
   // Levels first, first + Step, and so on. All loads are issued before any is used: their number
@@ -93,22 +127,35 @@ struct Column {
     for (int j = 0; j < Count; ++j, at += offset(Step)) {
       const int level = first + j * Step;
       if (level >= kLevels) continue;
-      if (level > 0) equations[j].lower = read(a + at);
-      equations[j].diagonal = read(b + at);
-      if (level < kLevels - 1) equations[j].upper = read(c + at);
-      for (int r = 0; r < kSides; ++r) equations[j].side[r] = read(d + at + r * rhs_stride);
+      if (level > 0) equations[j].lower = read<array::a>(a, at, level);
+      equations[j].diagonal = read<array::b>(b, at, level);
+      if (level < kLevels - 1) equations[j].upper = read<array::c>(c, at, level);
+      for (int r = 0; r < kSides; ++r) {
+        equations[j].side[r] = read<array::d>(d, at + r * rhs_stride, level);
+      }
     }
   }
 
+  // In place, an unsafe column must keep its right-hand sides.
   template <int Step, int Count>
-  PORTABLE_INLINE void store(int first, const Row (&rows)[Count]) const {
-    if (!active) return;
+  PORTABLE_INLINE void store(int first, const Row (&rows)[Count], bool unsafe) const {
+    if (!active || (kInPlace && unsafe)) return;
     Index at = offset(first);
 #pragma unroll
     for (int j = 0; j < Count; ++j, at += offset(Step)) {
       if (first + j * Step >= kLevels) continue;
-      for (int r = 0; r < kSides; ++r) write(x + at + r * rhs_stride, rows[j].side[r]);
+      for (int r = 0; r < kSides; ++r) write(at + r * rhs_stride, rows[j].side[r]);
     }
+  }
+};
+
+// A column's scratch. It is column fastest in both layouts, so that at least its accesses coalesce.
+struct Scratch {
+  Real* values;
+  Index columns;
+
+  PORTABLE_INLINE Real& operator()(int field, int level) const {
+    return values[(Index(field) * kLevels + level) * columns];
   }
 };
 
@@ -117,15 +164,20 @@ struct System {
   using Real = solver::Real;
   static constexpr int kLevels = solver::kLevels;
   const Column& column;
-  int r;
+  const Scratch& scratch;
+  int r, scratch_field;
+
+  PORTABLE_INLINE Index at(int level) const { return column.offset(level) + r * column.rhs_stride; }
 
   PORTABLE_INLINE pivoting::Equation<Real> equation(int level) const {
-    const Index at = column.offset(level);
-    return {level > 0 ? column.a[at] : 0, column.b[at], level < kLevels - 1 ? column.c[at] : 0,
-            column.d[at + r * column.rhs_stride]};
+    const auto own = [&](unsigned which) {
+      return array::kShared & which ? level : column.offset(level);
+    };
+    return {level > 0 ? column.a[own(array::a)] : 0, column.b[own(array::b)],
+            level < kLevels - 1 ? column.c[own(array::c)] : 0, column.d[at(level)]};
   }
   PORTABLE_INLINE Real& x(int level) const {
-    return column.x[column.offset(level) + r * column.rhs_stride];
+    return kWorksInX ? reinterpret_cast<Real*>(column.x)[at(level)] : scratch(scratch_field, level);
   }
 };
 
@@ -222,7 +274,7 @@ constexpr __host__ __device__ int floor_power_of_two(int n) {
 // solution in `side`. Reducing all rows in every round would save the way back, but neighbours
 // would get unrelated rounding errors, and so large residuals where the system is ill conditioned.
 //
-// Returns true in the one thread that learns that the column is unsafe.
+// Returns true in the one thread that learns that the column is unsafe; in place, in all of them.
 template <int Count>
 PORTABLE_INLINE bool cyclic_reduction(Row* rows, Place place) {
   constexpr int kLast = floor_power_of_two(Count * kParts) - 1;
@@ -239,9 +291,13 @@ PORTABLE_INLINE bool cyclic_reduction(Row* rows, Place place) {
     }
   }
   const bool holds_last = place.part == kLast % kParts;
-  const bool unsafe = holds_last && !is_safe(rows[kLast / kParts]);
+  bool unsafe = holds_last && !is_safe(rows[kLast / kParts]);
 
   exchange.sync();
+  // Solutions leave this field free, and the rounds below have the barrier.
+  const auto verdict = [&]() -> Real& { return exchange.template slot<Count * kParts>(kSides, 0); };
+  constexpr bool kTellAll = kInPlace && kParts > 1;
+  if (kTellAll && !kShuffle && holds_last) verdict() = unsafe;
   if (holds_last) exchange.send_solution(rows[kLast / kParts], kLast / kParts);
 #pragma unroll
   for (int distance = (kLast + 1) / 2; distance > 0; distance /= 2) {
@@ -256,29 +312,34 @@ PORTABLE_INLINE bool cyclic_reduction(Row* rows, Place place) {
       exchange.send_solution(rows[j], j);
     }
   }
+  if constexpr (kTellAll) {
+    unsafe = kShuffle ? portable::shuffle(int(unsafe), kLast % kParts, kParts) : verdict() != 0;
+  }
   return unsafe;
 }
 
-// The scratch is column fastest in both layouts, so that at least its accesses coalesce.
-PORTABLE_INLINE bool solve_thomas(const Column& column, Real* __restrict__ scratch, Index columns) {
+PORTABLE_INLINE bool solve_thomas(const Column& column, const Scratch& scratch) {
   if (!column.active) return false;
-  const auto x = [&](int level, int r) { return &System{column, r}.x(level); };
+  const auto system = [&](int r) { return System{column, scratch, r, 1 + r}; };
   Row row{};
 #pragma unroll kUnroll
   for (int level = 0; level < kLevels; ++level) {
     Equation equation[1];
     column.load<1>(level, equation);
     row = without_above(equation[0], row);
-    scratch[level * columns] = row.upper;
-    for (int r = 0; r < kSides; ++r) *x(level, r) = row.side[r];
+    scratch(0, level) = row.upper;
+    for (int r = 0; r < kSides; ++r) system(r).x(level) = row.side[r];
   }
   if (!is_safe(row)) return true;
+  for (int r = 0; r < kSides && !kWorksInX; ++r) {
+    column.write(system(r).at(kLevels - 1), row.side[r]);
+  }
 #pragma unroll kUnroll
   for (int level = kLevels - 2; level >= 0; --level) {
-    const Real upper = scratch[level * columns];
+    const Real upper = scratch(0, level);
     for (int r = 0; r < kSides; ++r) {
-      row.side[r] = *x(level, r) - upper * row.side[r];
-      Column::write(x(level, r), row.side[r]);
+      row.side[r] = system(r).x(level) - upper * row.side[r];
+      column.write(system(r).at(level), row.side[r]);
     }
   }
   return false;
@@ -292,7 +353,7 @@ PORTABLE_INLINE bool solve_pcr(const Column& column, Place place) {
 #pragma unroll
   for (int j = 0; j < Run; ++j) rows[j] = scaled(equations[j]);
   const bool unsafe = cyclic_reduction<Run>(rows, place);
-  column.store<kParts>(place.part, rows);
+  column.store<kParts>(place.part, rows, unsafe);
   return unsafe;
 }
 
@@ -337,8 +398,8 @@ PORTABLE_INLINE void load_run(const Column& column, Place place, Equation (&run)
 }
 
 template <int Run>
-PORTABLE_INLINE void store_run(const Column& column, Place place, Row (&run)[Run]) {
-  if constexpr (!kStaged) return column.store<1>(place.part * Run, run);
+PORTABLE_INLINE void store_run(const Column& column, Place place, Row (&run)[Run], bool unsafe) {
+  if constexpr (!kStaged) return column.store<1>(place.part * Run, run, unsafe);
   const Staging staging{place};
   sync_column();  // the last exchange may still be being read
 #pragma unroll
@@ -350,7 +411,7 @@ PORTABLE_INLINE void store_run(const Column& column, Place place, Row (&run)[Run
   for (int j = 0; j < Run; ++j) {
     for (int r = 0; r < kSides; ++r) run[j].side[r] = staging.in_turn(r, j);
   }
-  column.store<kParts>(place.part, run);
+  column.store<kParts>(place.part, run, unsafe);
 }
 
 // The last unknown of each run is its joint. A thread rewrites its rows in terms of its own joint
@@ -389,42 +450,60 @@ PORTABLE_INLINE bool solve_hybrid(const Column& column, Place place) {
 #pragma unroll
     for (int j = 0; j < Run - 1; ++j) substitute(rows[j], above, *joint);
   }
-  store_run(column, place, rows);
+  store_run(column, place, rows, unsafe);
   return unsafe;
 }
 
 // A template, so that the algorithms that were not chosen are not even compiled.
 template <Algorithm Chosen>
-PORTABLE_INLINE void solve(const Column& column, Place place, Real* scratch, Index columns) {
+PORTABLE_INLINE void solve(const Column& column, Place place, const Scratch& scratch) {
   bool unsafe;
   if constexpr (Chosen == Algorithm::thomas) {
-    unsafe = solve_thomas(column, scratch, columns);
+    unsafe = solve_thomas(column, scratch);
   } else if constexpr (Chosen == Algorithm::pcr) {
     unsafe = solve_pcr<kRun>(column, place);
   } else {
     unsafe = solve_hybrid<kRun>(column, place);
   }
   if constexpr (kParts > 1) sync_column();  // the other threads' stores come first
-  if (!unsafe) return;
+  if (!unsafe || (kInPlace && place.part > 0)) return;
 #pragma unroll 1
-  for (int r = 0; r < kSides; ++r) pivoting::solve(System{column, r});
+  for (int r = 0; r < kSides; ++r) {
+    const System system{column, scratch, r, 0};
+    pivoting::solve(system);
+#pragma unroll 1
+    for (int level = 0; level < kLevels && !kWorksInX; ++level) {
+      column.x[system.at(level)] = system.x(level);
+    }
+  }
 }
 
 }  // namespace solver
 
 extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(solver::kThreads, solver::kResidentBlocks)
-    tridiagonal(const REAL* __restrict__ a, const REAL* __restrict__ b, const REAL* __restrict__ c,
-                const REAL* __restrict__ d, REAL* __restrict__ x, REAL* __restrict__ scratch,
+    tridiagonal(const solver::Stored<solver::array::a>* __restrict__ a,
+                const solver::Stored<solver::array::b>* __restrict__ b,
+                const solver::Stored<solver::array::c>* __restrict__ c,
+                const solver::Side* __restrict__ d,
+                solver::Stored<solver::array::x>* __restrict__ x, REAL* __restrict__ scratch,
                 const unsigned char* __restrict__ mask, int columns, portable::Index stride,
-                int element_columns, portable::Index element_stride, portable::Index rhs_stride) {
+                int element_columns, portable::Index element_stride, portable::Index rhs_stride,
+                int first_column = 0) {
   using namespace solver;
   const Place place = place_in_block();
   const unsigned block = kLevelFastest ? blockIdx.x : block_order::spread();
-  const unsigned i = block * kColumns + place.column;
+  const unsigned i = first_column + block * kColumns + place.column;
   const bool active = i < unsigned(columns) && (mask == nullptr || mask[i]);
-  const Index start =
-      kLevelFastest ? i / element_columns * element_stride + i % element_columns * stride : i;
-  const Column column{a + start, b + start, c + start,  d + start,
-                      x + start, stride,    rhs_stride, active};
-  solve<kAlgorithm>(column, place, scratch + i, columns);
+  Index start = i;
+  if (kLevelFastest || (element_columns && element_stride)) {
+    start =
+        i / element_columns * element_stride + i % element_columns * (kLevelFastest ? stride : 1);
+  }
+  const auto own = [&](unsigned which) { return array::kShared & which ? 0 : start; };
+  const Side* const sides = kInPlace ? reinterpret_cast<const Side*>(x) : d;
+  const Column column{a + own(array::a), b + own(array::b),
+                      c + own(array::c), sides + start,
+                      x + start,         stride,
+                      rhs_stride,        active};
+  solve<kAlgorithm>(column, place, {scratch + i, columns});
 }

@@ -3,10 +3,11 @@
 //   pressure_half[k]      = pressure_half[k + 1] exp(-g_over_rd dz[k] / virtual_temperature[k])
 //   pressure[k]           = sqrt(pressure_half[k] pressure_half[k + 1])
 //
-// Layout: level k of column i lies at k * pitch + i, with level 0 on top. Only columns from
-// horizontal_start up to horizontal_end are read and written.
+// Layout: level k of column i lies at k * pitch + i, with level 0 on top. Columns beyond the pitch
+// go on in the next of ICON's blocks, as in dense arrays of (blocks, levels, pitch). Only columns
+// from horizontal_start up to horizontal_end are read and written.
 //
-// Fixed at compile time: REAL (float or double), LEVELS.
+// Fixed at compile time: REAL (float or double), LEVELS, and if wanted SINGLE_ARRAYS (mixed.cuh).
 //
 // Tunables. Launch ceil(columns in the range / block_size_x) blocks of (block_size_x,
 // threads_per_column, 1), with one value of dynamic shared memory a thread for `parallel`.
@@ -19,12 +20,27 @@
 //   fast_division       1: a branch-free reciprocal of the temperature
 
 #include "block_order.cuh"
+#include "mixed.cuh"
 #include "portable.cuh"
 
 namespace scan {
 
 using portable::Index;
 using Real = REAL;
+
+namespace array {
+enum : unsigned {
+  virtual_temperature = 1,
+  dz = 2,
+  surface_pressure = 4,
+  pressure_half = 8,
+  pressure = 16
+};
+constexpr unsigned kSingle = SINGLE_ARRAYS;
+}  // namespace array
+
+template <unsigned Array>
+using Stored = mixed::Stored<array::kSingle, Array>;
 
 enum class Algorithm { serial, parallel };
 
@@ -41,8 +57,10 @@ static_assert(!kSerial || kParts == 1, "serial has one thread a column");
 
 // One column's place in global memory. A run is kRun layers, counted upward from `lowest`.
 struct Column {
-  const Real *temperature, *dz;
-  Real *pressure_half, *pressure;
+  const Stored<array::virtual_temperature>* temperature;
+  const Stored<array::dz>* dz;
+  Stored<array::pressure_half>* pressure_half;
+  Stored<array::pressure>* pressure;
   Index pitch;
   Real g_over_rd;
 
@@ -114,17 +132,25 @@ PORTABLE_INLINE void scan_parallel(const Column& column, Real p, bool active) {
 }  // namespace scan
 
 extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(scan::kThreads, scan::kResidentBlocks)
-    vertical_scan(const REAL* __restrict__ virtual_temperature, const REAL* __restrict__ dz,
-                  const REAL* __restrict__ surface_pressure, REAL* __restrict__ pressure_half,
-                  REAL* __restrict__ pressure, REAL g_over_rd, portable::Index pitch,
-                  int horizontal_start, int horizontal_end) {
+    vertical_scan(
+        const scan::Stored<scan::array::virtual_temperature>* __restrict__ virtual_temperature,
+        const scan::Stored<scan::array::dz>* __restrict__ dz,
+        const scan::Stored<scan::array::surface_pressure>* __restrict__ surface_pressure,
+        scan::Stored<scan::array::pressure_half>* __restrict__ pressure_half,
+        scan::Stored<scan::array::pressure>* __restrict__ pressure, REAL g_over_rd,
+        portable::Index pitch, int horizontal_start, int horizontal_end) {
   using namespace scan;
   // A thread past the end must reach the barriers. It reads the last column and writes nothing.
   const int wanted = horizontal_start + block_order::spread() * kColumns + threadIdx.x;
   const bool active = wanted < horizontal_end;
   const int i = active ? wanted : horizontal_end - 1;
-  const Column column{
-      virtual_temperature + i, dz + i, pressure_half + i, pressure + i, pitch, g_over_rd};
+  const Index ahead = block_order::columns_ahead(i, pitch), layer = i + ahead * (kLevels - 1);
+  const Column column{virtual_temperature + layer,
+                      dz + layer,
+                      pressure_half + layer + ahead,
+                      pressure + layer,
+                      pitch,
+                      g_over_rd};
   const Real surface = surface_pressure[i];
   if constexpr (!kSerial) {
     scan_parallel(column, surface, active);

@@ -10,10 +10,12 @@
 // solved without pivoting. The winds on interfaces 1 to last_damped_level are then multiplied by
 // damping_factor, and the new state follows from them, with w[0] = 0 and w[LEVELS] = w_surface.
 //
-// Layout: level k of column i lies at k * pitch + i. Only columns from horizontal_start up to
-// horizontal_end are read and written. No input is changed, and no scratch is needed.
+// Layout: level k of column i lies at k * pitch + i. Columns beyond the pitch go on in the next of
+// ICON's blocks, as in dense arrays of (blocks, levels, pitch). Only columns from horizontal_start
+// up to horizontal_end are read and written. No input is changed, and no scratch is needed.
 //
-// Fixed at compile time: REAL (float or double), LEVELS.
+// Fixed at compile time: REAL (float or double), LEVELS, and if wanted SINGLE_ARRAYS (mixed.cuh),
+// which may name any input.
 //
 // Tunables. Launch ceil(columns in the range / block_size_x) blocks of (block_size_x,
 // threads_per_column, 1).
@@ -84,8 +86,8 @@ PORTABLE_INLINE Row equation(const Forcing& f, const Linear& above, const Linear
 }
 
 PORTABLE_INLINE void solve_thomas(const Column& column) {
-  const auto upper = [&](int k) -> Real& { return column.out.rho[column.at(k)]; };
-  const auto side = [&](int k) -> Real& { return column.out.w[column.at(k)]; };
+  const auto upper = [&](int k) -> Real& { return column.out.rho[column.layer_at(k)]; };
+  const auto side = [&](int k) -> Real& { return column.out.w[column.face_at(k)]; };
 
   Face face = column.face(1);
   Linear above = departure(column.layer(0), 0, face.alpha);
@@ -101,7 +103,7 @@ PORTABLE_INLINE void solve_thomas(const Column& column) {
   }
 
   Real undamped = 0, w_bottom = column.damped(kLevels, 0);
-  column.out.w[column.at(kLevels)] = w_bottom;
+  column.out.w[column.face_at(kLevels)] = w_bottom;
 #pragma unroll kUnroll
   for (int k = kLevels - 1; k >= 0; --k) {
     undamped = k > 0 ? side(k) - upper(k) * undamped : 0;
@@ -224,7 +226,7 @@ PORTABLE_INLINE void solve_hybrid(const Column& column) {
     if (first + j >= kLevels) continue;
     column.update(first + j, layers[j], bases[j], faces[j], winds[j], faces[j + 1], winds[j + 1]);
   }
-  if (part == 0) column.out.w[column.at(kLevels)] = column.w_surface;
+  if (part == 0) column.out.w[column.face_at(kLevels)] = column.w_surface;
 }
 
 // A template, so that the algorithm that was not chosen is not even compiled.
@@ -240,13 +242,20 @@ PORTABLE_INLINE void solve(const Column& column, bool active) {
 }  // namespace implicit
 
 extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(implicit::kThreads, implicit::kResidentBlocks)
-    w_solver(const REAL* __restrict__ rho, const REAL* __restrict__ exner,
-             const REAL* __restrict__ theta_v, const REAL* __restrict__ rho_explicit,
-             const REAL* __restrict__ exner_explicit, const REAL* __restrict__ exner_reference,
-             const REAL* __restrict__ inv_dz, const REAL* __restrict__ w_explicit,
-             const REAL* __restrict__ rho_half, const REAL* __restrict__ theta_v_half,
-             const REAL* __restrict__ dz_half, const REAL* __restrict__ implicit_weight,
-             const REAL* __restrict__ w_surface, const REAL* __restrict__ damping_factor,
+    w_solver(implicit::Input<implicit::array::rho> __restrict__ rho,
+             implicit::Input<implicit::array::exner> __restrict__ exner,
+             implicit::Input<implicit::array::theta_v> __restrict__ theta_v,
+             implicit::Input<implicit::array::rho_explicit> __restrict__ rho_explicit,
+             implicit::Input<implicit::array::exner_explicit> __restrict__ exner_explicit,
+             implicit::Input<implicit::array::exner_reference> __restrict__ exner_reference,
+             implicit::Input<implicit::array::inv_dz> __restrict__ inv_dz,
+             implicit::Input<implicit::array::w_explicit> __restrict__ w_explicit,
+             implicit::Input<implicit::array::rho_half> __restrict__ rho_half,
+             implicit::Input<implicit::array::theta_v_half> __restrict__ theta_v_half,
+             implicit::Input<implicit::array::dz_half> __restrict__ dz_half,
+             implicit::Input<implicit::array::implicit_weight> __restrict__ implicit_weight,
+             implicit::Input<implicit::array::w_surface> __restrict__ w_surface,
+             implicit::Input<implicit::array::damping_factor> __restrict__ damping_factor,
              REAL* __restrict__ out_w, REAL* __restrict__ out_rho, REAL* __restrict__ out_exner,
              REAL* __restrict__ out_theta_v, REAL dt, REAL rd, REAL cpd, REAL cvd,
              int last_damped_level, portable::Index pitch, int horizontal_start,
@@ -257,10 +266,12 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(implicit::kThreads, implicit::
   const int wanted = horizontal_start + block_order::spread() * kColumns + threadIdx.x;
   const bool active = wanted < horizontal_end;
   const int i = active ? wanted : horizontal_end - 1;
+  const Index ahead = block_order::columns_ahead(i, pitch), top_layer = i + ahead * (kLevels - 1);
   const Column column{{rho, exner, theta_v, rho_explicit, exner_explicit, exner_reference, inv_dz,
                        w_explicit, rho_half, theta_v_half, dz_half, damping_factor},
                       {out_w, out_rho, out_exner, out_theta_v},
-                      i,
+                      top_layer,
+                      top_layer + ahead,
                       pitch,
                       implicit_weight[i],
                       w_surface[i],

@@ -6,12 +6,36 @@
 #ifndef W_SOLVER_COLUMN_CUH
 #define W_SOLVER_COLUMN_CUH
 
+#include "mixed.cuh"
 #include "portable.cuh"
 
 namespace implicit {
 
 using portable::Index;
 using Real = REAL;
+
+namespace array {
+enum : unsigned {
+  rho = 1 << 0,
+  exner = 1 << 1,
+  theta_v = 1 << 2,
+  rho_explicit = 1 << 3,
+  exner_explicit = 1 << 4,
+  exner_reference = 1 << 5,
+  inv_dz = 1 << 6,
+  w_explicit = 1 << 7,
+  rho_half = 1 << 8,
+  theta_v_half = 1 << 9,
+  dz_half = 1 << 10,
+  implicit_weight = 1 << 11,
+  w_surface = 1 << 12,
+  damping_factor = 1 << 13,
+};
+constexpr unsigned kSingle = SINGLE_ARRAYS;
+}  // namespace array
+
+template <unsigned Array>
+using Input = const mixed::Stored<array::kSingle, Array>*;
 
 constexpr int kLevels = LEVELS;
 constexpr bool kFastDivision = fast_division;
@@ -37,8 +61,18 @@ struct Base {
 };
 
 struct Inputs {
-  const Real *rho, *exner, *theta_v, *rho_explicit, *exner_explicit, *exner_reference, *inv_dz;
-  const Real *w_explicit, *rho_half, *theta_v_half, *dz_half, *damping_factor;
+  Input<array::rho> rho;
+  Input<array::exner> exner;
+  Input<array::theta_v> theta_v;
+  Input<array::rho_explicit> rho_explicit;
+  Input<array::exner_explicit> exner_explicit;
+  Input<array::exner_reference> exner_reference;
+  Input<array::inv_dz> inv_dz;
+  Input<array::w_explicit> w_explicit;
+  Input<array::rho_half> rho_half;
+  Input<array::theta_v_half> theta_v_half;
+  Input<array::dz_half> dz_half;
+  Input<array::damping_factor> damping_factor;
 };
 struct Outputs {
   Real *w, *rho, *exner, *theta_v;
@@ -47,16 +81,15 @@ struct Outputs {
 struct Column {
   Inputs in;
   Outputs out;
-  int index;
-  Index pitch;
+  Index top_layer, top_face, pitch;
   Real weight, w_surface, dt, cpd, rd_over_cvd;
   int last_damped_level;
 
-  PORTABLE_INLINE Index at(int level) const { return level * pitch + index; }
+  PORTABLE_INLINE Index layer_at(int k) const { return min(k, kLevels - 1) * pitch + top_layer; }
+  PORTABLE_INLINE Index face_at(int k) const { return min(k, kLevels) * pitch + top_face; }
 
-  template <bool LastUse = false>
-  PORTABLE_INLINE Real read(const Real* field, int level, int last) const {
-    const Real* const address = field + at(level < last ? level : last);
+  template <bool LastUse = false, typename Value>
+  static PORTABLE_INLINE Real read(const Value* address) {
     return LastUse ? portable::load_once(address) : *address;
   }
 
@@ -64,28 +97,30 @@ struct Column {
 
   template <bool LastUse = false>
   PORTABLE_INLINE Layer layer(int k) const {
-    const auto get = [&](const Real* field) { return read<LastUse>(field, k, kLevels - 1); };
-    const Real inv_dz = get(in.inv_dz), exner = get(in.exner);
-    const Real beta = rd_over_cvd * exner * inv_dz * reciprocal(get(in.rho) * get(in.theta_v));
-    return {beta, get(in.exner_explicit), inv_dz, exner};
+    const Index at = layer_at(k);
+    const Real inv_dz = read<LastUse>(in.inv_dz + at), exner = read<LastUse>(in.exner + at);
+    const Real rho_theta = read<LastUse>(in.rho + at) * read<LastUse>(in.theta_v + at);
+    const Real beta = rd_over_cvd * exner * inv_dz * reciprocal(rho_theta);
+    return {beta, read<LastUse>(in.exner_explicit + at), inv_dz, exner};
   }
 
   template <bool LastUse = false>
   PORTABLE_INLINE Face face(int k) const {
-    const Real rho = read<LastUse>(in.rho_half, k, kLevels);
-    const Real alpha = weight * dt * read<LastUse>(in.theta_v_half, k, kLevels) * rho;
+    const Real rho = read<LastUse>(in.rho_half + face_at(k));
+    const Real alpha = weight * dt * read<LastUse>(in.theta_v_half + face_at(k)) * rho;
     return {inner(k) ? alpha : 0, k > 0 ? rho : 0};
   }
 
   PORTABLE_INLINE Forcing forcing(int k) const {
-    const auto get = [&](const Real* field) { return read(field, k, kLevels); };
-    const Real gamma = weight * dt * cpd * get(in.theta_v_half) * reciprocal(get(in.dz_half));
-    const Real w_explicit = get(in.w_explicit);
+    const Index at = face_at(k);
+    const Real gamma =
+        weight * dt * cpd * read(in.theta_v_half + at) * reciprocal(read(in.dz_half + at));
+    const Real w_explicit = read(in.w_explicit + at);
     return {inner(k) ? gamma : 0, inner(k) ? w_explicit : 0};
   }
 
   PORTABLE_INLINE Base base(int k) const {
-    return {read(in.rho_explicit, k, kLevels - 1), read(in.exner_reference, k, kLevels - 1)};
+    return {read(in.rho_explicit + layer_at(k)), read(in.exner_reference + layer_at(k))};
   }
 
   // The final wind on interface k, from the solution there.
@@ -104,10 +139,10 @@ struct Column {
     // The linearised equation of state. Through beta, the old rho and theta_v need not be kept.
     const Real theta_v =
         old.inv_dz * (exner + (rd_over_cvd - 1) * old.exner) * reciprocal(old.beta * rho);
-    out.w[at(k)] = w_top;
-    out.rho[at(k)] = rho;
-    out.exner[at(k)] = exner;
-    out.theta_v[at(k)] = theta_v;
+    out.w[face_at(k)] = w_top;
+    out.rho[layer_at(k)] = rho;
+    out.exner[layer_at(k)] = exner;
+    out.theta_v[layer_at(k)] = theta_v;
   }
 };
 

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune import (
+    AutotuneError,
     Call,
     Case,
     Dimension,
     Form,
+    InPlace,
     Input,
     Launch,
     Output,
@@ -20,39 +22,70 @@ from autotune import (
     Scratch,
     Signature,
 )
-from autotune.icon import GRID_COLUMNS, adapter, in_threads, pitch
+from autotune.icon import (
+    GRID_COLUMNS,
+    NPROMA,
+    adapter,
+    called_size,
+    epsilons,
+    in_threads,
+    pitch,
+    single_arrays,
+)
 
 Array = NDArray[Any]
 
 ELEMENT_COLUMNS = 16  # ClimaCore's usual 4 x 4 nodes
 DISTINCT_SYSTEMS = 4099  # a prime, so that no block or element lines up with the repetition
 
-# By layout: the kernel's stride and element_stride, and the length of one field.
-ELEMENT = f"({ELEMENT_COLUMNS} * (levels + padding) + element_gap)"
-STRIDES: dict[str | None, tuple[str, str, str]] = {
-    "column": (pitch(), "0", f"levels * {pitch()}"),
-    "level": ("levels + padding", ELEMENT, f"ceil(columns / {ELEMENT_COLUMNS}) * {ELEMENT}"),
+RANGE = "(columns - skip_first - skip_last)"
+
+# By layout: the kernel's element_columns, stride and element_stride, and the length of one field.
+GROUP = f"(nproma or {ELEMENT_COLUMNS})"
+ROW = f"(nproma + padding if nproma else {pitch()})"
+BLOCK = f"(levels * {ROW} + element_gap if nproma else 0)"
+ELEMENT = f"({GROUP} * (levels + padding) + element_gap)"
+STRIDES: dict[str | None, tuple[str, str, str, str]] = {
+    "column": (
+        "nproma",
+        ROW,
+        BLOCK,
+        f"ceil(columns / nproma) * {BLOCK} if nproma else levels * {ROW}",
+    ),
+    "level": (GROUP, "levels + padding", ELEMENT, f"ceil(columns / {GROUP}) * {ELEMENT}"),
 }
-# The same three for a model's dense arrays, which may end within an element.
-DENSE: dict[str | None, tuple[str, str | None, str]] = {
-    "column": ("columns + padding", None, "levels * stride"),
+# The last three for a model's dense arrays, which may end within an element.
+DENSE: dict[str | None, tuple[str, str, str]] = {
+    "column": (
+        "(nproma or columns) + padding",
+        "levels * stride + element_gap if nproma else 0",
+        "((columns - 1) // nproma * element_stride if nproma else 0) + levels * stride",
+    ),
     "level": (
         "levels + padding",
-        f"{ELEMENT_COLUMNS} * stride + element_gap",
-        f"(columns - 1) // {ELEMENT_COLUMNS} * element_stride"
-        f" + ((columns - 1) % {ELEMENT_COLUMNS} + 1) * stride",
+        f"{GROUP} * stride + element_gap",
+        f"(columns - 1) // {GROUP} * element_stride + ((columns - 1) % {GROUP} + 1) * stride",
     ),
 }
 
 
-def offsets(case: Case, first: int, count: int) -> Array:
-    """Where up to ``count`` columns lie in a field, shaped (levels, columns)."""
-    stride, element_stride, _ = (int(case.evaluate(text)) for text in STRIDES[case.layout])
-    column = np.arange(first, min(first + count, case.size["columns"]))
+def offsets(case: Case, column: Array) -> Array:
+    """Where these columns lie in a field, shaped (levels, columns)."""
+    group, stride, element_stride, _ = (int(case.evaluate(text)) for text in STRIDES[case.layout])
+    element, within = np.divmod(column, group) if group else (0, column)
     level = np.arange(case.size["levels"])[:, None]
-    if case.layout == "column":
-        return level * stride + column
-    return column // ELEMENT_COLUMNS * element_stride + column % ELEMENT_COLUMNS * stride + level
+    inner = level * stride + within if case.layout == "column" else within * stride + level
+    return np.asarray(element * element_stride + inner)
+
+
+def shared(case: Case) -> list[str]:
+    """The coefficients that all columns share."""
+    return [name for name in "abc" if case.size[f"shared_{name}"]]
+
+
+def sides(case: Case) -> str:
+    """The array that holds the right-hand sides."""
+    return "x" if case.size["in_place"] else "d"
 
 
 def growth(case: Case) -> float:
@@ -61,22 +94,25 @@ def growth(case: Case) -> float:
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    length, pairs = (
-        STRIDES[case.layout][2],
-        zip(STRIDES[case.layout], DENSE[case.layout], strict=True),
-    )
+    group, *swept = STRIDES[case.layout]
+    pairs, length = zip(swept, DENSE[case.layout], strict=True), swept[-1]
     stride, element_stride, rhs_stride = (Scalar(a, np.int64, dense=b) for a, b in pairs)
+    in_place, atol = case.size["in_place"], epsilons(case, 32, "x") * growth(case)
+    apart = int(in_place or "x" in case.single)  # Then x cannot hold intermediate values.
     return {
-        **{name: Input(length) for name in "abc"},
-        "d": Input(("rhs", length)),
-        "x": Output(("rhs", length), rtol=0, atol=32 * np.finfo(case.dtype).eps * growth(case)),
-        "scratch": Scratch("levels * columns if algorithm == 'thomas' else 0"),
+        **{name: Input("levels" if name in shared(case) else length) for name in "abc"},
+        "d": np.uintp(0) if in_place else Input(("rhs", length)),
+        "x": (InPlace if in_place else Output)(("rhs", length), rtol=0, atol=atol),
+        "scratch": Scratch(
+            f"levels * columns * (1 + {apart} * rhs if algorithm == 'thomas' else {apart})"
+        ),
         "mask": Input("columns", np.uint8) if case.size["masked_percent"] else np.uintp(0),
-        "columns": Scalar("columns", np.int32),
+        "columns": Scalar("columns - skip_last", np.int32),
         "stride": stride,
-        "element_columns": np.int32(ELEMENT_COLUMNS),
+        "element_columns": Scalar(group, np.int32),
         "element_stride": element_stride,
         "rhs_stride": rhs_stride,
+        "first_column": Scalar("skip_first", np.int32),
     }
 
 
@@ -85,7 +121,8 @@ def systems(case: Case, rng: np.random.Generator, count: int) -> tuple[Array, ..
 
     Those are diffusion with |b| = |a| + |c| exactly in all inner rows, so the top of a column
     feels its bottom and every round of PCR counts. Their solutions are of size 1 and the others'
-    of size growth(), so that one absolute tolerance is tight for both.
+    of size growth(), so that one absolute tolerance is tight for both. Where coefficients are
+    shared, all systems are near the first.
     """
     levels, rhs = case.size["levels"], case.size["rhs"]
     a, c = rng.uniform(-1, 1, (2, levels, count))
@@ -98,6 +135,12 @@ def systems(case: Case, rng: np.random.Generator, count: int) -> tuple[Array, ..
     a[weak], b[weak], c[weak] = -flux[:-1], flux[:-1] + flux[1:], -flux[1:]
     x[weak] = 0.75 + 0.25 * x[weak] / growth(case)
 
+    if shared(case):
+        for name, values, change in (("a", a, -0.1), ("b", b, 0.1), ("c", c, -0.1)):
+            own = 0 if name in shared(case) else change
+            values[:] = values[:, :1] * (1 + own * rng.uniform(0, 1, count))
+        x = rng.uniform(0.5, 1, x.shape)
+
     d = b * x
     d[:, 1:] += a[1:] * x[:, :-1]
     d[:, :-1] += c[:-1] * x[:, 1:]
@@ -106,34 +149,42 @@ def systems(case: Case, rng: np.random.Generator, count: int) -> tuple[Array, ..
 
 
 def inputs(case: Case, rng: np.random.Generator) -> dict[str, Array]:
-    columns, length = case.size["columns"], case.evaluate(STRIDES[case.layout][2])
+    columns, length = case.size["columns"], case.evaluate(STRIDES[case.layout][-1])
     count = min(columns, DISTINCT_SYSTEMS)
-    drawn = dict(zip("abcd", systems(case, rng, count), strict=True))
-    shapes = [(*values.shape[:-2], length) for values in drawn.values()]
-    blanks = in_threads(lambda shape: np.full(shape, np.nan, case.dtype), shapes)
-    fields = dict(zip(drawn, blanks, strict=True))
+    drawn = dict(zip((*"abc", sides(case)), systems(case, rng, count), strict=True))
+    fields = {name: drawn.pop(name)[:, 0] for name in shared(case)}
+    # In place, what lies between the columns is compared too, and NaN equals nothing.
+    blanks = in_threads(
+        lambda n: np.full((*drawn[n].shape[:-2], length), -7 if n == "x" else np.nan, case.dtype),
+        drawn,
+    )
+    fields |= zip(drawn, blanks, strict=True)
 
     def fill(first: int) -> None:
-        at = offsets(case, first, count)
+        at = offsets(case, np.arange(first, min(first + count, columns)))
         for name, values in drawn.items():
             fields[name][..., at] = values[..., : at.shape[1]]
 
     in_threads(fill, range(0, columns, count))
     if case.size["masked_percent"]:
         fields["mask"] = rng.uniform(0, 100, columns) >= case.size["masked_percent"]
-        fields["mask"][0] = True
+        fields["mask"][case.size["skip_first"]] = True
     return fields
 
 
 def reference(case: Case, fields: Mapping[str, Array]) -> dict[str, Array]:
     """Gaussian elimination in float64, a few thousand columns at a time."""
-    x, untouched = np.zeros(fields["d"].shape, fields["d"].dtype), np.ones(fields["d"].shape, bool)
+    shape, end = fields[sides(case)].shape, case.size["columns"] - case.size["skip_last"]
+    x, untouched = np.zeros(shape, case.dtype), np.ones(shape, bool)
 
     def solve(first: int) -> None:
-        at = offsets(case, first, 4096)
-        if "mask" in fields:
-            at = at[:, fields["mask"][first : first + 4096] != 0]
-        a, b, c, d = (fields[name].take(at, axis=-1).astype(np.float64) for name in "abcd")
+        column = np.arange(first, min(first + 4096, end))
+        at = offsets(case, column[fields["mask"][column] != 0] if "mask" in fields else column)
+        level = np.broadcast_to(np.arange(len(at))[:, None], at.shape)
+        a, b, c, d = (
+            fields[name].take(level if name in shared(case) else at, axis=-1).astype(np.float64)
+            for name in (*"abc", sides(case))
+        )
         for k in range(1, len(b)):
             factor = a[k] / b[k - 1]
             b[k] -= factor * c[k - 1]
@@ -143,7 +194,7 @@ def reference(case: Case, fields: Mapping[str, Array]) -> dict[str, Array]:
             d[:, k] = (d[:, k] - c[k] * d[:, k + 1]) / b[k]
         x[:, at], untouched[:, at] = d, False
 
-    in_threads(solve, range(0, case.size["columns"], 4096))
+    in_threads(solve, range(case.size["skip_first"], end, 4096))
     return {"x": np.ma.masked_array(x, untouched)}
 
 
@@ -165,29 +216,81 @@ def parameters(case: Case) -> dict[str, list[Any]]:
     }
 
 
+# By layout and rank: a field's axes in C order, and their strides.
+AXES: dict[str | None, dict[int, dict[str, int | str]]] = {
+    "column": {
+        2: {"levels": "stride", "columns": 1},
+        3: {"blocks": "element_stride", "levels": "stride", "nproma": 1},
+    },
+    "level": {
+        2: {"columns": "stride", "levels": 1},
+        3: {"elements": "element_stride", "columns": "stride", "levels": 1},
+        4: {"elements": "element_stride", "j": "{i} * stride", "i": "stride", "levels": 1},
+    },
+}
+
+
+def called_field(call: Call) -> tuple[dict[str, int], dict[str, int | str]]:
+    """A field's extents and strides by axis. d and x may have one more axis ahead."""
+    ranks = AXES[call.layout]
+    name = next((n for n in "abc" if len(call.shapes.get(n, ())) != 1), "d")
+    shape = call.shapes.get(name, ())
+    if name == "d":  # With no coefficient to go by, its first axis is a field's if it can be.
+        shape = shape[-(len(call.shapes["mask"]) + 1 if "mask" in call.shapes else max(ranks)) :]
+    if len(shape) not in ranks:
+        known = " or ".join(f"({', '.join(axes)})" for axes in ranks.values())
+        given = f"has the shape {call.shapes[name]}" if name in call.shapes else "is missing"
+        raise AutotuneError(f"'{name}' {given}.", f"In the {call.layout} layout, give {known}.")
+    extents = dict(zip(ranks[len(shape)], shape, strict=True))
+    steps = ranks[len(shape)].items()
+    return extents, {n: s.format(**extents) if isinstance(s, str) else s for n, s in steps}
+
+
 def signature(call: Call) -> Signature:
-    """Arrays are in C order, so the layout decides their axes. d and x may have one more ahead."""
-    derived: dict[str, int | str] = {}
-    if call.layout == "column":
-        shape = levels, *grid = call.shape("a", "levels", "columns")
-    elif len(call.shapes.get("a", ())) == 3:
-        shape = *grid, levels = call.shape("a", "elements", "columns", "levels")
-        derived = {"element_columns": grid[1]}
-    else:
-        shape = *grid, levels = call.shape("a", "columns", "levels")
-        derived = {"element_stride": f"{ELEMENT_COLUMNS} * stride"}
-    steps = ("element_stride", "stride", 1)[-len(shape) :]
+    extents, strides = called_field(call)
+    shape, steps = tuple(extents.values()), tuple(strides.values())
+    grid = tuple(extent for axis, extent in extents.items() if axis != "levels")
+    columns, levels = math.prod(grid), extents["levels"]
+    ends = called_size(call, {}, horizontal=columns, vertical=levels)
+    top = ends["vertical_start"] if ends else 0
+    first = tuple(top * (axis == "levels") for axis in extents)
     rhs = call.shapes["d"][:1] if len(call.shapes.get("d", ())) > len(shape) else ()
-    size = {"columns": math.prod(grid), "levels": levels, "rhs": math.prod(rhs)}
+    one_column = {name: len(call.shapes.get(name, ())) == 1 for name in "abc"}
+    size = ends and {
+        "columns": columns,
+        "levels": ends["vertical_end"] - top,
+        "rhs": math.prod(rhs),
+        "masked_percent": int("mask" in call.shapes),
+        "skip_first": ends["horizontal_start"],
+        "skip_last": columns - ends["horizontal_end"],
+        "nproma": math.prod(grid[1:]) if grid[1:] else 0,
+        "in_place": int(call.same("x", "d")),
+        **{f"shared_{name}": int(yes) for name, yes in one_column.items()},
+    }
+    profile, field = Form((levels,), first=(top,)), Form(shape, steps, first=first)
+    stacked = Form(rhs + shape, ("rhs_stride", *steps), first=(0, *first)) if rhs else field
     return Signature(
-        {**size, "masked_percent": int("mask" in call.shapes)} if all(size.values()) else None,
+        size if size and size["rhs"] else None,
         {
-            **dict.fromkeys("abc", Form(shape, steps)),
-            **dict.fromkeys("dx", Form(rhs + shape, ("rhs_stride",) * len(rhs) + steps)),
-            "mask": Form(tuple(grid)),
+            **{name: profile if yes else field for name, yes in one_column.items()},
+            **dict.fromkeys("dx", stacked),
+            "mask": Form(grid),
         },
-        derived=derived,
+        derived={"element_stride": f"{ELEMENT_COLUMNS} * stride"}
+        if (call.layout, len(shape)) == ("level", 2)
+        else {},
     )
+
+
+def points(case: Case) -> float:
+    solved: float = case.evaluate(f"{RANGE} * (1 - masked_percent / 100) * levels")
+    return solved
+
+
+def bytes_moved(case: Case) -> int:
+    size = {name: case.dtype_of(name).itemsize for name in "abcdx"}
+    matrix = sum(size[name] for name in "abc" if name not in shared(case))
+    return round(points(case) * (matrix + case.size["rhs"] * (size[sides(case)] + size["x"])))
 
 
 RUN = "ceil(levels / threads_per_column)"
@@ -209,9 +312,17 @@ problem = Problem(
         "masked_percent": Dimension(0, minimum=0, maximum=99),
         "padding": Dimension(0, minimum=0),
         "element_gap": Dimension(0, minimum=0),
+        # In these, 0 is the plain case, as a C struct's members are that are left out.
+        "skip_first": Dimension(0, minimum=0, maximum="columns - 1"),
+        "skip_last": Dimension(0, minimum=0, maximum="columns - skip_first - 1"),
+        **NPROMA,
+        **dict.fromkeys(
+            ("in_place", "shared_a", "shared_b", "shared_c"), Dimension(0, 0, 1, structural=True)
+        ),
     },
     cpu_size={"columns": 300},
     named_sizes={**GRID_COLUMNS, "ClimaCore": {"columns": 86_400, "levels": 63}},
+    mixed=list("abcdx"),
     layouts=["column", "level"],
     parameters=parameters,
     restrictions=[
@@ -234,31 +345,23 @@ problem = Problem(
         "LEVELS": case.size["levels"],
         "RIGHT_HAND_SIDES": case.size["rhs"],
         "LEVEL_FASTEST": case.layout == "level",
+        "IN_PLACE": case.size["in_place"],
+        "SHARED_ARRAYS": "|".join(shared(case)) or 0,
+        **single_arrays(case),
     },
     arguments=arguments,
     inputs=inputs,
     reference=reference,
     launches=Launch(
         "tridiagonal",
-        grid="ceil(columns / block_size_x)",
+        grid=f"ceil({RANGE} / block_size_x)",
         block=("block_size_x", "threads_per_column"),
         shared_bytes=f"({SHARED_PER_THREAD}) * {THREADS} * itemsize",
     ),
     signature=signature,
     arithmetic=["algorithm", "threads_per_column", "fast_division"],
     adapt=adapter(parameters, {"resident_threads": 0}),
-    bytes_moved=lambda case: round(
-        case.size["columns"]
-        * (1 - case.size["masked_percent"] / 100)
-        * case.size["levels"]
-        * (3 + 2 * case.size["rhs"])
-        * case.dtype.itemsize
-    ),
+    bytes_moved=bytes_moved,
     # Thomas's count, a division as one: 3 a level for the matrix and 5 for each right-hand side.
-    flops=lambda case: round(
-        case.size["columns"]
-        * (1 - case.size["masked_percent"] / 100)
-        * case.size["levels"]
-        * (3 + 5 * case.size["rhs"])
-    ),
+    flops=lambda case: round(points(case) * (3 + 5 * case.size["rhs"])),
 )

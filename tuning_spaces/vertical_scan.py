@@ -1,27 +1,29 @@
 """The hydrostatic pressure of each column. kernels/vertical_scan.cu describes the tunables."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from autotune import Call, Case, Dimension, Form, Input, Launch, Output, Problem, Signature, icon
+from autotune import Call, Case, Dimension, Input, Launch, Output, Problem, Signature, icon
 from autotune.icon import GRAVITY, RD, Arrays
 
 INPUTS = ("virtual_temperature", "dz", "surface_pressure")
+OUTPUTS = ("pressure_half", "pressure")
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    levels, pitch = case.size["levels"], icon.pitch()
-    rtol = icon.epsilons(case, 16 + 2 * levels)  # Each level's rounding reaches all above it.
+    count = 16 + 2 * case.size["levels"]  # Each level's rounding reaches all above it.
+    half, full = (icon.epsilons(case, count, name) for name in OUTPUTS)
     return {
-        "virtual_temperature": Input(("levels", pitch)),
-        "dz": Input(("levels", pitch)),
-        "surface_pressure": Input(pitch),
-        "pressure_half": Output(("levels + 1", pitch), rtol=rtol, atol=0),
-        "pressure": Output(("levels", pitch), rtol=rtol, atol=0),
+        "virtual_temperature": Input(icon.in_blocks("levels")),
+        "dz": Input(icon.in_blocks("levels")),
+        "surface_pressure": Input(icon.in_blocks()),
+        "pressure_half": Output(icon.in_blocks("levels + 1"), rtol=half, atol=0),
+        "pressure": Output(icon.in_blocks("levels"), rtol=full, atol=0),
         "g_over_rd": case.dtype.type(GRAVITY / RD),
-        "pitch": icon.pitch_argument(),
+        "pitch": icon.BLOCK_PITCH_ARGUMENT,
         **icon.range_arguments("horizontal"),
     }
 
@@ -36,6 +38,8 @@ def inputs(case: Case, rng: np.random.Generator) -> Arrays:
 
 
 def reference(case: Case, fields: Arrays) -> Arrays:
+    fields = icon.unblocked(case, fields)
+
     def integrate(piece: slice) -> Arrays:
         temperature, dz, surface = icon.piece_of(fields, piece, *INPUTS)
         heights = np.cumsum((dz / temperature)[::-1], axis=0)[::-1]
@@ -58,17 +62,21 @@ def parameters(case: Case) -> dict[str, list[Any]]:
     }
 
 
+def rows(levels: int) -> dict[str, int | None]:
+    return dict(zip(INPUTS + OUTPUTS, (levels, levels, None, levels + 1, levels), strict=True))
+
+
 def signature(call: Call) -> Signature:
-    levels, columns = call.shape("virtual_temperature", "levels", "columns")
-    return Signature(
-        icon.called_size(call, {"columns": columns, "levels": levels}, horizontal=columns),
-        {
-            **dict.fromkeys(("virtual_temperature", "dz", "pressure"), icon.rows(levels, columns)),
-            "surface_pressure": Form((columns,)),
-            "pressure_half": icon.rows(levels + 1, columns),
-        },
-        {"g_over_rd": GRAVITY / RD},
+    fields = icon.called_in_blocks(call, "virtual_temperature", rows)
+    return replace(fields, scalars={"g_over_rd": GRAVITY / RD})
+
+
+def bytes_moved(case: Case) -> int:
+    column = (
+        (count or 1) * case.dtype_of(name).itemsize
+        for name, count in rows(case.size["levels"]).items()
     )
+    return icon.length(case, "horizontal") * sum(column)
 
 
 THREADS = "block_size_x * threads_per_column"
@@ -82,9 +90,11 @@ problem = Problem(
         "levels": Dimension(80, maximum=2**20),
         **icon.index_range("horizontal", "columns"),
         **icon.PADDING,
+        **icon.NPROMA,
     },
     cpu_size={"columns": 300},
     named_sizes=icon.GRID_COLUMNS,
+    mixed=INPUTS + OUTPUTS,
     parameters=parameters,
     restrictions=[
         "algorithm == 'parallel' or threads_per_column == 1",
@@ -94,7 +104,11 @@ problem = Problem(
         "block_size_x * itemsize >= 128 or threads_per_column > 40",
     ],
     default={"algorithm": "serial", "block_size_x": 64},
-    defines=lambda case, config: {"REAL": case.ctype, "LEVELS": case.size["levels"]},
+    defines=lambda case, config: {
+        "REAL": case.ctype,
+        "LEVELS": case.size["levels"],
+        **icon.single_arrays(case),
+    },
     arguments=arguments,
     inputs=inputs,
     reference=reference,
@@ -107,9 +121,7 @@ problem = Problem(
     signature=signature,
     arithmetic=["algorithm", "threads_per_column", "fast_division"],
     adapt=icon.adapter(parameters, {"resident_threads": 0}),
-    bytes_moved=lambda case: (
-        icon.length(case, "horizontal") * (4 * case.size["levels"] + 2) * case.dtype.itemsize
-    ),
+    bytes_moved=bytes_moved,
     # A division and an exponential count as one each.
     flops=lambda case: icon.length(case, "horizontal") * case.size["levels"] * 5,
 )

@@ -29,19 +29,20 @@ LAST_DAMPED_LEVEL = "levels // 4"
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    levels, pitch, real = case.size["levels"], icon.pitch(), case.dtype.type
+    levels, real = case.size["levels"], case.dtype.type
+    layers, interfaces = icon.in_blocks("levels"), icon.in_blocks("levels + 1")
     # Thinner layers make the system stiffer. Winds are of size 1.
     tolerance = icon.epsilons(case, 256 * max(1, levels / 80) ** 1.5)
     return {
-        **{name: Input(("levels", pitch)) for name in LAYERS},
-        **{name: Input(("levels + 1", pitch)) for name in INTERFACES},
-        **{name: Input(pitch) for name in SURFACES},
+        **{name: Input(layers) for name in LAYERS},
+        **{name: Input(interfaces) for name in INTERFACES},
+        **{name: Input(icon.in_blocks()) for name in SURFACES},
         "damping_factor": Input("levels"),
-        "out_w": Output(("levels + 1", pitch), rtol=0, atol=tolerance),
-        **{name: Output(("levels", pitch), rtol=tolerance, atol=0) for name in STATE},
+        "out_w": Output(interfaces, rtol=0, atol=tolerance),
+        **{name: Output(layers, rtol=tolerance, atol=0) for name in STATE},
         **{"dt": real(DT), "rd": real(RD), "cpd": real(CPD), "cvd": real(CVD)},
         "last_damped_level": Scalar(LAST_DAMPED_LEVEL, np.int32),
-        "pitch": icon.pitch_argument(),
+        "pitch": icon.BLOCK_PITCH_ARGUMENT,
         **icon.range_arguments("horizontal"),
     }
 
@@ -104,7 +105,7 @@ def step(fields: Arrays, piece: slice, damped: int) -> Arrays:
 
 def reference(case: Case, fields: Arrays) -> Arrays:
     shapes = {name: (case.size["levels"] + (name == "out_w"),) for name in ("out_w", *STATE)}
-    damped = case.evaluate(LAST_DAMPED_LEVEL)
+    damped, fields = case.evaluate(LAST_DAMPED_LEVEL), icon.unblocked(case, fields)
     return icon.in_pieces(case, shapes, lambda piece: step(fields, piece, damped))
 
 
@@ -123,18 +124,24 @@ def parameters(case: Case) -> dict[str, list[Any]]:
     }
 
 
+def rows(levels: int) -> dict[str, int | None]:
+    interfaces = dict.fromkeys((*INTERFACES, "out_w"), levels + 1)
+    return {**dict.fromkeys(LAYERS + STATE, levels), **interfaces, **dict.fromkeys(SURFACES)}
+
+
 def signature(call: Call) -> Signature:
-    levels, columns = call.shape("rho", "levels", "columns")
+    fields = icon.called_in_blocks(call, "rho", rows)
     return Signature(
-        icon.called_size(call, {"columns": columns, "levels": levels}, horizontal=columns),
-        {
-            **dict.fromkeys(LAYERS + STATE, icon.rows(levels, columns)),
-            **dict.fromkeys((*INTERFACES, "out_w"), icon.rows(levels + 1, columns)),
-            **dict.fromkeys(SURFACES, Form((columns,))),
-            "damping_factor": Form((levels,)),
-        },
+        fields.size,
+        {**fields.arrays, "damping_factor": Form((call.shapes["rho"][-2],))},
         {"dt": None, "last_damped_level": None, "rd": RD, "cpd": CPD, "cvd": CVD},
     )
+
+
+def bytes_moved(case: Case) -> int:
+    """Eleven fields in and four out. Rows that have no effect are not counted."""
+    point = sum(case.dtype_of(name).itemsize for name in (*LAYERS, *INTERFACES, *STATE, "out_w"))
+    return icon.length(case, "horizontal") * case.size["levels"] * point
 
 
 RUN = "ceil(levels / threads_per_column)"
@@ -150,9 +157,11 @@ problem = Problem(
         "levels": Dimension(80, maximum=2**20),
         **icon.index_range("horizontal", "columns"),
         **icon.PADDING,
+        **icon.NPROMA,
     },
     cpu_size={"columns": 150},
     named_sizes=icon.GRID_COLUMNS,
+    mixed=(*LAYERS, *INTERFACES, *SURFACES, "damping_factor"),
     parameters=parameters,
     restrictions=[
         "algorithm == 'hybrid' or threads_per_column == 1 and old_state == 'registers'"
@@ -169,7 +178,11 @@ problem = Problem(
         " and threads_per_column > 40",
     ],
     default={"algorithm": "thomas", "block_size_x": 64},
-    defines=lambda case, config: {"REAL": case.ctype, "LEVELS": case.size["levels"]},
+    defines=lambda case, config: {
+        "REAL": case.ctype,
+        "LEVELS": case.size["levels"],
+        **icon.single_arrays(case),
+    },
     arguments=arguments,
     inputs=inputs,
     reference=reference,
@@ -183,9 +196,6 @@ problem = Problem(
     signature=signature,
     arithmetic=["algorithm", "threads_per_column", "fast_division"],
     adapt=icon.adapter(parameters, {"old_state": "shared", "early_loads": 0, "resident_blocks": 0}),
-    # Eleven fields in and four out. Rows that have no effect are not counted.
-    bytes_moved=lambda case: (
-        icon.length(case, "horizontal") * 15 * case.size["levels"] * case.dtype.itemsize
-    ),
+    bytes_moved=bytes_moved,
     flops=lambda case: icon.length(case, "horizontal") * case.size["levels"] * 42,
 )

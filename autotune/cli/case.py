@@ -12,7 +12,13 @@ ProblemName = Annotated[
 Size = Annotated[
     list[str] | None, Option("--size", help="Such as columns=44528,levels=80, or R02B06.")
 ]
-Precision = Annotated[str | None, Option("--precision", help="float32 or float64.")]
+Precision = Annotated[
+    str | None,
+    Option(
+        "--precision",
+        help="float64, float32, or mixed:A,B for float64 with those arrays in float32.",
+    ),
+]
 Layout = Annotated[str | None, Option("--layout", help="The fastest index: column or level.")]
 InputFiles = Annotated[
     list[str] | None, Option("--file", metavar="NAME=PATH", help="An input file of the problem.")

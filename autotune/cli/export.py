@@ -25,7 +25,9 @@ def export(
     ] = None,
     size: Annotated[
         list[str] | None,
-        typer.Option(help="Only this size, measured or not. Repeat it for each further size."),
+        typer.Option(
+            help="Only this size; repeat it for more. Beside --levels: such as in_place=1."
+        ),
     ] = None,
     levels: Annotated[
         list[str] | None,

@@ -16,6 +16,7 @@ from autotune.deploy.choice import Match
 from autotune.deploy.staleness import Staleness
 from autotune.deploy.summary import SweepSummary
 from autotune.deploy.targets import TargetDevice, meant_by, model_of
+from autotune.problem.case import computed_in
 from autotune.results.index import Size, distance, extents
 
 Kind: TypeAlias = tuple[str | None, str | None]  # a precision and a layout
@@ -69,16 +70,24 @@ class Evidence:
 
 
 class Ladder:
-    """The sweeps of one precision and layout, as they count for one device."""
+    """The sweeps of one precision and layout, as they count for one device.
+
+    For a mixed precision, those of float64 are carried over too.
+    """
 
     def __init__(self, evidence: Evidence, target: TargetDevice, kind: Kind) -> None:
         self._evidence = evidence
+        precision, layout = kind
+        plain = precision and computed_in(precision)
         self.fitting = [
-            e for e in evidence.sweeps if e.device.emulated == target.emulated and e.serves(*kind)
+            e
+            for e in evidence.sweeps
+            if e.device.emulated == target.emulated and (e.serves(*kind) or e.serves(plain, layout))
         ]
         self.stale = [e for e in self.fitting if evidence.staleness.known(e)]
         own = meant_by(target, {e.device for e in self.fitting})
-        self._here = _grouped((e for e in self.fitting if e.device in own), _size_of)
+        here = (e for e in self.fitting if e.device in own and e.serves(*kind))
+        self._here = _grouped(here, _size_of)
         belongs: dict[Match, Callable[[TargetDevice], bool]] = {
             "device": own.__contains__,
             "architecture": lambda device: device.architecture == target.architecture != "",
@@ -87,9 +96,13 @@ class Ladder:
         }
         tiers = _grouped(filter(lambda e: e.winner, self.fitting), self._tier)
         self._rungs = [
-            (match, _Rung(evidence, sweeps))
-            for tier, match in product(sorted(tiers), belongs)
-            if (sweeps := [e for e in tiers[tier] if belongs[match](e.device)])
+            (match, exact, _Rung(evidence, sweeps))
+            for tier, match, exact in product(sorted(tiers), belongs, (True, False))
+            if (
+                sweeps := [
+                    e for e in tiers[tier] if belongs[match](e.device) and e.serves(*kind) == exact
+                ]
+            )
         ]
 
     def here(self, size: Size) -> list[SweepSummary]:
@@ -99,8 +112,8 @@ class Ladder:
     def panels(self, size: Size, usual: Size | None) -> Iterator[Panel]:
         """What is carried over goes by the ``usual`` size, and so is the same on every rank."""
         structure = self._evidence.structure
-        for match, rung in self._rungs:
-            if same := rung.by_structure.get(structure(size)):
+        for match, exact, rung in self._rungs:
+            if exact and (same := rung.by_structure.get(structure(size))):
                 yield from (Panel(match, same.around(at), False) for at in same.anchors(size))
             for at in () if usual is None else rung.anchors(usual):
                 yield Panel(match, rung.by_structure[structure(at)].around(at), True)

@@ -14,7 +14,7 @@ from autotune.deploy.summary import AXES, SweepSummary
 from autotune.deploy.targets import TargetDevice
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
-from autotune.problem.case import PRECISIONS, Limits
+from autotune.problem.case import PRECISIONS, Limits, computed_in
 from autotune.problem.definition import PathLike, Problem
 from autotune.problem.planner import Planner
 from autotune.problem.size import read_size
@@ -125,7 +125,8 @@ class ResultIndex:
             usual = problem.case(
                 size=given, precision=precision, layout=layout, files=self.files, small=emulated
             )
-        elif precision not in (None, *PRECISIONS):
+            precision = precision and usual.precision
+        elif precision is not None and computed_in(precision) not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
         pool = [e for e in self.sweeps if self.named and e.device.emulated == emulated]
         if not problem:

@@ -9,7 +9,7 @@ from typing import Protocol
 from autotune.deploy.index import Query, ResultIndex
 from autotune.deploy.summary import SweepSummary
 from autotune.errors import AutotuneError
-from autotune.problem.case import PRECISIONS, Case, Limits
+from autotune.problem.case import PRECISIONS, Case, Limits, computed_in
 from autotune.problem.config import Config, Value
 from autotune.problem.restrictions import rule_for
 from autotune.problem.space import Space
@@ -64,7 +64,7 @@ class _StoredRules:
         self._limits = limits
         self._sweeps = sweeps
         facts = {}
-        if query.precision in PRECISIONS:
+        if computed_in(query.precision or "") in PRECISIONS:
             facts = Case(**vars(query), files={}, limits=limits).facts()
         names = [name for e in self._sweeps for name in e.names]
         rules = []

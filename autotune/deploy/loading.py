@@ -12,6 +12,7 @@ from autotune.deploy.summary import Entries, Point, SweepSummary
 from autotune.deploy.wrong_answers import WrongAnswers
 from autotune.errors import AutotuneError, unknown
 from autotune.frontends.catalog import FILE_KINDS, built_in_files, is_problem_file, load_problem
+from autotune.problem.case import computed_in
 from autotune.problem.config import Value
 from autotune.problem.definition import Files, PathLike, Problem
 from autotune.problem.inline import file_of_lines
@@ -64,7 +65,7 @@ def open_indexes(
         name, definition = _definition(subject, found)
         own = [e for e in found if e.problem in (name, "")]
         if not listed:
-            own = stored_summaries(name, precision, notes)
+            own = stored_summaries(name, precision and computed_in(precision), notes)
         indexes.append(_index(name, definition, own, timing, paths, [*notes], named=bool(listed)))
     return indexes
 

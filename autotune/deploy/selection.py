@@ -192,7 +192,9 @@ class _Search:
                 used = (e.entries.shared_bytes.get(e.point(found), 0) for e in sweeps)
                 if max(used) <= self._room:
                     yield found, found
-            elif wrong := self._index.wrong_answers.of(found, *self._kind):
+            elif wrong := self._index.wrong_answers.of(
+                found, sweep.precision or self._query.precision, self._query.layout
+            ):
                 self._avoided.append(wrong)  # What is made from it would share its fault.
             else:
                 yield from ((found, {**found, **new}) for new in self._adapted(found, sweep))

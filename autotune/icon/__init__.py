@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune import Call, Case, Dimension, Form, Scalar
+from autotune import Call, Case, Dimension, Form, Scalar, Signature
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
@@ -31,6 +31,7 @@ GRID_COLUMNS = {name: {"columns": grid["cells"]} for name, grid in GRIDS.items()
 
 MOST_COLUMNS = 2**31 - 2**16  # so that the last block's indices fit an int
 PADDING = {"padding": Dimension(0, minimum=0)}
+NPROMA = {"nproma": Dimension(0, minimum=0, maximum=MOST_COLUMNS)}  # 0 is for no blocks
 DISTINCT_COLUMNS = 4099  # a prime, so that no block lines up with the repetition
 BLOCK = ("block_size_x", "block_size_y")
 THREADS = "block_size_x * block_size_y"
@@ -91,6 +92,43 @@ def pitch_argument(extent: str = "columns") -> Scalar:
     return Scalar(pitch(extent), np.int64, dense=f"{extent} + padding")
 
 
+BLOCKS = "(ceil(columns / nproma) if nproma else 1)"
+BLOCK_PITCH = f"(nproma or {pitch()})"
+BLOCK_PITCH_ARGUMENT = Scalar(
+    BLOCK_PITCH, np.int64, dense="nproma or columns + padding", most="nproma or 2**62"
+)
+
+
+def in_blocks(rows: str | None = None) -> tuple[str, ...]:
+    """The shape of an array that ``nproma`` may split into blocks. A surface field has no rows."""
+    return (f"{BLOCKS} * ({rows})", BLOCK_PITCH) if rows else (f"{BLOCKS} * {BLOCK_PITCH}",)
+
+
+def called_in_blocks(
+    call: Call, name: str, rows: Callable[[int], Mapping[str, int | None]]
+) -> Signature:
+    """The signature of a kernel over whole columns, as the array ``name`` has them.
+
+    That is of (levels, columns) or (blocks, levels, nproma). Given the levels, ``rows`` says how
+    many each array has; None is for a surface field.
+    """
+    blocked = len(call.shapes.get(name, ())) == 3
+    *blocks, levels, width = call.shape(name, *["blocks"] * blocked, "levels", "columns")
+    size = {"columns": math.prod(blocks) * width, "levels": levels, "nproma": width * blocked}
+    forms = {
+        array: Form((*blocks, width))
+        if count is None
+        else Form((*blocks, count, width), None if blocked else ("pitch", 1))
+        for array, count in rows(levels).items()
+    }
+    return Signature(called_size(call, size, horizontal=size["columns"]), forms)
+
+
+def single_arrays(case: Case) -> dict[str, str | int]:
+    """The macro that tells kernels/mixed.cuh of the case's precision."""
+    return {"SINGLE_ARRAYS": "|".join(case.single) or 0}
+
+
 def adapter(
     parameters: Callable[[Case], Mapping[str, list[Any]]], lighter: Config
 ) -> Callable[[Case, Config, Mapping[str, int]], list[Config]]:
@@ -112,9 +150,10 @@ def adapter(
 
         if threads == 1:
             return [config]
+        same = [{}, lighter] if levels == measured["levels"] else []
         names = ("block_size_x", "threads_per_column")
         shapes = sorted(product(*map(parameters(case).__getitem__, names)), key=unlikeness)
-        return [
+        return same + [
             {**dict(zip(names, shape, strict=True)), **more}
             for shape in shapes[:40]
             for more in ({}, lighter)
@@ -132,11 +171,33 @@ def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
 def spread(case: Case, values: Array, extent: str = "columns") -> Array:
     """Rows of ``values``, repeated to fill the extent. The padding holds NaN."""
     count, period = case.size[extent], values.shape[-1]
-    field = np.empty((*values.shape[:-1], case.evaluate(pitch(extent))), case.dtype)
+    field = np.empty((*values.shape[:-1], _width(case, extent)), case.dtype)
     for first in range(0, count, period):
         field[..., first : min(first + period, count)] = values[..., : count - first]
     field[..., count:] = np.nan
-    return field
+    return _blocked(case, field)
+
+
+def _width(case: Case, extent: str) -> int:
+    """A row's length, over all blocks."""
+    return int(case.evaluate(in_blocks()[0] if case.size.get("nproma") else pitch(extent)))
+
+
+def _blocked(case: Case, field: Array) -> Array:
+    if not (nproma := case.size.get("nproma")) or field.ndim == 1:
+        return field
+    return field.reshape(len(field), -1, nproma).swapaxes(0, 1).reshape(-1, nproma)
+
+
+def unblocked(case: Case, fields: Arrays) -> Arrays:
+    """Arrays of ``in_blocks`` as (rows, columns), for a reference."""
+    if not (nproma := case.size["nproma"]):
+        return fields
+    blocks = case.evaluate(BLOCKS)
+    return {
+        name: np.hstack([*field.reshape(blocks, -1, nproma)]) if field.ndim == 2 else field
+        for name, field in fields.items()
+    }
 
 
 def uniform(
@@ -157,7 +218,7 @@ def in_pieces(
     ``shapes`` leave out the last axis. All that lies outside the range is masked.
     """
     start, end = case.size["horizontal_start"], case.size["horizontal_end"]
-    whole = {name: (*shape, case.evaluate(pitch(extent))) for name, shape in shapes.items()}
+    whole = {name: (*shape, _width(case, extent)) for name, shape in shapes.items()}
     values = {name: np.zeros(shape, case.dtype) for name, shape in whole.items()}
     untouched = {name: np.ones(shape, bool) for name, shape in whole.items()}
 
@@ -168,12 +229,16 @@ def in_pieces(
             values[name][where], untouched[name][where] = answer, False
 
     in_threads(fill, range(start, end, 2048))
-    return {name: np.ma.masked_array(values[name], untouched[name]) for name in shapes}
+    return {
+        name: _blocked(case, np.ma.masked_array(values[name], untouched[name])) for name in shapes
+    }
 
 
 def piece_of(fields: Arrays, piece: slice, *names: str) -> list[Array]:
     return [fields[name][..., piece].astype(np.float64) for name in names]
 
 
-def epsilons(case: Case, count: float) -> float:
-    return float(count * np.finfo(case.dtype).eps)
+def epsilons(case: Case, count: float, output: str = "") -> float:
+    """With one more of float32's, if a mixed precision rounds this output to it."""
+    rounded = np.finfo(np.float32).eps if output in case.single else 0
+    return float(count * np.finfo(case.dtype).eps) + float(rounded)

@@ -14,6 +14,7 @@ from autotune.measure.support import (
     SupportKernels,
 )
 from autotune.measure.timing import Timer
+from autotune.problem.case import computed_in
 from autotune.results.records import Ceilings
 
 GPU_BYTES = 2**30
@@ -53,7 +54,7 @@ def measure_ceilings(
     launch_ms, next_launch_ms = launch_times_ms(support, timer, mode)
     cached_ms = warm_copy_ms(support, timer, bytes_moved or 0) if mode == "warm" else None
     return Ceilings(
-        gflop_per_s=_rounded(arithmetic_rate(support, timer, precision)),
+        gflop_per_s=_rounded(arithmetic_rate(support, timer, computed_in(precision))),
         launch_ms=_rounded(launch_ms),
         next_launch_ms=_rounded(next_launch_ms),
         warm_copy_ms=cached_ms and _rounded(cached_ms),

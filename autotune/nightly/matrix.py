@@ -123,17 +123,13 @@ def _check_block(plan: NightlyPlan, block: MatrixBlock) -> None:
 
 
 def _check_cases(plan: NightlyPlan, block: MatrixBlock, problem: Problem) -> None:
-    def check_offered(option: str, value: str) -> None:
-        if value not in (known := getattr(problem, f"{option}s")):
-            raise unknown(f"{option} of {problem.name}:", value, known)
-
     matrix = block.matrix
     with blaming(plan.file, block.key("files")):
         case = partial(problem.case, files={n: plan.locate(p) for n, p in matrix.files.items()})
         case()
     _check_each(plan, block.key("sizes"), matrix.sizes, lambda size: case(size=size))
-    for option, values in (("precision", matrix.precisions), ("layout", matrix.layouts)):
-        _check_each(plan, block.key(f"{option}s"), values, partial(check_offered, option))
+    _check_each(plan, block.key("precisions"), matrix.precisions, lambda p: case(precision=p))
+    _check_each(plan, block.key("layouts"), matrix.layouts, lambda layout: case(layout=layout))
 
 
 def _problem_file(plan: NightlyPlan, name: str) -> Path:

@@ -81,13 +81,14 @@ class Scalar:
     """A number from a formula of the size and the parameters, such as ``Scalar("n", np.int32)``.
 
     A stride has ``dense``: its least value, as a formula of the size and of earlier strides. An
-    exported launcher takes that, unless its caller gives a larger one.
+    exported launcher takes that, unless its caller gives a larger one, up to ``most``.
     """
 
     formula: str
     dtype: DTypeLike | None = None
     _: KW_ONLY
     dense: str | None = None
+    most: Count = 2**62
 
 
 Argument: TypeAlias = Input | Output | Scratch | np.generic

@@ -11,6 +11,13 @@ import numpy as np
 from autotune.problem.expression import parse
 
 PRECISIONS = {"float32": "float", "float64": "double"}
+# "mixed:a,b" computes in float64, and keeps the arrays a and b in float32.
+MIXED = "mixed:"
+
+
+def computed_in(precision: str) -> str:
+    """The type of a precision's arithmetic."""
+    return "float64" if precision.startswith(MIXED) else precision
 
 
 @dataclass(frozen=True)
@@ -52,12 +59,23 @@ class Case:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.precision)
+        return np.dtype(computed_in(self.precision))
 
     @property
     def ctype(self) -> str:
         """The precision as a kernel spells it."""
-        return PRECISIONS[self.precision]
+        return PRECISIONS[self.dtype.name]
+
+    @property
+    def single(self) -> list[str]:
+        """The arrays that a mixed precision keeps in float32."""
+        return self.precision[len(MIXED) :].split(",") if self.precision.startswith(MIXED) else []
+
+    def dtype_of(self, array: str) -> np.dtype[Any]:
+        return np.dtype(np.float32) if array in self.single else self.dtype
+
+    def ctype_of(self, array: str) -> str:
+        return PRECISIONS[self.dtype_of(array).name]
 
     def evaluate(self, formula: str) -> Any:
         """The value of a formula of the size and the facts, such as an array's extent."""
@@ -68,7 +86,7 @@ class Case:
     def facts(self) -> dict[str, Any]:
         """The names that a restriction may use beside the parameters."""
         return {
-            "precision": self.precision,
+            "precision": self.dtype.name,
             "layout": self.layout,
             "itemsize": self.dtype.itemsize,
             "architecture": self.limits.architecture,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.arguments import Argument, Scalar
 from autotune.problem.callbacks import call
-from autotune.problem.case import PRECISIONS, Case, Dimension, Limits
+from autotune.problem.case import MIXED, PRECISIONS, Case, Dimension, Limits
 from autotune.problem.config import Config, Value
 from autotune.problem.inline import file_of_lines
 from autotune.problem.launch import Launch
@@ -47,6 +47,7 @@ class Problem:
     named_sizes: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     file_size: Callable[[Mapping[str, Path]], Mapping[str, int]] | None = None
     precisions: Sequence[str] = ("float64", "float32")
+    mixed: Sequence[str] = ()
     layouts: Sequence[str] = ()
     files: Mapping[str, PathLike | None] = field(default_factory=dict)
     restrictions: Sequence[Restriction] = ()
@@ -79,7 +80,7 @@ class Problem:
             value = getattr(self, name)
             if value is not None and not callable(value):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a function.")
-        for name in ("precisions", "layouts", "restrictions", "flags", "include_dirs"):
+        for name in ("precisions", "mixed", "layouts", "restrictions", "flags", "include_dirs"):
             value = getattr(self, name)
             if not (isinstance(value, list | tuple) or (callable(value) and name == "flags")):
                 raise AutotuneError(f"'{name}' of problem {self.name} must be a list.")
@@ -90,6 +91,8 @@ class Problem:
         for precision in self.precisions or [""]:
             if precision not in PRECISIONS:
                 raise unknown("precision", precision, PRECISIONS)
+        if self.mixed and "float64" not in self.precisions:
+            raise AutotuneError(f"'mixed' of problem {self.name} needs the precision float64.")
 
     @property
     def dimensions(self) -> dict[str, Dimension]:
@@ -119,18 +122,30 @@ class Problem:
         size = read_size(size, self.named_sizes) if isinstance(size, str) else size
         _check_dict("The size", size or {})
         _check_dict("The files", files or {})
-        if precision is not None and precision not in self.precisions:
-            raise unknown("precision", precision, self.precisions)
+        precision = self._precision(self.precisions[0] if precision is None else precision)
         if layout is not None and layout not in self.layouts:
             raise unknown("layout", layout, self.layouts)
         found = self._files(files or {})
         return Case(
             size=self._size(size or {}, found, small),
-            precision=self.precisions[0 if precision is None else self.precisions.index(precision)],
+            precision=precision,
             layout=layout or next(iter(self.layouts), None),
             files=found,
             limits=limits or Limits(),
         )
+
+    def _precision(self, wanted: str) -> str:
+        """Its one spelling: a mixed one names its arrays in the order of ``mixed``."""
+        if wanted in self.precisions:
+            return self.precisions[self.precisions.index(wanted)]
+        if not (self.mixed and str(wanted).startswith(MIXED)):
+            example = [MIXED + ",".join(self.mixed[:2])] if self.mixed else []
+            raise unknown("precision", wanted, [*self.precisions, *example])
+        names = [name.strip() for name in wanted.removeprefix(MIXED).split(",")]
+        for name in names:
+            if name not in self.mixed:
+                raise unknown("array for mixed precision:", name, self.mixed)
+        return MIXED + ",".join(name for name in self.mixed if name in names)
 
     def _size(
         self, wanted: Mapping[str, int], files: Mapping[str, Path], small: bool

@@ -41,7 +41,7 @@ class Planner:
         self.problem = problem
         self.case = case
         self._facts = case.facts()
-        self.declared = _given("arguments", problem.arguments, case)
+        self.declared = self._declared()
         self.arguments = self._fixed_arguments()
         self._include_dirs = [problem.locate(folder) for folder in problem.include_dirs]
         for folder in self._include_dirs:
@@ -159,9 +159,19 @@ class Planner:
     def _names(self) -> tuple[str, ...]:
         return (*self._parameters, *self._facts)
 
+    def _declared(self) -> dict[str, Any]:
+        given = _given("arguments", self.problem.arguments, self.case)
+        if not isinstance(given, Mapping):
+            raise AutotuneError(f"arguments() returned {type(given).__name__}, not a dict.")
+        declared = dict(given)
+        for name in self.case.single:
+            if name not in declared:
+                raise unknown("argument in mixed:", name, declared)
+            if isinstance(declared[name], Input | Output | Scratch):
+                declared[name] = replace(declared[name], dtype=np.float32)
+        return declared
+
     def _fixed_arguments(self) -> dict[str, Argument]:
-        if not isinstance(self.declared, Mapping):
-            raise AutotuneError(f"arguments() returned {type(self.declared).__name__}, not a dict.")
         fixed: dict[str, Argument] = {}
         for name, argument in self.declared.items():
             if isinstance(argument, Input | Output):

@@ -12,14 +12,16 @@ from autotune.errors import AutotuneError
 class Form:
     """What an array must look like.
 
-    ``strides`` count values. Each is a number, or the name of the kernel's scalar argument that
-    takes it; arrays that name the same one must agree. None is for a contiguous array. The
-    values of a table of indices must be ``at_least`` one number and ``below`` another.
+    ``strides`` count values. Each is a number, the name of the kernel's scalar argument that takes
+    it, or a formula of such names; arrays that name the same one must agree. None is for a
+    contiguous array. The kernel gets the address of the value at the index ``first``. The values
+    of a table of indices must be ``at_least`` one number and ``below`` another.
     """
 
     shape: tuple[int, ...]
     strides: tuple[int | str, ...] | None = None
     _: KW_ONLY
+    first: tuple[int, ...] = ()
     at_least: int | None = None
     below: int | None = None
 
@@ -47,12 +49,18 @@ class Call:
         numbers: Mapping[str, object],
         layout: str | None,
         files: Mapping[str, Path],
+        places: Mapping[str, object] | None = None,
     ) -> None:
         self.shapes = shapes
         self.layout = layout
         self.files = files
         self.options: set[str] = set()
         self._numbers = numbers
+        self._places = places or {}
+
+    def same(self, name: str, other: str) -> bool:
+        """Whether both were given, as the very same values in memory."""
+        return name in self._places and self._places[name] == self._places.get(other)
 
     def shape(self, name: str, *axes: str) -> tuple[int, ...]:
         """The shape of an array that must be given, with these axes."""

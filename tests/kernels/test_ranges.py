@@ -57,7 +57,7 @@ def test_a_named_size_gives_each_problem_its_own_extents():
 
     assert size("w_solver", "levels=65, meteoswiss") == {
         **{"columns": 44_528, "levels": 65},
-        **{"horizontal_start": 0, "horizontal_end": 44_528, "padding": 0},
+        **{"horizontal_start": 0, "horizontal_end": 44_528, "padding": 0, "nproma": 0},
     }
     assert [*size("nabla4", "R02B07").values()][:2] == [1_966_080, 655_362]
     assert size("divergence", "cells=20480") == size("divergence", "R02B04")

@@ -36,7 +36,8 @@ _ALIGNMENT = 16
 class Member:
     """A member of the call's ``arrays``, ``reals`` or ``integers``, with the value that it gets.
 
-    For an array that is its bytes. The caller may change a real, and an integer that is ``free``.
+    For an array that is its bytes, and for a stride its least and its most. The caller may change
+    a real, and an integer that is ``free``.
     """
 
     group: str
@@ -121,7 +122,8 @@ class RecipeWriter:
             declared, member = planner.declared[name], self._names[name]
             scalar = declared if isinstance(declared, Scalar) else None
             if scalar and scalar.dense and group == "integers":
-                yield Member(group, member, strides(scalar.dense), free=True, stride=True)
+                bounds = f"{strides(scalar.dense)}, {strides(scalar.most)}"
+                yield Member(group, member, bounds, free=True, stride=True)
                 text = f"double(call.integers.{member})"
                 strides = replace(strides, variables={**strides.variables, name: text})
                 shapes = shapes.replacing(str(scalar.formula), text)

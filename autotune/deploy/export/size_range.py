@@ -36,8 +36,8 @@ class SizeRanges:
     def of(self, target: TargetDevice, query: Query, config: Config) -> SizeRange:
         pinned, bounded = self._restricted(target, query, config)
         # A range is longest from its lowest start, and any later start will then do.
-        starts = {start: end for end, start in ranges(query.size).items()}
-        starts = {start: end for start, end in starts.items() if start not in pinned | bounded}
+        ends = {**self._margins(), **{start: end for end, start in ranges(query.size).items()}}
+        starts = {start: end for start, end in ends.items() if start not in pinned | bounded}
         free = [name for name in query.size if name not in pinned and name not in starts]
 
         def tried(factors: Mapping[str, int], upward: bool) -> Size | None:
@@ -55,8 +55,21 @@ class SizeRanges:
             return tried(factors, upward) or query.size
 
         most = farthest(upward=True)
-        latest = {start: most[end] for start, end in starts.items()}
+        latest = {
+            start: most[end] if end in most else parse(end, most).evaluate(most)
+            for start, end in starts.items()
+        }
         return SizeRange(farthest(upward=False), {**most, **latest})
+
+    def _margins(self) -> dict[str, str]:
+        """The maximum of each dimension that starts from its least, and uses up another's room."""
+        dimensions = self._index.problem.dimensions if self._index.problem else {}
+        bounds = {n for d in dimensions.values() for n in parse(str(d.maximum), dimensions).names}
+        return {
+            name: str(dimensions[name].maximum)
+            for name in bounds
+            if dimensions[name].default == dimensions[name].minimum
+        }
 
     def _is_legal(self, target: TargetDevice, query: Query, config: Config) -> bool:
         if (key := repr((target.limits, query, config))) not in self._legal:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import groupby
+from itertools import groupby, product
 from operator import attrgetter
 from typing import Any
 
@@ -20,7 +20,9 @@ from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.devices.discovery import kind_of
 from autotune.errors import AutotuneError
+from autotune.problem.case import computed_in
 from autotune.problem.expression import parse
+from autotune.problem.size import read_size
 from autotune.sweep.identity import file_record
 
 # No driver reports a longer one.
@@ -115,11 +117,13 @@ def build_table(
 ) -> ExportTable:
     """Choose for every device and case. Without ``sizes``, for a range about each measured size.
 
-    ``levels`` take the place of the measured numbers of levels.
+    ``levels`` take the place of the measured numbers of levels. With them, ``sizes`` give only the
+    other structural dimensions, and each serves a range too.
     """
     _check_files(index)
     notes: list[str] = []
-    queries = _queries(index, sizes, precision, layout, notes)
+    exact = () if levels else sizes
+    queries = _queries(index, exact, precision, layout, notes)
     queries = _with_levels(index, queries, levels, sizes) if levels else queries
     checker = Checker(index, cache(_local_gpu))
     chooser, size_ranges = Chooser(index, same_bits, checker), SizeRanges(index)
@@ -134,7 +138,7 @@ def build_table(
                 continue
             safe = _choice_elsewhere(chooser, target, query, choice)
             size_range = None
-            if safe and not sizes and _serves_nearby(safe):
+            if safe and not exact and _serves_nearby(safe):
                 size_range = size_ranges.of(target, query, safe.config)
             rows.append(Row(query, choice, size_range if safe is choice else None, safe))
             if safe and size_range and safe is not choice:
@@ -194,17 +198,27 @@ def _with_levels(
     index: ResultIndex, queries: Sequence[Query], levels: Sequence[int], sizes: Sequence[str]
 ) -> list[Query]:
     """For each number of levels the measured cases, or else the problem's usual one."""
-    if sizes:
-        raise AutotuneError("--levels is for all sizes, and --size for one.", "Give one of them.")
-    if not index.problem or LEVELS not in index.dimensions:
+    if not (problem := index.problem) or LEVELS not in index.dimensions:
         raise AutotuneError(f"--levels needs a --problem that has {LEVELS} in its size.")
-    found = []
-    for kind in dict.fromkeys((query.precision, query.layout) for query in queries):
-        for count in dict.fromkeys(levels):
-            usual = Query(index.problem.case(size={LEVELS: count}, files=index.files).size, *kind)
-            same = [q for q in queries if (q.precision, q.layout, q.size[LEVELS]) == (*kind, count)]
-            found += same or [usual]
-    return found
+    forms = [read_size(text, {}) for text in sizes] or [{}]
+    others = [name for name in index.structural if name != LEVELS]
+    if any(name not in others for form in forms for name in form):
+        raise AutotuneError(
+            "--levels is for all sizes, and --size for one.",
+            f"Beside it, --size can give only {', '.join(others)}."
+            if others
+            else "Give one of them.",
+        )
+    found: dict[str, Query] = {}
+    kinds = dict.fromkeys((query.precision, query.layout) for query in queries)
+    for kind, form, count in product(kinds, forms, levels):
+        usual = Query(problem.case(size={**form, LEVELS: count}, files=index.files).size, *kind)
+        alike = form.items() | {(LEVELS, count)}
+        if sizes:
+            alike |= {(name, usual.size[name]) for name in others}
+        same = [q for q in queries if (q.precision, q.layout) == kind and alike <= q.size.items()]
+        found |= {repr(query): query for query in same or [usual]}
+    return [*found.values()]
 
 
 def _queries(
@@ -217,7 +231,8 @@ def _queries(
     cases = {
         (precision or e.precision, layout or e.layout, tuple(e.size.values()))
         for e in index.sweeps
-        if precision in (None, e.precision or precision) and layout in (None, e.layout or layout)
+        if (not precision or e.precision in (None, precision, computed_in(precision)))
+        and layout in (None, e.layout or layout)
     }
     if not cases and not index.problem:
         raise AutotuneError(f"No results of {index.name} have that precision and layout.")

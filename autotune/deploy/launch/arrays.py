@@ -30,6 +30,12 @@ class View(NamedTuple):
     stream: int | None = None
 
 
+def places(views: Mapping[str, View]) -> dict[str, int]:
+    """A number for each array, which those share that are the very same values in memory."""
+    seen: dict[object, int] = {}
+    return {name: seen.setdefault(view[:4], len(seen)) for name, view in views.items()}
+
+
 def is_from(library: str, value: object) -> bool:
     """Whether a value is a CuPy array or a PyTorch tensor. Neither library is imported for this."""
     kind = getattr(sys.modules.get(library), {"cupy": "ndarray", "torch": "Tensor"}[library], None)

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import mul
 from typing import Any
 
 import numpy as np
 
 from autotune.deploy.choice import Choice
 from autotune.deploy.launch import checks
-from autotune.deploy.launch.arrays import View, contiguous
+from autotune.deploy.launch.arrays import View, contiguous, places
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.arguments import InPlace, Input, Output
 from autotune.problem.callbacks import call
 from autotune.problem.case import Case
 from autotune.problem.config import Config
 from autotune.problem.definition import Problem
-from autotune.problem.expression import parse
 from autotune.problem.launch import ResolvedLaunch
 from autotune.problem.plan import Plan
 from autotune.problem.planner import Planner
@@ -28,8 +28,9 @@ Chooser = Callable[[Planner], tuple[Config, Choice | None]]
 class Binding:
     """A resolved call. It serves all that differ only in addresses and ``free`` scalars.
 
-    ``arrays`` are those that the kernel takes, with no address yet. ``launches`` are the plan's
-    with their scalars by name, so that each call can give its own. An empty range has no ``plan``.
+    ``arrays`` are those that the kernel takes; an address counts from the start of the caller's.
+    ``launches`` are the plan's with their scalars by name, so that each call can give its own. An
+    empty range has no ``plan``.
     """
 
     forms: Mapping[str, Form]
@@ -62,10 +63,11 @@ def resolve(
     """``usual`` gives the layout, the input files and the device's limits."""
     assert problem.signature
     layout, files, limits = usual.layout, usual.files, usual.limits
-    told = Call({name: view.shape for name, view in views.items()}, numbers, layout, files)
+    shapes = {name: view.shape for name, view in views.items()}
+    told = Call(shapes, numbers, layout, files, places(views))
     signature = call("signature()", problem.signature, told)
     _check_names(problem.name, signature, told, numbers)
-    precision = checks.precision_of(views, problem.precisions)
+    precision = checks.precision_of(views, problem)
     case = problem.case(
         size=signature.size, precision=precision, layout=layout, files=files, limits=limits
     )
@@ -122,18 +124,15 @@ def _check_names(
 
 def _unplaced(form: Form, dtype: np.dtype[Any], named: Mapping[str, int]) -> View:
     strides = form.strides or contiguous(form.shape)
-    in_bytes = tuple((named[s] if isinstance(s, str) else s) * dtype.itemsize for s in strides)
-    return View(0, form.shape, in_bytes, dtype, True, False)
+    in_bytes = tuple(checks.value_of(stride, named) * dtype.itemsize for stride in strides)
+    return View(sum(map(mul, form.first, in_bytes)), form.shape, in_bytes, dtype, True, False)
 
 
 def _scalars(
     planner: Planner, signature: Signature, strides: Mapping[str, int]
 ) -> dict[str, np.generic]:
     scalars = {n: a for n, a in planner.arguments.items() if isinstance(a, np.generic)}
-    derived = {
-        name: parse(value, strides).evaluate(strides) if isinstance(value, str) else value
-        for name, value in signature.derived.items()
-    }
+    derived = {n: checks.value_of(value, strides) for n, value in signature.derived.items()}
     for name in (*strides, *derived, *signature.scalars):
         if name not in scalars:
             raise unknown("scalar argument in signature():", name, scalars)

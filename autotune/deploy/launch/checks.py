@@ -1,22 +1,33 @@
 """Checking a call's arrays and numbers against a problem's signature."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.deploy.launch.arrays import View, contiguous
 from autotune.errors import AutotuneError
+from autotune.problem.case import MIXED
+from autotune.problem.definition import Problem
+from autotune.problem.expression import parse
 from autotune.problem.signature import Form
 
 
-def precision_of(views: Mapping[str, View], allowed: Sequence[str]) -> str:
-    """The precision of most of the floating-point arrays, so that an error blames the odd one."""
-    names = [view.dtype.name for view in views.values() if view.dtype.name in allowed]
-    return max(allowed, key=names.count)
+def precision_of(views: Mapping[str, View], problem: Problem) -> str:
+    """A mixed one if that fits; else that of most arrays, so that an error blames the odd one."""
+    types = [view.dtype.name for view in views.values()]
+    single = [name for name, view in views.items() if view.dtype == np.float32]
+    if "float64" in types and single and set(single) <= set(problem.mixed):
+        return MIXED + ",".join(single)
+    return max(problem.precisions, key=types.count)
+
+
+def value_of(stride: int | str, named: Mapping[str, int]) -> int:
+    """A number, or a formula of the named strides."""
+    return parse(stride, named).evaluate(named) if isinstance(stride, str) else stride
 
 
 def check_array(name: str, view: View, form: Form, dtype: np.dtype[Any], written: bool) -> None:
@@ -28,7 +39,7 @@ def check_array(name: str, view: View, form: Form, dtype: np.dtype[Any], written
     convertible = view.on_host and not written and {view.dtype.kind, dtype.kind} <= set("iub")
     mask = view.dtype.kind == "b" and dtype == np.uint8
     if view.dtype != dtype and not (convertible or mask):
-        remedy = "All floating-point arrays of a call have one type." if dtype.kind == "f" else ""
+        remedy = "Give it the type of the other arrays." if dtype.kind == "f" else ""
         raise AutotuneError(f"'{name}' holds {view.dtype}, but must hold {dtype}.", remedy)
     if written and not view.writable:
         raise AutotuneError(f"'{name}' is read-only, but the kernel writes it.")
@@ -49,6 +60,7 @@ def check_values(name: str, array: NDArray[Any], form: Form, dtype: np.dtype[Any
 def named_strides(forms: Mapping[str, Form], views: Mapping[str, View]) -> dict[str, int]:
     """Each named stride, in values. What no device array settles is that of contiguous arrays."""
     found: dict[str, tuple[str, int]] = {}
+    fixed = []
     for name, view in views.items():
         if view.on_host or 0 in view.shape:
             continue
@@ -56,27 +68,34 @@ def named_strides(forms: Mapping[str, Form], views: Mapping[str, View]) -> dict[
         for axis, wanted in enumerate(forms[name].strides or contiguous(view.shape)):
             if view.shape[axis] == 1:
                 continue
-            if isinstance(wanted, str):
-                first, stride = found.setdefault(wanted, (name, actual[axis]))
-                if stride != actual[axis]:
-                    raise AutotuneError(
-                        f"'{name}' has a {wanted} of {actual[axis]:,} values, "
-                        f"but '{first}' of {stride:,}.",
-                        "These arrays must share it: allocate them alike.",
-                    )
-            elif wanted != actual[axis]:
+            if not _is_name(wanted):
+                fixed.append((name, axis, actual[axis], wanted))
+                continue
+            first, stride = found.setdefault(wanted, (name, actual[axis]))
+            if stride != actual[axis]:
                 raise AutotuneError(
-                    f"'{name}' has a stride of {actual[axis]:,} values along axis {axis}, "
-                    f"not {wanted:,}.",
-                    "Copy it to C order: the last axis must be the fastest.",
+                    f"'{name}' has a {wanted} of {actual[axis]:,} values, "
+                    f"but '{first}' of {stride:,}.",
+                    "These arrays must share it: allocate them alike.",
                 )
     strides = {stride: value for stride, (_, value) in found.items()}
     for form in forms.values():
         reach = 1
         for extent, wanted in zip(form.shape[::-1], (form.strides or ())[::-1], strict=False):
-            step = strides.setdefault(wanted, reach) if isinstance(wanted, str) else wanted
-            reach = max(reach, step * extent)
+            if _is_name(wanted):
+                strides.setdefault(wanted, reach)
+            reach = max(reach, value_of(wanted, strides) * extent)
+    for name, axis, stride, wanted in fixed:
+        if stride != (right := value_of(wanted, strides)):
+            raise AutotuneError(
+                f"'{name}' has a stride of {stride:,} values along axis {axis}, not {right:,}.",
+                "Copy it to C order: the last axis must be the fastest.",
+            )
     return strides
+
+
+def _is_name(stride: int | str) -> TypeGuard[str]:
+    return isinstance(stride, str) and stride.isidentifier()
 
 
 def scalar(name: str, value: float, model: np.generic) -> np.generic:

@@ -134,7 +134,8 @@ class TunedKernel:
             binding = self._binding(loaded, views, numbers)
             self.choice = binding.choice
             used = {name: view for name, view in views.items() if name in binding.arrays}
-            arrays.check_apart(used, [name for name in binding.outputs if name in used])
+            if binding.plan:
+                arrays.check_apart(used, [name for name in binding.outputs if name in used])
             if on_host:
                 return loaded.run_on_copies(binding, binding.values(numbers), given)
             if stream is None:
@@ -153,7 +154,14 @@ class TunedKernel:
         def key() -> object:
             layouts = tuple((name, *view[1:6]) for name, view in views.items())
             options = [repr(numbers.get(name)) for name in self._options]
-            return loaded, layouts, tuple(numbers), self._options, *options
+            return (
+                loaded,
+                layouts,
+                *arrays.places(views).values(),
+                tuple(numbers),
+                self._options,
+                *options,
+            )
 
         if (binding := self._bindings.get(key())) is None:
             usual = replace(self.case, limits=loaded.device.info.limits)

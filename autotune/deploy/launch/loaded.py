@@ -54,7 +54,8 @@ class LoadedKernels:
         if binding.plan is None:
             return []
         kernels = self._kernels(binding.plan.unit)
-        return bind(self.device, kernels, binding.launches, values, stream)
+        first = {n: int(values[n]) + view.address for n, view in binding.arrays.items()}
+        return bind(self.device, kernels, binding.launches, {**values, **first}, stream)
 
     def run_on_copies(
         self, binding: Binding, scalars: Mapping[str, np.generic], given: Mapping[str, Any]
