@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice, product, zip_longest
 from typing import TypeAlias, get_args
 
@@ -18,6 +18,7 @@ from autotune.deploy.targets import TargetDevice
 from autotune.deploy.wrong_answers import WrongAnswer
 from autotune.errors import AutotuneError
 from autotune.problem.callbacks import call
+from autotune.problem.case import Case
 from autotune.problem.config import Config, Value, describe
 from autotune.results.naming import printable
 from autotune.results.records import Failure
@@ -200,12 +201,14 @@ class _Search:
                 yield from ((found, {**found, **new}) for new in self._adapted(found, sweep))
 
     def _adapted(self, config: Config, sweep: SweepSummary) -> Iterable[Config]:
-        problem, (target, query) = self._index.problem, self._cases[0]
-        if not (problem and (adapt := problem.adapt)) or sweep.foreign:
+        if not (self._index.problem and (adapt := self._index.problem.adapt)) or sweep.foreign:
             return [{}]
-        usual = self._index.usual(query, target.emulated)
-        case = problem.case(**vars(usual), files=self._index.files, limits=target.limits[0])
-        return call("adapt()", lambda: [*map(dict, adapt(case, config, sweep.size))])
+        return call("adapt()", lambda: [*map(dict, adapt(self._usual_case, config, sweep.size))])
+
+    @cached_property
+    def _usual_case(self) -> Case:
+        target, query = self._cases[0]
+        return self._index.planner(self._index.usual(query, target.emulated), target.limits[0]).case
 
     def _legal(self, config: Config, trust_edits: bool = False) -> dict[str, Value] | None:
         if not self._only(config) or not (admitted := self._rules[0].admit(config)):

@@ -3,7 +3,15 @@
 //
 //   ranks LAYOUT LEVELS MOST_COLUMNS
 
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+#define cudaMalloc hipMalloc
+#define cudaMemcpy hipMemcpy
+#define cudaMemcpyHostToDevice hipMemcpyHostToDevice
+#define cudaMemcpyDeviceToHost hipMemcpyDeviceToHost
+#else
 #include <cuda_runtime.h>
+#endif
 
 #include <cmath>
 #include <cstdio>

@@ -172,6 +172,17 @@ def test_one_program_gives_every_rank_the_same_bits_on_a_gpu(tmp_path, layout):
     assert re.search("same bits from [23] ", run("./a.out", layout, 80, 150_000, cwd=tmp_path))
 
 
+def test_that_program_builds_and_links_with_hipcc(tmp_path, monkeypatch):
+    monkeypatch.setenv("HIP_PLATFORM", "amd")
+    command = [tool("hipcc"), "--offload-arch=gfx90a", "-std=c++17", "-I.", "-L."]
+    request = {"precision": "float64", "layout": "column", "levels": [90]}
+    export((), "c", tmp_path, "tridiagonal", ["gfx90a"], **request)
+    run("make", "-j2", "-f", "tridiagonal_build.mk", "ARCH=gfx90a", cwd=tmp_path)
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # It may name another ROCm's libraries.
+    run(*command, HERE / "ranks.cu", "-ltridiagonal", cwd=tmp_path)
+    assert b"amdgcn-amd-amdhsa--gfx90a" in (tmp_path / "a.out").read_bytes()
+
+
 def test_fortran_may_leave_out_a_range_but_not_an_extent(tmp_path):
     export((), "c", tmp_path, "nabla4", ["H100"], precision="float64")
 
