@@ -64,6 +64,7 @@ class FakeExecutor:
         return None
 
     load = prefetch = calibrate = ceilings = copy_rate = abort = close = __exit__ = _nothing
+    choose_compiler = _nothing
 
     def __enter__(self):
         return self

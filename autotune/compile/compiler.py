@@ -54,8 +54,15 @@ class Compiler(Protocol):
     def compile(self, unit: CompileUnit) -> Binary: ...
 
 
-def compiler_for(target: str) -> Compiler:
-    """The compiler for ``sm_90``, ``gfx942``, ``cpu32``, ``cpu64`` and their like."""
+def compiler_for(target: str, offline: bool = False) -> Compiler:
+    """The compiler for ``sm_90``, ``gfx942``, ``cpu32``, ``cpu64`` and their like.
+
+    A GPU has two: NVRTC or hiprtc, and the slower ``offline`` one, nvcc or hipcc.
+    """
+    if offline and target.startswith(("sm_", "gfx")):
+        from autotune.compile.offline import Hipcc, Nvcc
+
+        return Nvcc(target) if target.startswith("sm_") else Hipcc(target)
     if re.fullmatch(r"sm_\d+[af]?", target):
         from autotune.compile.nvrtc import Nvrtc
 

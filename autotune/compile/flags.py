@@ -12,12 +12,16 @@ _UNIFIED_REGISTERS = ("gfx90a", "gfx940", "gfx941", "gfx942", "gfx950")
 
 # These take the next word as their value, unless they have one after = or a space.
 _WITH_VALUE = re.compile(
-    r"--?(Xptxas|ptxas-options|Xcompiler|compiler-options|maxrregcount|arch|gpu-architecture"
-    r"|gencode|generate-code|ccbin|fmad|ftz|prec-div|prec-sqrt|std)(?:[= ]\s*(.+))?"
+    r"--?(Xptxas|ptxas-options|Xcompiler|compiler-options|Xcudafe|Xlinker|maxrregcount|gencode|code"
+    r"|generate-code|ccbin|cudart|default-stream|diag-suppress|rdc|x|fmad|ftz|prec-div|prec-sqrt"
+    r"|std)(?:[= ]\s*(.+))?"
 )
-_ARCHITECTURE = re.compile(r"--(?:arch|gpu-architecture|offload-arch)=(.+)")
+_ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|offload-arch|amdgpu-target)(?:[= ](.*))?")
+# These are for the host's code, the linker or the compiler's own output.
 _IDLE = (
-    r"--(Xcompiler|compiler-options|gencode|generate-code|ccbin)=.*|--?(expt-|extended-lambda).*"
+    r"--(Xcompiler|compiler-options|Xcudafe|Xlinker|gencode|generate-code|code|ccbin|cudart|x"
+    r"|default-stream)=.*|--?(expt-|extended-lambda|res(ource)?-usage|allow-unsupported).*"
+    r"|-(l(?!ineinfo)|L|march=).+|-m64|-fopenmp|-pthread|-Wno-deprecated-gpu-targets"
 )
 _APPROXIMATE = "-fno-hip-fp32-correctly-rounded-divide-sqrt"
 # For each vendor: the other's words for the same, and what has no effect on its kernels.
@@ -28,7 +32,10 @@ _NVIDIA = (
         "-fgpu-flush-denormals-to-zero": "--ftz=true",
         "-gline-tables-only": "-lineinfo",
     },
-    re.compile(rf"{_IDLE}|-O[0-3s]?|-g|-W(all|extra|no-.*)|-fPIC|-m64|-munsafe-fp-atomics"),
+    re.compile(
+        rf"{_IDLE}|-O[0-3s]?|-g|-W(all|extra|no-.*)|-fPIC|-f(no-)?gpu-rdc|-funroll-loops|-Rpass.*"
+        r"|-m(llvm|(no-)?(unsafe-fp-atomics|cumode|wavefrontsize64))|--?amdgpu-.*"
+    ),
 )
 _AMD = (
     {
@@ -36,28 +43,44 @@ _AMD = (
         **dict.fromkeys(("--prec-div=false", "--prec-sqrt=false"), _APPROXIMATE),
         "--generate-line-info": "-gline-tables-only",
     },
-    re.compile(rf"{_IDLE}|--ptxas-options=.*|--ftz=false|--prec-(div|sqrt)=true|--?restrict"),
+    re.compile(
+        rf"{_IDLE}|--(ptxas-options|diag-suppress|rdc)=.*|--ftz=false|--prec-(div|sqrt)=true|-G"
+        r"|--?(restrict|extra-device-vectorization|default-device|device-as-default-.*)"
+    ),
 )
 
 
 def native(unit: CompileUnit, target: str) -> tuple[CompileUnit, list[str]]:
     """A unit with its flags in the words of a target, and those that have no effect there."""
     synonyms, has_no_effect = _AMD if target.startswith("gfx") else _NVIDIA
-    options, idle = unit.options, list[str]()
-    flags: list[str] = []
-    for flag in _joined(unit.flags):
+    given, variant = without_own_architecture(unit.flags, target)
+    options = replace(unit.options, target=unit.options.target or variant)
+    flags, idle = list[str](), list[str]()
+    for flag in _joined(given):
         if flag in ("--use_fast_math", "-use_fast_math", "-ffast-math"):
             options = replace(options, fast_math=True)
         elif cap := re.fullmatch(r"--maxrregcount=(\d{1,4})", flag):
             options = replace(options, max_registers=options.max_registers or int(cap[1]))
-        elif asked := _ARCHITECTURE.fullmatch(flag):
-            if base_of(variant := asked[1].replace("compute_", "sm_")) == base_of(target):
-                options = replace(options, target=options.target or variant)
-            else:
-                idle.append(flag)
+        elif _ARCHITECTURE.fullmatch(flag):
+            idle.append(flag)
         else:
             (idle if has_no_effect.fullmatch(flag) else flags).append(synonyms.get(flag, flag))
     return replace(unit, flags=tuple(flags), options=options), idle
+
+
+def without_own_architecture(flags: Sequence[str], target: str) -> tuple[list[str], str]:
+    """The flags but those that name the target, and the variant of it that they ask for."""
+    kept, variant, rest = [], "", iter(flags)
+    for flag in rest:
+        if asked := _ARCHITECTURE.fullmatch(flag):
+            name = (asked[1] or next(rest, "")).strip()
+            spelt = name.replace("compute_", "sm_")
+            if base_of(spelt) == base_of(target) and re.fullmatch(r"[\w:+-]+", spelt):
+                variant = spelt
+                continue
+            flag = flag if asked[1] else f"{flag}={name}"
+        kept.append(flag)
+    return kept, variant
 
 
 def _joined(flags: Sequence[str]) -> Iterator[str]:

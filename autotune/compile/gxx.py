@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from autotune.compile.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
+from autotune.compile.headers import with_stand_ins, write_files
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit, digest
 
@@ -19,7 +20,7 @@ _FLAGS = (
     *("-fvisibility=hidden", "-fno-gnu-unique"),
     *("-fno-threadsafe-statics", "-nodefaultlibs", "-Wl,--no-undefined"),
 )
-_LIBRARIES = ("-lm", "-lc", "-lgcc")
+_LIBRARIES = ("-lm", "-lc", "-lgcc", "-Wl,--as-needed", "-lstdc++")
 _DYNAMIC_SHARED = re.compile(r"\bextern\s+__shared__\s+([^;\[]*?)(\w+)\s*\[\s*\]\s*;")
 _ALIGNMENT = re.compile(r"\b(__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)")
 _TOO_OLD = re.compile(r"-std=\w+\+\+(98|03|11|14)")  # for emulator.h
@@ -51,17 +52,18 @@ class Gxx:
         variables = {name: f"autotune_variable_{i}" for i, name in enumerate(unit.variables)}
         for name, symbol in variables.items():
             exports += _VARIABLE.format(symbol, f"(size_t)&{name}, sizeof {name}")
+        unit = with_stand_ins(unit, "g++")
         main = f'#include "emulator.h"\n{unit.text}\n#line 1 "kernel names"\n{exports}'
         # A GPU compiler's other flags mean nothing here.
         flags = [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-std="))]
         flags = [flag for flag in flags if not _TOO_OLD.fullmatch(flag)]
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            for file, text in [*self._headers, *unit.headers, ("kernel.cpp", main)]:
-                (folder / file).write_text(_DYNAMIC_SHARED.sub(_as_pointer, text), "utf-8")
-            command = [*self._command, *self.info.flags, *flags, "kernel.cpp", "-o", "kernel.so"]
+            files = [*self._headers, *unit.headers, ("kernel.cpp", main)]
+            write_files(folder, [(f, _DYNAMIC_SHARED.sub(_as_pointer, text)) for f, text in files])
+            command = [*self._command, *self.info.flags, *flags, "-I.", "kernel.cpp"]
             answer = subprocess.run(
-                [*command, *_LIBRARIES],
+                [*command, "-o", "kernel.so", *_LIBRARIES],
                 cwd=folder,
                 env={**os.environ, "LC_ALL": "C"},
                 stdout=subprocess.PIPE,

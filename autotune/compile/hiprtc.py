@@ -7,6 +7,7 @@ from typing import Any
 
 from autotune.compile.compiler import Binary, CompileError, CompilerInfo
 from autotune.compile.flags import hiprtc_flags, hiprtc_text, native, target_for
+from autotune.compile.headers import with_stand_ins
 from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit
@@ -35,7 +36,8 @@ class Hiprtc:
         unit, _ = native(unit, self._target)
         target = f"--offload-arch={target_for(self._target, unit)}"
         flags = [target, *self.info.flags[1:], *hiprtc_flags(unit), *unit.flags]
-        return _api().compile(replace(unit, text=hiprtc_text(self._target, unit)), flags)
+        unit = replace(unit, text=hiprtc_text(self._target, unit))
+        return _api().compile(with_stand_ins(unit, "hiprtc"), flags)
 
 
 @cache

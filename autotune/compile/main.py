@@ -1,22 +1,23 @@
 """A compiling process. Compilers scale with processes, not threads, and some of them crash."""
 
 import os
+from functools import cache
 
-from autotune.compile.compiler import Binary, Compiler, CompilerInfo, compiler_for
+from autotune.compile.compiler import Binary, CompilerInfo, compiler_for
 from autotune.compile.usage import with_usage
 from autotune.problem.source import CompileUnit
 from autotune.process import serve
 
 
 class CompileService:
-    _compiler: Compiler
+    def __init__(self) -> None:
+        self._compiler = cache(compiler_for)
 
-    def open(self, target: str) -> CompilerInfo:
-        self._compiler = compiler_for(target)
-        return self._compiler.info
+    def open(self, target: str, offline: bool) -> CompilerInfo:
+        return self._compiler(target, offline).info
 
-    def compile(self, unit: CompileUnit) -> Binary:
-        return with_usage(self._compiler.compile(unit))
+    def compile(self, target: str, offline: bool, unit: CompileUnit) -> Binary:
+        return with_usage(self._compiler(target, offline).compile(unit))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import re
 
 from autotune.compile.compiler import Binary, CompilerInfo
 from autotune.compile.flags import native, nvrtc_flags, target_for
+from autotune.compile.headers import with_stand_ins
 from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit
@@ -14,7 +15,8 @@ INSTALL_HINT = (
 )
 
 _WANTS_TOOLKIT = re.compile(
-    r"cuda|cooperative_groups|\b(tex|surf)(\dD|Cubemap)|<<<|include\s*<(?!hip/)"
+    r"cuda|cooperative_groups|\b(tex|surf)(\dD|Cubemap)|<<<"
+    r'|include\s*[<"](?!hip/hip_runtime|\d+-)'
 )
 
 
@@ -43,7 +45,7 @@ class Nvrtc:
 
     def compile(self, unit: CompileUnit) -> Binary:
         unit, _ = native(unit, self._target)
-        return self._api.compile(unit, self._flags(unit))
+        return self._api.compile(with_stand_ins(unit, "nvrtc"), self._flags(unit))
 
     def _flags(self, unit: CompileUnit) -> list[str]:
         own = [f"--gpu-architecture={target_for(self._target, unit)}", "--ptxas-options=-v"]
@@ -60,5 +62,5 @@ def _toolkit_headers() -> list[str]:
     """The search path for cuda_fp16.h and its like."""
     from cuda.pathfinder import find_nvidia_header_directory
 
-    folders = map(find_nvidia_header_directory, ("cudart", "cccl"))
+    folders = map(find_nvidia_header_directory, ("cudart", "cccl", "curand"))
     return [f"--include-path={folder}" for folder in folders if folder]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from autotune.compile.architectures import ARCHITECTURES, Architecture, architecture_of, base_of
 from autotune.compile.occupancy import occupancy
 from autotune.compile.pool import Compiled, CompilePool
+from autotune.compile.samples import samples_of
 from autotune.devices import host
 from autotune.diagnose.findings import Finding, compiler_findings, launch_findings
 from autotune.errors import AutotuneError
@@ -88,6 +89,8 @@ class Inspector:
     def run(self, jobs: int | None = None) -> Iterator[Inspection]:
         ahead: deque[tuple[Config, Plan, Future[Compiled]]] = deque()
         with CompilePool(self.target, jobs or host.cores()) as pool:
+            if len(self.configs) > 1:
+                pool.choose(samples_of(self._planner.space, self._planner.plan))
             for config in self.configs:
                 plan = self._planner.plan(config)
                 ahead.append((config, plan, pool.submit(plan.unit)))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from autotune.compile.samples import samples_of
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.frontends.capacity import check_capacity
@@ -77,5 +78,6 @@ def remeasuring(
     with GpuExecutor(device, jobs=1) as executor:
         warn_if_emulated(executor.device, device)
         tunable = ProblemTunable(problem, request, executor.device)
+        executor.choose_compiler(samples_of(tunable.space, tunable.plan))
         with open_sweep(tunable, executor, options) as opened:
             yield opened

@@ -8,6 +8,7 @@ from autotune.compile.compiler import CompilerInfo
 from autotune.devices.device import DeviceInfo
 from autotune.measure.method import Task
 from autotune.problem.plan import Plan
+from autotune.problem.source import CompileUnit
 from autotune.problem.workload import Workload
 from autotune.results.records import Ceilings
 from autotune.results.store import Measurement
@@ -47,6 +48,9 @@ class Executor(Protocol):
     @property
     def shares(self) -> tuple[GpuShare, ...]:
         """One for each of many GPUs. A single GPU has none."""
+
+    def choose_compiler(self, samples: Sequence[CompileUnit]) -> None:
+        """Compile all that follows with nvcc or hipcc, if one of these needs it."""
 
     def load(self, workload: Workload) -> None:
         """Put the arrays on the device, in the place of any earlier ones."""

@@ -53,16 +53,19 @@ class GpuExecutor:
     def room(self) -> int:
         return self._pool.look_ahead - len(self._queue)
 
-    def binary(self, unit: CompileUnit) -> Binary:
-        """The binary of the support kernels, or of a plan that has been measured."""
-        if isinstance(outcome := self._pool.submit(unit).result().outcome, Failure):
-            raise AutotuneError(
-                f"{self.compiler.name} cannot compile the tuner's own kernels: {outcome.message}"
-            )
+    def choose_compiler(self, samples: Sequence[CompileUnit]) -> None:
+        self._pool.choose(samples)
+
+    def binary(self, unit: CompileUnit | None = None) -> Binary:
+        """The binary of a plan that has been measured, or else of the support kernels."""
+        pool = self._pool
+        future = pool.submit(unit) if unit else self._support
+        if isinstance(outcome := future.result().outcome, Failure):
+            raise AutotuneError(f"The tuner's own kernels do not compile: {outcome.message}")
         return outcome
 
     def load(self, workload: Workload) -> None:
-        self.worker.load(self.binary(support_unit()), workload)
+        self.worker.load(self.binary(), workload)
 
     def prefetch(self, plans: Iterable[Plan]) -> None:
         self._pool.guess(plan.unit for plan in plans)
@@ -132,7 +135,7 @@ class GpuExecutor:
     @cached_property
     def _pool(self) -> CompilePool:
         pool = CompilePool(self.device.target, self.jobs)
-        self._support = pool.submit(support_unit())
+        self._support = pool.submit_own(support_unit())
         return pool
 
     def _compile(self, plan: Plan) -> Future[Compiled]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autotune.compile.samples import samples_of
 from autotune.errors import AutotuneError
 from autotune.measure.executor import Executor
 from autotune.measure.method import Method, Task
@@ -55,6 +56,7 @@ def run_sweep(
     part = options.shard.part_of(tunable.space) if options.shard else tunable.space
     strategy, total = options.settle(part)
     _warn_of_idle_parameters(tunable)
+    executor.choose_compiler(samples_of(tunable.space, tunable.plan))
     if strategy != GUIDED and total == part.size:
         # All will be wanted, so the compilers can work while the arrays are made.
         first = islice(strategies.shuffled(part, options.seed), executor.room)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from autotune.compile.samples import samples_of
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.diagnose.profile import program
@@ -21,7 +22,6 @@ from autotune.frontends.problem import ProblemTunable
 from autotune.measure.gpu_executor import GpuExecutor
 from autotune.measure.method import Method, Task
 from autotune.measure.stopping import USUAL, Turns
-from autotune.measure.support import support_unit
 from autotune.measure.workspace import Job
 from autotune.problem.case import Case
 from autotune.problem.config import Config
@@ -94,6 +94,7 @@ def profile(
         tunable = ProblemTunable(problem, request, info)
         chosen = choose_config(tunable.space, config)
         plan = tunable.plan(chosen)
+        executor.choose_compiler(samples_of(tunable.space, tunable.plan))
         executor.prefetch([plan])
         space, workload = load_workload(tunable, tunable.workload(), executor, method)
         (run,) = executor.compare([Task(chosen, plan, method)], math.inf)
@@ -107,7 +108,7 @@ def profile(
             copy_gb_per_s=executor.copy_rate(),
         )
         job = Job(executor.binary(plan.unit), plan.steps, plan.scratch_bytes)
-        order = program.ProfiledRun(info.spec, executor.binary(support_unit()), job, workload)
+        order = program.ProfiledRun(info.spec, executor.binary(), job, workload)
     close_parked()  # The profiler wants the GPU to itself.
     return Profile(
         profiler=profiler.name,

@@ -19,6 +19,7 @@ from autotune.measure.gpu_executor import GpuExecutor
 from autotune.measure.method import Task
 from autotune.measure.worker import OutOfTime
 from autotune.problem.config import Config
+from autotune.problem.source import CompileUnit
 from autotune.results.store import Measurement
 
 # Results travel in batches of about this long, so that a message costs little beside them.
@@ -69,6 +70,19 @@ class Agent:
     def open(self) -> Opened:
         own = self.executor
         return Opened(own.device, own.compiler, own.jobs, own.room, _physical_gpu(own.device))
+
+    def settle_compiler(
+        self, samples: Sequence[CompileUnit], wanted: CompilerInfo | None = None
+    ) -> CompilerInfo:
+        """``wanted`` is what another GPU of the sweep has chosen."""
+        self.executor.choose_compiler(samples)
+        if wanted and (own := self.executor.compiler) != wanted:
+            raise AutotuneError(
+                f"it has {own.name} {own.version} for this source, and the others "
+                f"{wanted.name} {wanted.version}.",
+                "Install the same compilers on every node.",
+            )
+        return self.executor.compiler
 
     def advance(self, tasks: Sequence[Task], best_ms: float, left_s: float) -> Report:
         """Take on more tasks, and measure for one slice of time those that have compiled."""

@@ -24,6 +24,7 @@ from autotune.measure.stopping import Turns
 from autotune.measure.worker import OutOfTime
 from autotune.problem.config import Config, key_of
 from autotune.problem.plan import Plan
+from autotune.problem.source import CompileUnit
 from autotune.problem.workload import Workload
 from autotune.results.records import Ceilings
 from autotune.results.store import Measurement, rounded
@@ -55,7 +56,8 @@ class ClusterExecutor:
     def __init__(self, pool: GpuPool, model: Hashable) -> None:
         self._pool, self._model = pool, model
         self._lead = pool.alive(model)[0]
-        self._workload: object = None
+        self._compiler = self._lead.opened.compiler
+        self._preparations: list[tuple[Any, ...]] = []  # Calls that every GPU needs first.
         self._common: tuple[Task, float] | None = None
         self._waiting: deque[Task] = deque()
         self._arrived: list[Measurement] = []
@@ -67,7 +69,7 @@ class ClusterExecutor:
 
     @property
     def compiler(self) -> CompilerInfo:
-        return self._lead.opened.compiler
+        return self._compiler
 
     @property
     def jobs(self) -> int:
@@ -86,10 +88,14 @@ class ClusterExecutor:
     def shares(self) -> tuple[GpuShare, ...]:
         return tuple(GpuShare(gpu.name, gpu.measured, gpu.scale) for gpu in self._members())
 
+    def choose_compiler(self, samples: Sequence[CompileUnit]) -> None:
+        self._compiler = self._on_lead("settle_compiler", samples)
+        self._preparations.append(("settle_compiler", samples, self._compiler))
+        self._lead.prepared += 1
+
     def load(self, workload: Workload) -> None:
         self._pool.transport.share(workload)
-        self._workload = object()
-        self._on_lead("cancel")  # Any call makes the lead load it, and shows whether it fits.
+        self._prepare("load")
 
     def prefetch(self, plans: Iterable[Plan]) -> None:
         """Nobody knows which GPU would get them."""
@@ -155,6 +161,15 @@ class ClusterExecutor:
     def _outstanding(self) -> int:
         return len(self._waiting) + sum(len(gpu.held) for gpu in self._members())
 
+    def _prepare(self, *call: object) -> None:
+        # A second workload takes the place of the first.
+        if call in self._preparations[-1:]:
+            for gpu in self._members():
+                gpu.prepared = min(gpu.prepared, len(self._preparations) - 1)
+        else:
+            self._preparations.append(call)
+        self._on_lead("cancel")  # Any call makes the lead catch up, and shows whether it can.
+
     def _on_lead(self, method: str, *arguments: object) -> Any:
         while True:
             self._pool.wait_for(lambda: bool(self._alive()))
@@ -163,9 +178,9 @@ class ClusterExecutor:
                 self._alive(), key=lambda gpu: abs(math.log(gpu.scale)) if gpu.scale else math.inf
             )
             with suppress(GpuLost):
-                if self._lead.workload is not self._workload:
-                    self._pool.call(self._lead, "load")
-                    self._lead.workload = self._workload
+                for call in self._preparations[self._lead.prepared :]:
+                    self._pool.call(self._lead, *call)
+                    self._lead.prepared += 1
                 return self._pool.call(self._lead, method, *arguments)
 
     def _enlist(self) -> bool:
@@ -174,9 +189,9 @@ class ClusterExecutor:
         for gpu in new:
             if gpu.on_reply:
                 continue
-            if gpu.workload is not self._workload:
-                gpu.workload = self._workload
-                self._pool.send(gpu, lambda _: None, "load")
+            if gpu.prepared < len(self._preparations):
+                self._pool.send(gpu, lambda _: None, *self._preparations[gpu.prepared])
+                gpu.prepared += 1
             elif self._common is None:
                 gpu.scale = 1.0
             else:

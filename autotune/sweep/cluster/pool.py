@@ -21,13 +21,14 @@ TICK_S = 1.0
 @dataclass(eq=False)
 class Gpu:
     """``scale`` is None until the GPU is calibrated. ``held`` are the tasks that it has not
-    answered, and ``on_reply`` takes the reply to its one open order."""
+    answered, ``prepared`` counts the preparations that it has had, and ``on_reply`` takes the
+    reply to its one open order."""
 
     number: int
     label: str
     opened: Opened
     scale: float | None = None
-    workload: object = None
+    prepared: int = 0
     held: dict[str, Task] = field(default_factory=dict)
     on_reply: Callable[[Any], None] | None = None
     measured: int = 0
