@@ -6,7 +6,7 @@ pragmas, and search paths among the compiler's options.
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ WORD = re.compile(r"\w+", re.ASCII)
 _UNROLL = re.compile(r"^([ \t]*#[ \t]*pragma[ \t]+unroll\b)(.*loop_unroll_factor.*)$", re.MULTILINE)
 _LONE_COUNT = re.compile(r"[ \t(]*(\d+)[ \t)]*(?=$|/[/*])")
 _INCLUDE = re.compile(r"(?:-I|--?include-path|-isystem|-iquote)[= ]?(.*)")
+_PRE_INCLUDE = re.compile(r"--?(?:pre-)?include(?:[= ]\s*(.*))?")
 
 
 def grid_covering(extents: Sequence[int], divisors: Sequence[float]) -> tuple[int, ...]:
@@ -66,11 +67,19 @@ def unrolled(text: str, factors: Mapping[str, Any], tidy: bool = False) -> str:
     return _UNROLL.sub(pragma, text)
 
 
-def read_options(options: Iterable[str]) -> Iterator[str | Path]:
-    """Each flag, and each folder to search for headers. A value may be the entry after its flag."""
+def read_options(options: Iterable[str]) -> tuple[list[str], list[Path], str]:
+    """The flags, the folders to search for headers, and the lines that stand for ``-include``.
+
+    Headers must not stay among the flags, since a cache has to see them change. A value may be the
+    entry after its flag.
+    """
+    flags, folders, prefix = [], [], ""
     rest = filter(None, map(str.strip, options))
     for option in rest:
         if include := _INCLUDE.fullmatch(option):
-            yield Path(include[1].strip() or next(rest, ""))
+            folders.append(Path(include[1].strip() or next(rest, "")))
+        elif header := _PRE_INCLUDE.fullmatch(option):
+            prefix += f'#include "{header[1] or next(rest, "")}"\n'
         else:
-            yield option + next(rest, "") if option in ("-D", "-U") else option
+            flags.append(option + next(rest, "") if option in ("-D", "-U") else option)
+    return flags, folders, prefix and f"{prefix}#line 1\n"

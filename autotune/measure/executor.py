@@ -1,8 +1,8 @@
 """The interface between a sweep and the GPUs that measure for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from autotune.compile.compiler import CompilerInfo
 from autotune.devices.device import DeviceInfo
@@ -51,6 +51,12 @@ class Executor(Protocol):
 
     def choose_compiler(self, samples: Sequence[CompileUnit]) -> None:
         """Compile all that follows with nvcc or hipcc, if one of these needs it."""
+
+    def extend(self, factory: Callable[[Any], object]) -> None:
+        """Make ``factory(service)`` in every worker, for an observer to call."""
+
+    def ask(self, method: str) -> Any:
+        """Call a method of what ``extend`` made, in one worker."""
 
     def load(self, workload: Workload) -> None:
         """Put the arrays on the device, in the place of any earlier ones."""

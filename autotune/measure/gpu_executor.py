@@ -1,11 +1,11 @@
 """The executor for one GPU: a worker, and a pool of compilers that runs ahead of it."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from autotune.compile.compiler import Binary, CompilerInfo
 from autotune.compile.pool import Compiled, CompilePool
@@ -16,7 +16,7 @@ from autotune.measure.executor import GpuShare
 from autotune.measure.method import Task
 from autotune.measure.support import support_unit
 from autotune.measure.trial import measure
-from autotune.measure.worker import KernelFault, OutOfTime, Worker
+from autotune.measure.worker import PATIENCE_S, KernelFault, OutOfTime, Worker
 from autotune.problem.plan import Plan
 from autotune.problem.source import CompileUnit
 from autotune.problem.workload import Workload
@@ -63,6 +63,12 @@ class GpuExecutor:
         if isinstance(outcome := future.result().outcome, Failure):
             raise AutotuneError(f"The tuner's own kernels do not compile: {outcome.message}")
         return outcome
+
+    def extend(self, factory: Callable[[Any], object]) -> None:
+        self.worker.extend(factory)
+
+    def ask(self, method: str) -> Any:
+        return self.worker.call("ask", method, timeout_s=PATIENCE_S)
 
     def load(self, workload: Workload) -> None:
         self.worker.load(self.binary(), workload)

@@ -20,8 +20,8 @@ TIMEOUT_FACTOR = 100
 class Observer(Protocol):
     """Adds to the checks and to the measurements. It runs beside the worker that it is given."""
 
-    def review(self, worker: Worker, failure: Failure | None, first: bool) -> Failure | None:
-        """The last word on a check, given the device's. The ``first`` is before the timing."""
+    def review(self, worker: Worker, config: Config, failure: Failure | None) -> Failure | None:
+        """The last word on a check, given the device's."""
 
     def observe(self, worker: Worker, job: Job, measurement: Measurement) -> Mapping[str, Any]:
         """Further findings on a configuration that has passed, straight after its last run."""

@@ -119,7 +119,7 @@ class _Trial:
             verdict = self._worker.verify(self._job, not first, self._timeout_s, deadline)
             failure, self._resources = verdict.failure, verdict.resources
             if self._method.observer:
-                failure = self._method.observer.review(self._worker, failure, first)
+                failure = self._method.observer.review(self._worker, self._task.config, failure)
         if failure:
             raise KernelFault(failure)
 

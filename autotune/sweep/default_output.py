@@ -45,7 +45,7 @@ class KeepOutputs:
     names: Sequence[str]
     masked: bool = False
 
-    def review(self, worker: Worker, failure: Failure | None, first: bool) -> Failure | None:
+    def review(self, worker: Worker, config: Config, failure: Failure | None) -> Failure | None:
         return None if failure and failure.kind in WRONG_ANSWERS else failure
 
     def observe(self, worker: Worker, job: Job, measurement: Measurement) -> Mapping[str, Any]:

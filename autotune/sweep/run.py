@@ -202,15 +202,17 @@ def _guidance(loop: Loop, store: Store, options: TuneOptions) -> strategies.Guid
 
 def _calibrate(loop: Loop, store: Store) -> None:
     """The loop has the whole space, so that all shards choose the same configuration."""
-    if common := loop.executor.calibrate(_calibration_tasks(loop, store)):
+    if common := loop.executor.calibrate(calibration_tasks(loop, store.header.calibration or None)):
         task, time_ms = common
         store.amend(calibration=Calibration(key_of(task.config), task.plan.digest, time_ms))
         store.save()
 
 
-def _calibration_tasks(loop: Loop, store: Store) -> Iterator[tuple[Task, float | None]]:
+def calibration_tasks(
+    loop: Loop, earlier: Calibration | None = None
+) -> Iterator[tuple[Task, float | None]]:
     """Those that the file has a time for come first, for they tie new results to old ones."""
-    space, earlier = loop.space, store.header.calibration
+    space = loop.space
     if earlier and (point := space.point_of(earlier.key)):
         task = loop.task(space.config(point))
         yield from [(task, earlier.time_ms)] * (task.plan.digest == earlier.plan)

@@ -14,16 +14,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from kernel_tuner.accuracy import Tunable
 from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError
-from autotune.frontends.kernel_tuner.arrays import Arguments, name_of, on_host
+from autotune.frontends.kernel_tuner.arrays import Arguments, answer_at, on_host
 from autotune.problem.callbacks import call
+from autotune.problem.config import Config
 from autotune.problem.tolerance import Tolerance, default_rtol, default_tolerance
 from autotune.problem.workload import Buffer
 from autotune.results.records import WRONG_ANSWERS, Failure
 
 RTOL = 1e-5  # numpy.allclose's
+_BFLOAT16, _BFLOAT16_RTOL = "bfloat16", 4 * 2**-7  # four epsilons, as for float16
 
 
 class _NotGiven(float):
@@ -46,7 +49,19 @@ class Answers:
         if verify is None:
             atol = DEFAULT_ATOL if atol is None else atol
             self._least_atol = _least_of(atol)
-        answer = on_host("answer", answer)
+        self.arguments, self.given = arguments, answer
+        self.observed = False  # An observer of the output stands in for the comparison.
+        self._atol_given = not isinstance(atol, _NotGiven)
+        self._atol, self._verify = atol, verify
+        self._defaults: dict[int, Tolerance] = {}
+        self._compared: dict[int, NDArray[Any]] = {}
+        self._on_device: set[int] = set()
+        entries = answer if isinstance(answer, list | tuple) else [answer]
+        self._varies = any(isinstance(each, Tunable) for each in [*arguments.values, *entries])
+        self._variants: dict[tuple[object, ...], Answers] = {}
+        self._is_variant = False
+        if self._varies:
+            return
         if not isinstance(answer, list | tuple | None) or (
             answer and len(answer) != len(arguments.values)
         ):
@@ -54,31 +69,44 @@ class Answers:
                 f"answer must be a list of {len(arguments.values)} entries, one for each argument.",
                 "Give None for those that are not to be checked.",
             )
-        self.arguments = arguments
-        self.observed = False  # An observer of the output stands in for the comparison.
-        self._atol_given = not isinstance(atol, _NotGiven)
-        self._atol = atol
-        self._defaults: dict[int, Tolerance] = {}
-        self._verify = verify
-        self._compared: dict[int, NDArray[Any]] = {}
-        self._on_device: set[int] = set()
-        self.answer = [
-            None if entry is None else np.asarray(on_host(f"answer[{place}]", entry))
-            for place, entry in enumerate(answer or ())
-        ] or None
+        self.answer = [a if a is None else np.asarray(on_host(a)) for a in answer or ()] or None
+        self.given = self.answer
         # What a verify function or an observer is shown.
         self.shown = [i for i in arguments.arrays if not self.answer or self.answer[i] is not None]
 
+    def at(self, config: Config) -> "Answers":
+        """With what this configuration takes of each ``Tunable``."""
+        if not self._varies:
+            return self
+        arguments, answer = self.arguments.at(config), answer_at(self.given, config)
+        key = (*arguments.names, *map(id, answer if isinstance(answer, list) else ()))
+        if key not in self._variants:
+            self._variants[key] = Answers(arguments, answer, self._atol, self._verify)
+            self._variants[key]._is_variant = True
+        return self._variants[key]
+
+    def prepared(self, config: Config) -> "Answers":
+        """As ``at``, and ready to judge. The device has no variant's answer, so the host does."""
+        own = self.at(config)
+        if own._is_variant and not (own._compared or self.observed):
+            own._prepare()
+        return own
+
+    def _prepare(self) -> None:
+        compared = {} if self.observed or self._verify else self._comparable()
+        for place in () if self._atol_given else compared:
+            if _is_real(self.arguments.arrays[place].dtype):
+                self._defaults[place] = self._default(place, compared[place])
+        self._compared = compared
+
     def buffers(self) -> list[Buffer]:
         """Every array starts each run as the script gave it."""
-        if not (self.observed or self._verify):
-            self._compared = self._comparable()
-        for place in () if self._atol_given else self._compared:
-            if self.arguments.arrays[place].dtype.char in "efdFD":
-                self._defaults[place] = self._default(place)
+        if self._varies:
+            return [Buffer(*pair, unchecked=True) for pair in self.arguments.every_array()]
+        self._prepare()
         buffers = []
         for place, array in self.arguments.arrays.items():
-            name, initial = name_of(place), self.arguments.as_stored(place, array)
+            name, initial = self.arguments.names[place], self.arguments.as_stored(place, array)
             if place in self._compared and self._suits_device(place):
                 expected = self.arguments.as_stored(place, self._compared[place])
                 # Complex numbers are compared part by part there.
@@ -119,8 +147,8 @@ class Answers:
                 limit = self._limit(place, wanted[wrong[:1]])
                 return Failure(
                     "wrong_answer",
-                    f"{len(wrong):,} values of {name_of(place)} are wrong; at [{index}] it has "
-                    f"{got[wrong[0]]}, not {wanted[wrong[0]]} ({limit})",
+                    f"{len(wrong):,} values of {self.arguments.names[place]} are wrong; at "
+                    f"[{index}] it has {got[wrong[0]]}, not {wanted[wrong[0]]} ({limit})",
                 )
         return None
 
@@ -141,7 +169,10 @@ class Answers:
                 raise AutotuneError(
                     f"atol has {np.size(self._atol):,} values, but answer[{place}] {array.size:,}."
                 )
-            if entry.dtype.kind in "OSU" or not np.can_cast(array.dtype, entry.dtype):
+            any_precision = self._is_variant and _is_real(array.dtype) and _is_real(entry.dtype)
+            if entry.dtype.kind in "OSU" or not (
+                any_precision or np.can_cast(array.dtype, entry.dtype)
+            ):
                 raise AutotuneError(
                     f"answer[{place}] holds {entry.dtype}, and its argument {array.dtype}.",
                     "Give the answer the argument's type, or a wider one.",
@@ -149,12 +180,16 @@ class Answers:
             found[place] = entry
         return found
 
-    def _default(self, place: int) -> Tolerance:
+    def _default(self, place: int, wanted: NDArray[Any]) -> Tolerance:
         """Scripts were written for Kernel Tuner's rtol, so theirs is never tighter."""
         arrays = self.arguments.arrays
         inputs = [array for other, array in arrays.items() if other != place]
-        rtol = max(RTOL, default_rtol(arrays[place].dtype, arrays[place].size, inputs))
-        return default_tolerance(self._compared[place], arrays[place].dtype, rtol, inputs)
+        dtypes = [d for d in (arrays[place].dtype, wanted.dtype) if _is_real(d)]
+        if any(d.name == _BFLOAT16 for d in dtypes):
+            return default_tolerance(_widened(wanted), np.dtype("f"), _BFLOAT16_RTOL, inputs)
+        dtype = min(dtypes, key=lambda d: d.itemsize)
+        rtol = max(RTOL, default_rtol(dtype, wanted.size, inputs))
+        return default_tolerance(wanted, dtype, rtol, inputs)
 
     def _suits_device(self, place: int) -> bool:
         """Whether all that the device would pass, the host would pass too."""
@@ -173,20 +208,32 @@ class Answers:
 
     def _exact(self, place: int) -> bool:
         dtype = self.arguments.arrays[place].dtype
-        return bool(dtype.names) or (dtype.kind in "iub" and not self._atol_given)
+        return (dtype.kind == "V" and not _is_real(dtype)) or (
+            dtype.kind in "iub" and not self._atol_given
+        )
 
     def _limit(self, place: int, wanted: NDArray[Any]) -> str:
         if default := self._defaults.get(place):
-            return f"rtol {default.rtol:.2g}, atol {default.atol_at(wanted)[0]:.2g}"
+            return f"rtol {default.rtol:.2g}, atol {default.atol_at(_widened(wanted))[0]:.2g}"
         return "compared exactly" if self._exact(place) else f"atol {self._least_atol:g}"
 
     def _close(self, place: int, wanted: NDArray[Any], got: NDArray[Any]) -> NDArray[np.bool_]:
         if self._exact(place):
             return np.asarray(wanted == got)
+        wanted, got = _widened(wanted), _widened(got)
         if default := self._defaults.get(place):
             return ~default.misses(got, wanted)
         atol = np.ravel(self._atol) if np.size(self._atol) == wanted.size else self._least_atol
         return np.asarray(np.isclose(wanted, got, RTOL, atol, equal_nan=True))
+
+
+def _is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.char in "efdFD" or dtype.name == _BFLOAT16
+
+
+def _widened(array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy itself cannot calculate with bfloat16."""
+    return array.astype(np.float32) if array.dtype.name == _BFLOAT16 else array
 
 
 def _least_of(atol: Any) -> float:

@@ -20,6 +20,10 @@ from autotune.results.store import Measurement, Store, locked_store
 
 _ANOTHER = "Name another file in cache=. This one has not been changed."
 _FINAL = "autotune_final"
+BOOKKEEPING = (
+    *("compile_time", "verification_time", "benchmark_time"),
+    *("strategy_time", "framework_time", "timestamp"),
+)
 
 
 class _Finalist(msgspec.Struct):
@@ -71,13 +75,21 @@ def read_for_simulation(path: Path, header: Mapping[str, Any]) -> dict[str, Any]
 
 
 class ScriptCache:
-    """With no store, it holds nothing and writes nothing."""
+    """With no store, it holds nothing and writes nothing.
+
+    ``entries`` are as the search measured them, so that a rerun takes the same way. In the file a
+    finalist has its second measurement, and keeps the first among its notes.
+    """
 
     def __init__(self, store: Store | None = None, header: Mapping[str, Any] | None = None) -> None:
         self._store = store
-        self._header = header or {}
-        self.entries: Mapping[str, dict[str, Any]] = store.document["cache"] if store else {}
+        self._header = dict(header or {})
+        stored = store.document["cache"] if store else {}
+        self.entries = {key: _as_first_measured(entry) for key, entry in stored.items()}
         self.changed = False
+
+    def note_compiler(self, compiler: str) -> None:
+        self._header["autotune_compiler"] = compiler
 
     def foreign(self, key: str) -> bool:
         return key in self.entries and not notes_of(self.entries[key]).plan
@@ -94,13 +106,14 @@ class ScriptCache:
         if not self._store or self.foreign(key):
             return
         entry = {k: str(v) if isinstance(v, util.ErrorConfig) else v for k, v in result.items()}
-        entry = _as_json({**entry, "autotune": msgspec.to_builtins(notes)})
+        self.entries[key] = entry = _as_json({**entry, "autotune": msgspec.to_builtins(notes)})
         if self.changed:
             self._store.put(key, entry)
             return
         # The file appears with its first entry: Kernel Tuner cannot reopen one that has none.
         document = self._store.document
         document.update({**self._header, **document})
+        document["autotune_compiler"] = self._header["autotune_compiler"]
         for name, values in self._header["tune_params"].items():
             with suppress(KeyError, TypeError):
                 known = document["tune_params"][name]
@@ -108,6 +121,20 @@ class ScriptCache:
         document["cache"][key] = entry
         self._store.save()
         self.changed = True
+
+    def show_final(self, retimed: Mapping[str, Mapping[str, Any]]) -> None:
+        """Put the finalists' results into their entries, and take an earlier final's out."""
+        for key, entry in self.entries.items():
+            assert self._store
+            if key in retimed:
+                second = _as_json({k: v for k, v in retimed[key].items() if k not in BOOKKEEPING})
+                second = {k: v for k, v in second.items() if k in entry}
+                first = {k: entry[k] for k in second if entry[k] != second[k]}
+                entry = entry | second | {"autotune": entry["autotune"] | {"first": first}}
+            stored = self._store.document["cache"][key]
+            if entry is not stored and json.dumps(entry) != json.dumps(stored):
+                self._store.put(key, entry)
+                self.changed = True
 
     def settle_final(self, fresh: Sequence[Measurement]) -> Sequence[Measurement]:
         """The measurements that decide among finalists which have just passed their checks.
@@ -156,6 +183,13 @@ def open_cache(path: Path | None, header: Mapping[str, Any]) -> Iterator[ScriptC
             raise
         if cache.changed:
             store.save()
+
+
+def _as_first_measured(entry: dict[str, Any]) -> dict[str, Any]:
+    notes = entry.get("autotune")
+    if not (isinstance(notes, dict) and isinstance(first := notes.get("first"), dict)):
+        return entry
+    return entry | first | {"autotune": {k: v for k, v in notes.items() if k != "first"}}
 
 
 def _check_header(path: Path, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:

@@ -1,25 +1,25 @@
-"""A script's compiler_options, sorted into search paths, a target and plain flags."""
+"""A script's compiler_options, sorted into search paths, headers, a target and plain flags."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune.compile.architectures import base_of
+from autotune.compile.flags import without_own_architecture
 from autotune.errors import AutotuneError
 from autotune.frontends.dialect import read_options
 
-_ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|offload-arch)(?:[= ](.*))?")
-_PRE_INCLUDE = ("-include", "--pre-include")
 # A vendor's headers include one another through macros, so they stay with the compiler.
 _TOOLKIT_FILES = ("cuda_runtime.h", "cuda/std", "cub/cub.cuh", "hip/hip_runtime.h")
 
 
 @dataclass(frozen=True)
 class Flags:
+    """``prefix`` is the text that goes ahead of the source."""
+
     flags: tuple[str, ...]
     include_dirs: tuple[Path, ...]
+    prefix: str
     target: str
 
 
@@ -29,30 +29,12 @@ def read_flags(given: Sequence[str] | None, target: str) -> Flags:
         isinstance(flag, str) for flag in given or ()
     ):
         raise AutotuneError(f"compiler_options must be a list of strings, not {given!r}.")
-    flags, folders, variant, emulated = [], [], "", target.startswith("cpu")
-    rest = read_options(given or ())
-    for flag in rest:
-        if isinstance(flag, Path):
-            folder = flag.expanduser().absolute()
-            if any((folder / name).exists() for name in _TOOLKIT_FILES):
-                flags.append(f"-I{folder}")
-            else:
-                folders.append(folder)
-        elif flag.startswith(_PRE_INCLUDE):
-            raise AutotuneError(
-                f"{flag} in compiler_options is not supported: the cache must see every header.",
-                "#include the file in the kernel's source.",
-            )
-        elif (asked := _ARCHITECTURE.fullmatch(flag)) and not emulated:
-            variant = str(asked[1] or next(rest, "")).strip().replace("compute_", "sm_")
-            if base_of(variant) != base_of(target):
-                raise AutotuneError(
-                    f"{flag} in compiler_options asks for {variant}, but the device is {target}.",
-                    "Leave it out: kernels are compiled for the device.",
-                )
-        else:
-            flags.append(flag)
-    return Flags(tuple(_for_gxx(flags) if emulated else flags), tuple(folders), variant)
+    flags, folders, prefix = read_options(given or ())
+    folders = [folder.expanduser().absolute() for folder in folders]
+    toolkits = [f for f in folders if any((f / name).exists() for name in _TOOLKIT_FILES)]
+    flags, variant = without_own_architecture([*(f"-I{f}" for f in toolkits), *flags], target)
+    flags = _for_gxx(flags) if target.startswith("cpu") else flags
+    return Flags(tuple(flags), tuple(f for f in folders if f not in toolkits), prefix, variant)
 
 
 def _for_gxx(flags: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from kernel_tuner.observers.observer import ContinuousObserver, OutputObserver, 
 from autotune.compile.compiler import Usage
 from autotune.devices.device import Device, DeviceFault, DeviceInfo, Work
 from autotune.errors import AutotuneError
+from autotune.frontends.kernel_tuner.arrays import answer_at
 from autotune.measure.worker_main import WorkerService
 from autotune.measure.workspace import Job
 from autotune.problem.callbacks import explain
@@ -85,6 +86,9 @@ class Observers:
         with self._reporting():
             given, self._answer, options, iterations = cloudpickle.loads(parcel)
             self._backend = Backend(self._device, iterations)
+            kind, _, number = self._device.info.spec.partition(":")
+            if number and kind != "cpu":
+                options["device"] = int(number)
             self._all = [instantiate_observer(observer, options) for observer in given]
             for observer in self._all:
                 if getattr(observer, "nvml_kwargs", {}).get("use_locked_clocks"):
@@ -102,15 +106,13 @@ class Observers:
     def watch_output(self) -> bool:
         return bool(self._of_output)
 
-    def show(self, output: list[Any]) -> None:
-        with self._reporting():
-            for observer in self._of_output:
-                observer.process_output(self._answer, output)
-
     def observe(
-        self, job: Job, config: Config, timed: Mapping[str, Any]
+        self, job: Job, config: Config, timed: Mapping[str, Any], shown: Mapping[int, bool]
     ) -> tuple[dict[str, Any], str]:
-        """What they add to the result ``timed``, and what they printed."""
+        """What they add to the result ``timed``, and what they printed.
+
+        ``shown`` has the places of the outputs, and for each whether it is stored transposed.
+        """
         found: dict[str, Any] = {}
         workspace = self._service.workspace
         work, restore = workspace.bind(job), workspace.memory.restore_written
@@ -118,6 +120,13 @@ class Observers:
         with self._reporting():
             for observer in self._all:
                 observer.register_configuration(dict(config))
+            if self._of_output:  # The arrays are as this configuration's last check left them.
+                output: list[Any] = [None] * len(names := job.steps[0].arguments)
+                for place, transposed in shown.items():
+                    (array,) = self._service.fetch([str(names[place])])
+                    output[place] = array.T if transposed else array
+                for observer in self._of_output:
+                    observer.process_output(answer_at(self._answer, config), output)
             for observer in self._prologue:
                 restore()
                 self._watch([observer], work, lambda: False, hooks=False)

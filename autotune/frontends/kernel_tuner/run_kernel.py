@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import kernel_tuner
+
 from autotune.errors import AutotuneError, KernelFailed
+from autotune.frontends.kernel_tuner import dispatch
 from autotune.frontends.kernel_tuner.answers import Answers
-from autotune.frontends.kernel_tuner.arrays import Arguments, name_of
-from autotune.frontends.kernel_tuner.refusals import check_kernel, device_spec, refuse
+from autotune.frontends.kernel_tuner.arrays import Arguments
 from autotune.frontends.kernel_tuner.script import Script
 from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names
 from autotune.frontends.kernel_tuner.source import ScriptKernel
@@ -34,18 +36,21 @@ def run_kernel(
     smem_args: Mapping[str, Any] | None = None,
     cmem_args: Mapping[str, Any] | None = None,
     texmem_args: None = None,
-    compiler: None = None,
+    compiler: str | None = None,
     compiler_options: Sequence[str] | None = None,
     defines: Mapping[str, Any] | None = None,
     block_size_names: Sequence[str] | None = None,
     quiet: bool = False,
-    log: None = None,
+    log: int | None = None,
 ) -> list[Any]:
     """Run one configuration once, and give every argument as the kernel left it.
 
     The arguments are those of Kernel Tuner 1.5. ``params`` may be a result of ``tune_kernel``.
+    A language other than CUDA and HIP is passed to Kernel Tuner.
     """
-    refuse(texmem_args=texmem_args, compiler=compiler, platform=platform, log=log)
+    call = dict(locals())
+    if lang and str(lang).upper() not in dispatch.LANGUAGES:
+        return list(kernel_tuner.run_kernel(**call))
     if not isinstance(params, Mapping):
         raise AutotuneError(f"params must be a dict with a value for each name, not {params!r}.")
     names = block_names(block_size_names, params)
@@ -56,14 +61,18 @@ def run_kernel(
         defines=defines,
         compiler_options=compiler_options,
     )
-    given = Arguments(arguments, cmem_args)
-    spec = device_spec(check_kernel(kernel, lang, given, params), device)
+    if (language := dispatch.language_of(kernel, lang)) not in dispatch.LANGUAGES:
+        return list(kernel_tuner.run_kernel(**call))
+    dispatch.start_log(kernel_name, log)
+    given = Arguments(arguments, cmem_args).at(params)
+    dispatch.check_call(kernel, given.values, params, texmem_args)
+    spec = dispatch.device_spec(language, device)
     # As macros, a result's measurements would replace the kernel's own names, such as `time`.
     config = dict(params)
     if "timestamp" in params:
         measured = ("time", "times", "timestamp")
         config = {k: v for k, v in params.items() if k.isidentifier() and k not in measured}
-    keep = KeepOutputs([*map(name_of, given.arrays)])
+    keep = KeepOutputs([given.names[place] for place in given.arrays])
     method = Method(stopping=Turns(0), timeout_s=math.inf, observer=keep)
     with GpuExecutor(spec) as executor:
         warn_if_emulated(executor.device, spec)
@@ -77,6 +86,6 @@ def run_kernel(
     if failure := run.notes.failure:
         raise KernelFailed(f"{kernel_name} failed with {failure.kind}: {failure.message}")
     return [
-        given.as_given(place, run.observed[name_of(place)]) if place in given.arrays else value
+        given.as_given(place, run.observed[given.names[place]]) if place in given.arrays else value
         for place, value in enumerate(given.values)
     ]

@@ -1,5 +1,6 @@
 """Between a script's strategy and the loop: measurements become Kernel Tuner's results."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 
 from kernel_tuner import util
 
+from autotune.compile.pool import OFFLINE_HINT
 from autotune.errors import AutotuneError
 from autotune.frontends.kernel_tuner.cache import ScriptCache, as_result
 from autotune.frontends.kernel_tuner.checks import timed
@@ -26,6 +28,7 @@ from autotune.search.kernel_tuner import AdaptedRunner, Result
 from autotune.sweep.loop import Loop
 
 UNITS = {"time": "ms"}
+_LOG = logging.getLogger("autotune")
 _COMPILER_FAILURES = ("compile_error", "compiler_crash")
 
 
@@ -76,6 +79,10 @@ class ScriptRunner(AdaptedRunner):
             self.results[point] = result | {"strategy_time": 0.0, "framework_time": 0.0}
         else:
             self._new[point] = result
+        if failure:
+            _LOG.info("%s failed with %s: %s", describe(config), failure.kind, failure.message)
+        else:
+            _LOG.debug("measured %s", result)
         if not failure:
             util.print_config_output(
                 self.space.parameters, result, self.quiet, self._metrics, UNITS
@@ -102,11 +109,11 @@ class ScriptRunner(AdaptedRunner):
         return {**self._with_metrics(result), "timestamp": str(datetime.now(UTC))}
 
     def _read(self, config: Config, entry: dict[str, Any], script: Script) -> None:
-        """A wrong answer is left out, to be checked again: the script's may have been at fault."""
+        """A failure is left out, and tried again, if the answer or the machine may be at fault."""
         notes, failure = notes_of(entry), as_result(entry, self.goals.names[0])[1]
         if notes.plan and notes.plan != script.plan(config).digest:
             raise self.cache.of_another_kernel(config)
-        if not (failure and failure.kind in WRONG_ANSWERS):
+        if not (failure and (failure.kind in WRONG_ANSWERS or OFFLINE_HINT in failure.message)):
             self.measurements[key_of(config)] = Measurement(
                 config,
                 EntryMetadata(plan=notes.plan, foreign=not notes.plan, failure=failure),

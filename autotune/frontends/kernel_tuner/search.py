@@ -2,6 +2,7 @@
 
 import math
 import random
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -20,13 +21,13 @@ from autotune.search.options import BRUTE_FORCE, GUIDED, check_strategy
 from autotune.search.strategies import preload, search
 
 _BUDGETS = ("max_fevals", "time_limit")
-_REFUSED = {
-    "pyatf_strategies": "it runs restrictions as Python",
-    "skopt": "it breaks down at the first failed configuration",
+_REPLACED = {
+    "pyatf_strategies": "runs restrictions as Python",
+    "skopt": "breaks down at the first failed configuration",
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class ScriptSearch:
     """``strategy`` is a name, or an object with a ``tune`` method."""
 
@@ -45,19 +46,19 @@ class ScriptSearch:
             value = self.options.get(name, least)
             if not (isinstance(value, Real) and float(value) >= least):
                 raise AutotuneError(f"{name} must be a number from {least} up, not {value!r}.")
-        if "searchspace_construction_options" in self.options:
-            raise AutotuneError(
-                "searchspace_construction_options in strategy_options is not supported.",
-                "Leave it out: the space is built in one way.",
-            )
+        # How a space is built does not change what is in it.
+        options = {k: v for k, v in self.options.items() if k != "searchspace_construction_options"}
+        if isinstance(self.strategy, str) and self.strategy in _REPLACED:
+            message = f"{self.strategy} {_REPLACED[self.strategy]}, so guided takes its place."
+            warnings.warn(f"The strategy {message}", stacklevel=4)
+            self.strategy, options = GUIDED, {k: v for k, v in options.items() if k in _BUDGETS}
+        self.options = options
         if isinstance(self.strategy, str):
             self._check_name(self.strategy)
         elif not callable(getattr(self.strategy, "tune", None)):
             raise AutotuneError(f"strategy must be a name or have a tune method: {self.strategy!r}")
 
     def _check_name(self, name: str) -> None:
-        if name in _REFUSED:
-            raise AutotuneError(f"The strategy {name} is not supported: {_REFUSED[name]}.")
         check_strategy(name)
         if name == GUIDED and len(self.goals.names) > 1:
             raise AutotuneError("The strategy guided takes one objective.", "Choose nsga2.")

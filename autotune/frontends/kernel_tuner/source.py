@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError
+from autotune.frontends.kernel_tuner.flags import Flags
 from autotune.frontends.kernel_tuner.shape import ScriptShape
-from autotune.problem.source import Source, read_source, snapshot
+from autotune.problem.source import Source, read_text, snapshot
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,12 +42,14 @@ class ScriptKernel:
     def others(self) -> list[Any]:
         return self.source[1:] if isinstance(self.source, list) else []
 
-    def read(self, folders: Sequence[Path] = (), text: str | None = None) -> Source:
+    def read(self, flags: Flags, text: str | None = None) -> Source:
         """The source with its headers. ``text`` is what a generator gave."""
-        folders = [Path(), *(Path(file).parent for file in self.others), *folders]
+        folders = [Path(), *(Path(file).parent for file in self.others), *flags.include_dirs]
         if text is None and _names_a_file(self.main):
-            return read_source(Path(self.main), folders)
-        return snapshot(self.main if text is None else text, "kernel.cu", Path(), folders)
+            file = Path(self.main)
+            return snapshot(flags.prefix + read_text(file), file.name, file.parent, folders)
+        text = self.main if text is None else text
+        return snapshot(flags.prefix + text, "kernel.cu", Path(), folders)
 
 
 def _names_a_file(source: Any) -> bool:

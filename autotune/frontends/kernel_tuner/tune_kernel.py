@@ -3,22 +3,24 @@
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from numbers import Integral
 from statistics import fmean
 from typing import Any
 
+import kernel_tuner
 from kernel_tuner import util
 
+from autotune.compile.samples import samples_of
 from autotune.errors import AutotuneError, KernelFailed
-from autotune.frontends.kernel_tuner import formulas
+from autotune.frontends.kernel_tuner import dispatch, formulas
 from autotune.frontends.kernel_tuner.answers import DEFAULT_ATOL, Answers
 from autotune.frontends.kernel_tuner.arrays import Arguments
 from autotune.frontends.kernel_tuner.cache import cache_path, header_for, open_cache
 from autotune.frontends.kernel_tuner.checks import ScriptChecks, send_observers
 from autotune.frontends.kernel_tuner.goals import Goals, goals_of
 from autotune.frontends.kernel_tuner.observers import environment
-from autotune.frontends.kernel_tuner.refusals import check_kernel, device_spec, refuse
 from autotune.frontends.kernel_tuner.runner import UNITS, ScriptRunner
 from autotune.frontends.kernel_tuner.script import Script
 from autotune.frontends.kernel_tuner.search import ScriptSearch
@@ -26,6 +28,7 @@ from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names, thre
 from autotune.frontends.kernel_tuner.simulation import simulate
 from autotune.frontends.kernel_tuner.source import ScriptKernel
 from autotune.frontends.kernel_tuner.winner import decide
+from autotune.measure.executor import Executor
 from autotune.measure.gpu_executor import GpuExecutor
 from autotune.measure.method import Method
 from autotune.measure.stopping import Turns
@@ -36,7 +39,10 @@ from autotune.problem.space import Space
 from autotune.results.kernel_tuner import ERROR_WORDS
 from autotune.search.kernel_tuner import Result
 from autotune.search.options import BRUTE_FORCE, GUIDED
+from autotune.sweep.cluster.executor import cluster_executors
+from autotune.sweep.cluster.transport import LocalTransport
 from autotune.sweep.models import warn_if_emulated
+from autotune.sweep.run import calibration_tasks
 
 # A script has no option for this, so it is more patient than a sweep.
 _LEAST_TIMEOUT_S = 60.0
@@ -62,10 +68,10 @@ def tune_kernel(
     smem_args: Mapping[str, Any] | None = None,
     cmem_args: Mapping[str, Any] | None = None,
     texmem_args: None = None,
-    compiler: None = None,
+    compiler: str | None = None,
     compiler_options: Sequence[str] | None = None,
     defines: Mapping[str, Any] | None = None,
-    log: None = None,
+    log: int | None = None,
     iterations: int = 7,
     block_size_names: Sequence[str] | None = None,
     quiet: bool = False,
@@ -74,7 +80,7 @@ def tune_kernel(
     cache: PathLike | None = None,
     metrics: Mapping[str, Any] | None = None,
     simulation_mode: bool | None = None,
-    parallel: None = None,
+    parallel: bool | int | None = None,
     observers: Sequence[Any] | None = None,
     objective: str | list[str] | None = None,
     objective_higher_is_better: bool | list[bool] | None = None,
@@ -84,15 +90,29 @@ def tune_kernel(
     """Tune a CUDA or HIP kernel, with the arguments and the return value of Kernel Tuner 1.5.
 
     The answer is a result for each configuration, and the environment with ``best_config``.
-    docs/kernel-tuner.md says what differs, and what is refused.
+    Other languages are passed to Kernel Tuner. docs/kernel-tuner.md says what differs.
     """
-    started = time.perf_counter()
-    refuse(parallel=parallel, log=log)
+    call, started = dict(locals()), time.perf_counter()
+    if not simulation_mode and lang and str(lang).upper() not in dispatch.LANGUAGES:
+        return kernel_tuner.tune_kernel(**call)  # type: ignore[no-any-return]
     parameters = formulas.value_lists(tune_params)
+    if not simulation_mode:
+        names = block_names(block_size_names, parameters)
+        kernel = ScriptKernel(
+            name=kernel_name,
+            source=kernel_source,
+            shape=ScriptShape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
+            defines=defines,
+            compiler_options=compiler_options,
+        )
+        if (language := dispatch.language_of(kernel, lang)) not in dispatch.LANGUAGES:
+            return kernel_tuner.tune_kernel(**call)  # type: ignore[no-any-return]
+    dispatch.start_log(kernel_name, log)
     functions = formulas.metric_functions(metrics)
     goals = goals_of(objective, objective_higher_is_better, objectives)
+    budgeted = any(name in (strategy_options or ()) for name in ("max_fevals", "time_limit"))
     search = ScriptSearch(
-        strategy=strategy or (GUIDED if strategy_options else BRUTE_FORCE),
+        strategy=strategy or (GUIDED if budgeted else BRUTE_FORCE),
         options=strategy_options or {},
         goals=goals,
         seed=seed,
@@ -106,30 +126,22 @@ def tune_kernel(
         results, env = simulate(path, header, search, space, functions, quiet)
         winners = goals.leaders(results, 1)
     else:
-        refuse(texmem_args=texmem_args, compiler=compiler, platform=platform)
         if not (isinstance(iterations, Integral) and iterations >= 1):
             raise AutotuneError(f"iterations must be 1 or more, not {iterations!r}.")
         if not isinstance(observers, list | tuple | None):
             raise AutotuneError(f"observers must be a list, not {observers!r}.")
-        names = block_names(block_size_names, parameters)
-        kernel = ScriptKernel(
-            name=kernel_name,
-            source=kernel_source,
-            shape=ScriptShape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
-            defines=defines,
-            compiler_options=compiler_options,
-        )
         given = Arguments(arguments, cmem_args)
         answers = Answers(given, answer, atol, verify)
-        language = check_kernel(kernel, lang, given, parameters)
-        spec = device_spec(language, device)
-        with GpuExecutor(spec) as executor:
+        dispatch.check_call(kernel, given.values, parameters, texmem_args)
+        spec = dispatch.device_spec(language, device)
+        with _executor_on(dispatch.parallel_specs(spec, parallel)) as executor:
             info = executor.device
             warn_if_emulated(info, spec)
             script = Script(kernel, answers, _within(space, info.limits.max_threads), info)
             search.count_in(space := script.space)
             if not quiet:
                 print(f"Using: {info.name}")
+            executor.choose_compiler(samples_of(space, script.plan))
             if verbose:
                 about = "" if space.is_listed else "about "
                 print(f"The space has {about}{space.size} configurations after restrictions.")
@@ -149,22 +161,28 @@ def tune_kernel(
                 )
                 if observers:
                     options = {"device": device, "platform": 0, "compiler": None, "lang": language}
-                    send_observers(executor.worker, answers, observers, options, iterations)
+                    send_observers(executor, answers, observers, options, iterations)
                 executor.load(script.workload())
+                executor.calibrate(calibration_tasks(runner.loop))
+                built_by = f"{executor.compiler.name} {executor.compiler.version}"
+                stored.note_compiler(built_by)
                 searching = time.perf_counter()
                 search.run(runner, space)
                 searched = time.perf_counter()
-                winners, finalists = decide(runner, int(iterations))
+                winners, finalists, scale = decide(runner, int(iterations))
         results = list(runner.results.values())
         env = environment(info, iterations, compiler_options)
         visited = (runner.measurements[config_key(point)] for point in runner.results)
         env["autotune"] = {
+            "compiler": built_by,
+            "gpus": max(1, len(executor.shares)),
             "failures": [
                 {"config": m.config, "kind": failure.kind, "message": failure.message}
                 for m in visited
                 if (failure := m.notes.failure)
             ],
             "final": finalists,
+            "final_scale": scale,
             "startup_s": searching - started,
             "search_s": searched - searching,
         }
@@ -172,6 +190,16 @@ def tune_kernel(
 
     _announce(winners, goals, [*parameters, *functions], env, quiet)
     return results, util.get_total_timings(results, env, 1000 * (time.perf_counter() - started))
+
+
+@contextmanager
+def _executor_on(specs: list[str]) -> Iterator[Executor]:
+    if len(specs) == 1:
+        with GpuExecutor(specs[0]) as executor:
+            yield executor
+    else:
+        with closing(LocalTransport(specs, None)) as transport:
+            yield next(cluster_executors(transport, specs))
 
 
 def _within(space: Space, most: int) -> Space:

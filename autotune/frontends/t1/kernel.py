@@ -12,7 +12,7 @@ from autotune.frontends.t1.document import KernelSpecification
 from autotune.frontends.t1.launch import T1Shape
 from autotune.problem.case import Case
 from autotune.problem.config import Config, Value
-from autotune.problem.source import Source, read_source, read_text
+from autotune.problem.source import Source, read_text, snapshot
 
 _SPLIT_MACRO = re.compile(r"(-[DU])[ =]\s*(.+)")
 
@@ -30,7 +30,7 @@ class KernelFile:
         types = ", ".join(kernel.kernel_type_names)
         self.name = f"{kernel.kernel_name}<{types}>" if types else kernel.kernel_name
         self.path = _located(kernel.kernel_file, folder)
-        self.flags, searched = _options(kernel.compiler_options)
+        self.flags, searched, self.prefix = _options(kernel.compiler_options)
         self.include_dirs = [self.path.parent] * self.path.parent.is_dir()
         self.include_dirs += [folder / name for name in searched]
         self.unroll_factors = dialect.unroll_factors(parameters)
@@ -49,11 +49,11 @@ class KernelFile:
 
     @cached_property
     def _text(self) -> str:
-        return read_text(self.path)
+        return self.prefix + read_text(self.path)
 
     @cached_property
     def _source(self) -> Source:
-        return read_source(self.path, self.include_dirs)
+        return snapshot(self._text, self.path.name, self.path.parent, self.include_dirs)
 
 
 def _located(name: str, folder: Path) -> Path:
@@ -64,8 +64,7 @@ def _located(name: str, folder: Path) -> Path:
     return next(filter(os.path.isfile, places), places[0])
 
 
-def _options(options: Sequence[str]) -> tuple[list[str], list[Path]]:
-    """The flags, and apart from them the folders of headers, which the cache must see."""
+def _options(options: Sequence[str]) -> tuple[list[str], list[Path], str]:
     parts: list[str] = []
     for option in map(str.strip, options):
         # KTT joins options with spaces, so one entry may hold several. -X passes the next one on.
@@ -75,5 +74,4 @@ def _options(options: Sequence[str]) -> tuple[list[str], list[Path]]:
             if not part.isprintable():
                 raise AutotuneError(f"CompilerOptions has {part!r}, which is not an option.")
             parts += macro.groups() if (macro := _SPLIT_MACRO.fullmatch(part)) else [part]
-    found = list(dialect.read_options(parts))
-    return [f for f in found if isinstance(f, str)], [f for f in found if isinstance(f, Path)]
+    return dialect.read_options(parts)

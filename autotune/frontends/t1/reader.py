@@ -65,7 +65,7 @@ def _problem(document: Document, folder: Path, notes: list[str]) -> Problem:
         name=kernel.kernel_name,
         description=document.general.benchmark_name or kernel.benchmark_name,
         folder=folder,
-        source=source.unrolled if source.unroll_factors else source.path,
+        source=source.unrolled if source.unroll_factors or source.prefix else source.path,
         flags=source.flags,
         include_dirs=source.include_dirs,
         defines=(lambda _, config: source.macros(shape, config)) if kernel.problem_size else None,

@@ -7,7 +7,7 @@ exact only for kernels that the same thing binds, which is why the final is held
 import math
 import warnings
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -92,6 +92,12 @@ class ClusterExecutor:
         self._compiler = self._on_lead("settle_compiler", samples)
         self._preparations.append(("settle_compiler", samples, self._compiler))
         self._lead.prepared += 1
+
+    def extend(self, factory: Callable[[Any], object]) -> None:
+        self._prepare("extend", factory)
+
+    def ask(self, method: str) -> Any:
+        return self._on_lead("ask", method)
 
     def load(self, workload: Workload) -> None:
         self._pool.transport.share(workload)
