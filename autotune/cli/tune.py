@@ -72,6 +72,10 @@ def tune(
     retry_failed: Annotated[
         bool, Option("--retry-failed", help="Measure stored failures again.")
     ] = False,
+    no_verify: Annotated[
+        bool,
+        Option("--no-verify", help="Time without checking the outputs. The results say so."),
+    ] = False,
     ray: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Use a Ray cluster's cards: HOST:PORT, auto or local."),
@@ -116,6 +120,7 @@ def tune(
                     jobs=jobs,
                     kernel_timeout=kernel_timeout,
                     retry_failed=retry_failed,
+                    verify=not no_verify,
                     ray=ray,
                     shard=shard,
                     progress=display,
@@ -135,18 +140,23 @@ def tune(
 def _summary(sweep: Sweep, shard: str | None) -> Iterable[str]:
     from autotune.report.number_format import duration
     from autotune.report.verdicts import verdict
-    from autotune.results.records import NO_REFERENCE
+    from autotune.results.records import CHECK_NOTES, WRONG_ANSWERS
+    from autotune.sweep.default_output import NO_VERIFY
 
+    check = sweep.results.checked_against
     if sweep.device.emulated:
-        yield "CPU emulation: the answers are checked, but the times say nothing of a GPU."
-    if sweep.results.checked_against == "default":
-        yield NO_REFERENCE
+        checked = "the answers are checked, but " * (check != "nothing")
+        yield f"CPU emulation: {checked}the times say nothing of a GPU."
+    if check in CHECK_NOTES:
+        yield CHECK_NOTES[check]
     yield f"device    {sweep.device.name}"
+    facts = sweep.results.provenance
+    if facts and facts.compiler.name in ("nvcc", "hipcc"):
+        yield f"compiler  {facts.compiler.name} {facts.compiler.version}, which this source needs"
     if len(scales := [card.scale for card in sweep.cards if card.scale]) > 1:
         yield f"cards     {len(scales)}, with times scaled by {min(scales):.3f}–{max(scales):.3f}"
     if shard:
         yield f"shard     {shard}: its winner is its own; 'autotune merge' joins the shards"
-    facts = sweep.results.provenance
     about = "about " if facts and facts.space_size_estimated else ""
     yield (
         f"visited   {sweep.measured + sweep.reused} of {about}{sweep.space_size} "
@@ -160,6 +170,8 @@ def _summary(sweep: Sweep, shard: str | None) -> Iterable[str]:
     for kind, count in Counter(failure.kind for failure in sweep.failures).most_common():
         example = next(failure.message for failure in sweep.failures if failure.kind == kind)
         yield f"failed    {count} × {kind}, such as: {example.partition(chr(10))[0]}"
+    if check == "default" and any(failure.kind in WRONG_ANSWERS for failure in sweep.failures):
+        yield f"          (if outputs are meant to differ, {NO_VERIFY[:-1]})"
     if sweep.failed and sweep.reused:
         yield "          (--retry-failed measures stored failures again)"
     if best := sweep.best:

@@ -86,15 +86,23 @@ ARCHITECTURES = {
     "sm_89": _nvidia(48, 24, 100),
     "sm_90": _nvidia(64, 32, 228, barriers=64),
     "sm_100": _nvidia(64, 32, 228, barriers=64),
+    "sm_103": _nvidia(64, 32, 228, barriers=64),
+    "sm_110": _nvidia(48, 24, 228, barriers=24),
     "sm_120": _nvidia(48, 24, 100, barriers=24),
+    "sm_121": _nvidia(48, 24, 100, barriers=24),
     "gfx906": _GCN,
     "gfx908": _GCN,
     "gfx90a": _CDNA2,
     "gfx942": _CDNA2,
+    "gfx950": replace(
+        _CDNA2, shared_bytes=160 * KIB, block_shared_bytes=160 * KIB, shared_granule=1280
+    ),
     "gfx1030": _RDNA2,
     "gfx1032": _RDNA2,
     "gfx1100": _RDNA3,
     "gfx1101": _RDNA3,
+    "gfx1200": _RDNA3,
+    "gfx1201": _RDNA3,
 }
 
 

@@ -82,6 +82,7 @@ _STAND_INS = {
         "hip/hip_fp16.h": "#include <cuda_fp16.h>\n",
     },
 }
+_VECTOR = re.compile(r"\b(?:make_)?((u?)(char|short|int|longlong|long|float|double)([234]))\b")
 _SIZED_INTEGER = r"\bu?int(8|16|32|64)_t\b"
 _OWN_INTEGER = re.compile(rf"typedef[^;{{(]*{_SIZED_INTEGER}\s*;|using\s+{_SIZED_INTEGER}")
 
@@ -92,8 +93,27 @@ def with_stand_ins(unit: CompileUnit, compiler: str) -> CompileUnit:
     # nvcc, hipcc and hiprtc 6 know uint32_t with no #include, and sources rely on that.
     if re.search(_SIZED_INTEGER, whole) and not _OWN_INTEGER.search(whole):
         text = f"#include <stdint.h>\n{text}"
+    if compiler == "g++":
+        text = _vectors_in(whole) + text
     added = ((name, f"#pragma once\n{body}") for name, body in _STAND_INS[compiler].items())
     return replace(unit, text=text, headers=(*unit.headers, *added))
+
+
+def _vectors_in(text: str) -> str:
+    """The vector types that a source uses and emulator.h lacks, with CUDA's alignment."""
+    lines = []
+    for name, unsigned, scalar, lanes in dict.fromkeys(_VECTOR.findall(text)):
+        built_in = lanes in "24" and scalar in ("int", "float", "double")
+        if not (built_in or re.search(rf"(struct|using)\s+{name}\b|}}\s*{name}\s*;", text)):
+            item = f"{'unsigned ' * bool(unsigned)}{scalar.replace('longlong', 'long long')}"
+            members = "xyzw"[: int(lanes)]
+            size = f"{1 if lanes == '3' else lanes} * sizeof({item})"
+            values, parameters = (", ".join(f"{t} {m}" for m in members) for t in ("", item))
+            lines += [
+                f"struct alignas({size} < 16 ? {size} : 16) {name} {{ {item} {values}; }};\n",
+                f"inline {name} make_{name}({parameters}) {{ return {{{values}}}; }}\n",
+            ]
+    return "".join(lines)
 
 
 def write_files(folder: Path, files: Iterable[tuple[str, str]]) -> None:

@@ -30,6 +30,12 @@ class Hiprtc:
     def __init__(self, target: str) -> None:
         self._target = target
         flags = (f"--offload-arch={target}", "-std=c++17", "-O3")
+        if target.startswith("gfx95") and re.match(
+            r"HIP 6\.[0-3]\.", _release()
+        ):  # It would crash.
+            raise AutotuneError(
+                f"hiprtc ({_release()}) cannot compile for {target}.", "Install ROCm 7 or later."
+            )
         self.info = CompilerInfo("hiprtc", _release(), flags)
 
     def compile(self, unit: CompileUnit) -> Binary:

@@ -137,7 +137,7 @@ class Inspector:
 
 
 def _chip_of(target: str) -> Architecture:
-    """No nearest name is offered: gfx950 is no misspelling of gfx90a."""
+    """No nearest name is offered: gfx90c is no misspelling of gfx90a."""
     chip, base = architecture_of(target), base_of(target)
     if chip is None:
         raise AutotuneError(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def tune(
     jobs: int | None = None,
     kernel_timeout: float | None = None,
     retry_failed: bool = False,
+    verify: bool = True,
     ray: str | None = None,
     shard: str | None = None,
     progress: Callable[[Progress], None] | None = None,
@@ -55,6 +57,8 @@ def tune(
     if cache and not isinstance(cache, str | os.PathLike):
         raise AutotuneError(f"The cache must be the path of a folder, not {cache!r}.")
     problem = problem if isinstance(problem, Problem) else load_problem(problem)
+    if not verify:
+        problem = replace(problem, reference=None, arithmetic=None)
     request = partial(problem.case, size=size, precision=precision, layout=layout, files=files)
     request()  # fail at once
     spec = device or host.default_device()
@@ -71,6 +75,7 @@ def tune(
         jobs=jobs,
         kernel_timeout=kernel_timeout,
         retry_failed=retry_failed,
+        verify=verify,
         ray=ray,
         shard=None if shard is None else read_shard(shard),
         progress=progress,

@@ -24,8 +24,9 @@ from autotune.results.kernel_tuner import (
     provenance_of,
 )
 from autotune.results.objective import TIME, Direction, Objective, usual_direction
-from autotune.results.records import NO_REFERENCE, Failure
+from autotune.results.records import CHECK_NOTES, Failure
 from autotune.results.table import Results
+from autotune.results.wisdom import WISDOM_NOTE
 
 Entries = dict[str, dict[str, Any]]
 
@@ -38,6 +39,7 @@ class _Header(msgspec.Struct):
     problem_size: Any = None
     objective: str | list[str] | None = None
     objective_higher_is_better: bool | None = None
+    wisdom: bool = False
 
 
 def to_results(
@@ -58,8 +60,10 @@ def _to_results(
     header = msgspec.convert(cache.document, _Header)
     provenance = provenance_of(cache.document, path)
     notes = list(cache.notes)
-    if provenance and provenance.checked_against == "default":
-        notes.append(NO_REFERENCE)
+    if provenance and provenance.checked_against in CHECK_NOTES:
+        notes.append(CHECK_NOTES[provenance.checked_against])
+    if header.wisdom:
+        notes.append(WISDOM_NOTE)
     entries = _checked_entries(cache.document["cache"], path)
     entries = _with_values(header, entries)
     parameters, indices = _parameters(header, entries, path, notes)

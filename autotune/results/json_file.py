@@ -17,6 +17,7 @@ MAX_FILE_BYTES = 512 * 2**20
 _ENTRY_KEYS = ("cache", "results", "Results")
 _SPACE = re.compile(r"\s*")
 _HALF_A_TOKEN = re.compile(r"[\w.+\\-]*\Z")
+_RECORD = re.compile(r"(?<=[\r\n])[ \t]*(?!#|//)\S[^\r\n]*")
 _NOT_ASCII = bytes(range(128, 256))
 _DECODER = json.JSONDecoder()
 
@@ -85,12 +86,17 @@ def _refuse_other_kinds(text: str, path: Path) -> None:
         )
 
 
-def _refuse_wisdom(content: dict[str, Any], path: Path) -> None:
-    if "tunable_parameters" in content:
-        raise NotResultsError(
-            f"{path} is Kernel Launcher's wisdom, which holds winners and no sweep.",
-            "Give the Kernel Tuner cache that it was made from.",
-        )
+def _with_records(header: dict[str, Any], text: str, start: int) -> JsonFile:
+    """Kernel Launcher's wisdom has an object on each line after its header, and comments."""
+    records = []
+    for line in _RECORD.finditer(text, start):
+        try:
+            records.append(json.loads(line[0]))
+        except json.JSONDecodeError as error:
+            if line.end() < len(text):
+                raise json.JSONDecodeError(error.msg, text, line.start() + error.pos) from None
+            return JsonFile({**header, "records": records}, cut=True)
+    return JsonFile({**header, "records": records})
 
 
 def _salvage(text: str, path: Path) -> JsonFile:
@@ -115,7 +121,8 @@ def _salvage(text: str, path: Path) -> JsonFile:
             raise AutotuneError(f"{path} is cut short before its first entry.") from None
         return JsonFile(content, cut=True)
     if cursor.place < len(text):
-        _refuse_wisdom(content, path)
+        if "tunable_parameters" in content:
+            return _with_records(content, text, cursor.place)
         raise json.JSONDecodeError("Extra data", text, cursor.place)
     return JsonFile(content)
 

@@ -19,6 +19,7 @@ from autotune.results.naming import EMULATION, stem_of, vendor_of
 from autotune.results.objective import Direction
 from autotune.results.t4 import from_t4
 from autotune.results.table import Results
+from autotune.results.wisdom import from_wisdom, only_case
 
 Source: TypeAlias = str | os.PathLike[str] | Results
 
@@ -44,7 +45,7 @@ def load(
     """Read one file of results, a running sweep's included. The file is never changed.
 
     Args:
-        path: Our cache, Kernel Tuner's, T4 or KTT's JSON, plain or gzipped.
+        path: Our cache, Kernel Tuner's, T4, KTT's JSON or wisdom, plain or gzipped.
         objective: The field that ranks configurations, in place of the file's own.
         direction: "min" or "max": which way the objective is better.
 
@@ -73,6 +74,8 @@ def read_cache(path: Path) -> CacheDocument:
             cache = from_t4(content, path)
         elif isinstance(content.get("Results"), list):
             cache = from_ktt(content, path)
+        elif "tunable_parameters" in content:
+            cache = only_case(from_wisdom(content, path), path)
         else:
             raise _what_else(content.keys(), path)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -111,7 +114,7 @@ def load_all(
     A named file must be readable; one in a folder is passed over with its reason. The keys of
     ``labels`` and ``vendors`` are file names, patterns of paths, or present labels.
     """
-    sources = list(sources)
+    sources = [case for source in sources for case in _cases_in(source, objective, direction)]
     found: list[Results] = []
     problems: list[AutotuneError] = []
     seen: set[Path] = set()
@@ -147,6 +150,15 @@ def nothing_valid(results: Results) -> str:
     if results.valid.any():
         reason = "those that ran are outside the space as last swept"
     return f"{results.path or results.device} has no valid configuration ({reason})."
+
+
+def _cases_in(source: Source, objective: str | None, direction: Direction | None) -> list[Source]:
+    """A wisdom file has results for each of its devices and sizes."""
+    if isinstance(source, Results) or ".wisdom" not in (path := Path(source)).suffixes:
+        return [source]
+    if not path.is_file() or len(cases := from_wisdom(read_json(path).content, path)) == 1:
+        return [source]
+    return [to_results(case, path, objective, direction) for case in cases]
 
 
 def scan(folder: Path) -> list[Path]:

@@ -14,6 +14,9 @@ NO_REFERENCE = (
     "There is no reference: configurations were checked against the default one's output, so a "
     "mistake that they share goes unseen."
 )
+UNVERIFIED = "Unverified: it was tuned with --no-verify, so any configuration may be wrong."
+# What to say of results, by what they were checked against.
+CHECK_NOTES = {"default": NO_REFERENCE, "nothing": UNVERIFIED}
 
 FailureKind: TypeAlias = Literal[
     "compile_error",
@@ -138,7 +141,8 @@ class Calibration(Struct, frozen=True):
 class Provenance(Struct, frozen=True, kw_only=True):
     """What the header holds under its ``autotune`` key.
 
-    ``checked_against`` is ``reference``, or ``default`` for the default configuration's output.
+    ``checked_against`` is ``reference``, ``default`` for that configuration's output, or
+    ``nothing``.
     ``arithmetic`` are the parameters that change the outputs' bits: as declared, and as seen.
     """
 

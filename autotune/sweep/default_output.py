@@ -25,13 +25,14 @@ from autotune.problem.source import digest
 from autotune.problem.space import Space
 from autotune.problem.tolerance import RULE
 from autotune.problem.tunable import Tunable
-from autotune.problem.workload import Workload
+from autotune.problem.workload import Buffer, Workload
 from autotune.results.records import WRONG_ANSWERS, Failure
 from autotune.results.store import Measurement
 
 MOST_STAND_INS = 16
 
 _NEVER_RAN = ("compile_error", "compiler_crash", "does_not_fit")
+NO_VERIFY = "--no-verify times configurations without checking their outputs."
 _REMEDY = "Mend the kernel, choose another default, or give the problem a reference."
 
 
@@ -50,6 +51,16 @@ class KeepOutputs:
 
     def observe(self, worker: Worker, job: Job, measurement: Measurement) -> Mapping[str, Any]:
         return dict(zip(self.names, worker.fetch(self.names, self.masked), strict=True))
+
+
+def unchecked(workload: Workload) -> Workload:
+    """For --no-verify: outputs may hold anything. Those with no content start as zeros."""
+    buffers = [*workload.buffers]
+    for place, buffer in enumerate(buffers):
+        if buffer.expected is not None:
+            initial = np.zeros_like(buffer.model) if buffer.initial is None else buffer.initial
+            buffers[place] = Buffer(buffer.name, initial, unchecked=True)
+    return replace(workload, buffers=buffers, check="", unanswered={})
 
 
 def load_workload(
@@ -76,7 +87,8 @@ def load_workload(
         raise AutotuneError(
             f"Two runs of the default configuration ({describe(config)}) disagree, so nothing can "
             f"be checked against it: {failure.message}",
-            "Look for a race. If only the rounding differs, widen that output's rtol and atol.",
+            "Look for a race. If only the rounding differs, widen that output's rtol and atol. "
+            + NO_VERIFY,
         )
     # The check leaves out the output's bits. Atomic sums round differently in every run, and a
     # resumed sweep must not take that for a new reference.
@@ -119,7 +131,7 @@ def _check_outputs(config: Config, outputs: Arrays) -> None:
                 f"{default} gives NaN in {nans.sum():,} values of '{name}', first at "
                 f"{name}[{first}], so nothing can be checked against it.",
                 "Give inputs for which the answer is a number, and look for a read past an "
-                "array's end. An array that the kernel adds to must be InPlace.",
+                "array's end. An array that the kernel adds to must be InPlace. " + NO_VERIFY,
             )
         if unwritten.any():
             warnings.warn(

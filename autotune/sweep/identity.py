@@ -21,13 +21,15 @@ from autotune.results.index import file_stem
 from autotune.results.kernel_tuner import provenance_of, read_document
 from autotune.results.records import Provenance
 from autotune.results.store import Store, locked_store
+from autotune.sweep.options import TuneOptions
 
 _DIGITS = 12
 
 
 def provenance_for(
-    identity: Identity, space: Space, workload: Workload, executor: Executor, timing: str
+    identity: Identity, space: Space, workload: Workload, executor: Executor, options: TuneOptions
 ) -> Provenance:
+    timing = options.timing
     case, device, compiler = identity.case, executor.device, executor.compiler
     files = {name: file_record(path) for name, path in case.files.items()}
     fingerprint = digest(
@@ -37,7 +39,9 @@ def provenance_for(
         identity.source,
         identity.flags,
         ([*space.parameters], identity.arguments, identity.scalars, workload.inputs_digest()),
+        *([] if options.verify else ["unverified"]),
     )
+    checked_against = "default" if workload.unanswered else "reference"
     return Provenance(
         format=records.FORMAT_VERSION,
         problem=identity.name,
@@ -59,7 +63,7 @@ def provenance_for(
         bytes_moved=identity.bytes_moved,
         flops=identity.flops,
         arithmetic=msgspec.UNSET if identity.arithmetic is None else tuple(identity.arithmetic),
-        checked_against="default" if workload.unanswered else "reference",
+        checked_against=checked_against if options.verify else "nothing",
     )
 
 
@@ -137,7 +141,9 @@ def _mention_other_fingerprints(path: Path, provenance: Provenance) -> None:
     except AutotuneError:
         return
     if theirs and (theirs.size, theirs.files) == (provenance.size, provenance.files):
-        if theirs.source_hash != provenance.source_hash:
+        if (theirs.checked_against == "nothing") != (provenance.checked_against == "nothing"):
+            changed = "--no-verify"
+        elif theirs.source_hash != provenance.source_hash:
             changed = "the source or a header"
         elif theirs.compiler != provenance.compiler:
             changed = "the compiler or its flags"

@@ -19,6 +19,7 @@ class TuneOptions(SearchOptions, kw_only=True):
     jobs: Count | None = None
     kernel_timeout: Seconds | None = None
     retry_failed: bool = False
+    verify: bool = True
     ray: str | None = None
     shard: Shard | None = None
     progress: Callable[[Progress], None] | None = None

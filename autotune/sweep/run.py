@@ -30,7 +30,7 @@ from autotune.search.grid import grid_for
 from autotune.search.options import GUIDED
 from autotune.search.sources import Target, in_cache, priors_for
 from autotune.sweep.arithmetic import seen_arithmetic
-from autotune.sweep.default_output import load_workload
+from autotune.sweep.default_output import load_workload, unchecked
 from autotune.sweep.final import fastest_and_default, hold_final
 from autotune.sweep.identity import device_record, open_results, provenance_for
 from autotune.sweep.loop import Loop
@@ -135,10 +135,10 @@ def open_sweep(
 ) -> Iterator[OpenSweep]:
     """Put the arrays on the device and lock the matching file. It is saved however this ends."""
     method = Method(timing=options.timing, timeout_s=options.kernel_timeout)
-    workload = tunable.workload()
+    workload = tunable.workload() if options.verify else unchecked(tunable.workload())
     space, loaded = load_workload(tunable, workload, executor, method)
     identity = tunable.identity(space.default)
-    provenance = provenance_for(identity, space, workload, executor, options.timing)
+    provenance = provenance_for(identity, space, workload, executor, options)
     folder = options.shard.folder(options.cache) if options.shard else options.cache
     with open_results(folder, provenance, tunable, space) as store:
         method = replace(method, check=loaded.check, bits=identity.arithmetic is not None)

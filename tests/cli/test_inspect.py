@@ -41,7 +41,7 @@ def test_a_configuration_that_cannot_run_is_exit_1(tmp_path):
     ("arguments", "message"),
     [
         (["--target", "gfx492"], "Unknown target 'gfx492'"),
-        (["--target", "gfx950"], "Unknown target 'gfx950'.\nChoose from: sm_70"),
+        (["--target", "gfx90c"], "Unknown target 'gfx90c'.\nChoose from: sm_70"),
         (["--target", "sm_80a"], "Unknown target 'sm_80a'.\nChoose from: sm_80."),
         (["--target", "sm_90f"], "Choose from: sm_90, sm_90a."),
         (["--target", "gfx1100:xnack+"], "Choose from: gfx1100."),

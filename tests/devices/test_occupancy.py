@@ -113,7 +113,7 @@ def test_nvidia_occupancy_and_resources_equal_the_drivers(layout, precision):
 
 HUNGRY = """
 template <int Threads, int Vectors, int Scalars, int Shared>
-__global__ void __launch_bounds__(Threads) hungry(float* p) {
+__global__ void __attribute__((amdgpu_flat_work_group_size(Threads, Threads))) hungry(float* p) {
   if constexpr (Shared > 0) {
     __shared__ volatile float held[Shared];
     held[threadIdx.x % Shared] = *p;
@@ -146,8 +146,9 @@ def assert_equals_the_remarks(target, unit, threads):
 
 @pytest.mark.parametrize("target", [t for t, chip in ARCHITECTURES.items() if chip.vendor == "AMD"])
 def test_amd_occupancy_equals_the_compilers_remark(target, tmp_path):
+    """The remark ignores the granule of LDS, so the sizes are whole granules on every target."""
     shapes = itertools.product(
-        [32, 64, 100, 192, 256, 640], range(5), range(3), [0, 512, 3072, 12288]
+        [32, 64, 100, 192, 256, 640], range(5), range(3), [0, 640, 3200, 12800]
     )
     threads = {f"hungry<{t}, {v}, {s}, {n}>": t for t, v, s, n in shapes if t <= 256 or v < 3}
     threads = dict(random.Random(target).sample(sorted(threads.items()), 120))

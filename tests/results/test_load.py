@@ -325,9 +325,3 @@ def test_values_that_stand_only_in_keys_are_read_from_there(tmp_path):
     entries["96,rows"] = {"time": 3}
     with pytest.raises(AutotuneError, match="'96,rows' has no value"):
         autotune.load(write(tmp_path / "a.json", {"tune_params": lists, "cache": entries}))
-
-
-def test_wisdom_is_named_as_such(tmp_path):
-    (file := tmp_path / "a.wisdom").write_text('{"tunable_parameters": ["a"]}\n{"config": [1]}\n')
-    with pytest.raises(AutotuneError, match="Kernel Launcher's wisdom"):
-        autotune.load(file)

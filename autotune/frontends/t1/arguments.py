@@ -12,7 +12,7 @@ import numpy as np
 from autotune.errors import AutotuneError, unknown
 from autotune.frontends.formula import Formula
 from autotune.frontends.t1 import document
-from autotune.frontends.t1.fill import Fill, data_file, file_bytes, fill_of, scalar_of
+from autotune.frontends.t1.fill import Fill, data_file, file_bytes, fill_of
 from autotune.problem.arguments import (
     Argument,
     Constant,
@@ -24,21 +24,26 @@ from autotune.problem.arguments import (
 )
 
 _INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
-_REALS = {"half": "float16", "float": "float32", "double": "float64"}
-# A type's scalar, and how many of them it has. So float16 is sixteen floats, and not a half.
+_C_INTEGERS = {"char": 8, "short": 16, "int": 32, "long": 64, "longlong": 64}
+_C_TYPES = {
+    **{"half": "float16", "float": "float32", "double": "float64"},
+    **{f"{u}{name}": f"{u}int{bits}" for name, bits in _C_INTEGERS.items() for u in ("", "u")},
+}
+# A type's scalar, and how many of them it has. So float16 is sixteen floats, but int8 is one byte.
 _TYPES = {
-    **{name: (name, 1) for name in ("bool", *_INTEGERS)},
-    **{"int": ("int32", 1), "uint": ("uint32", 1)},
     **{
         f"{name}{lanes if lanes > 1 else ''}": (scalar, lanes)
-        for name, scalar in _REALS.items()
-        for lanes in (1, 2, 4, 8, 16)
+        for name, scalar in _C_TYPES.items()
+        for lanes in (1, 2, 3, 4, 8, 16)
     },
+    **{name: (name, 1) for name in ("bool", *_INTEGERS)},
+    "custom": ("uint8", 0),
 }
 _MEMORY_TYPES = ("Scalar", "Vector", "Symbol")
 _ACCESS_TYPES = ("ReadOnly", "WriteOnly", "ReadWrite")
 _METHODS = ("SideBySideComparison", "SideBySideRelativeComparison")
 _KTT_THRESHOLD = 1e-4
+_MOST_TYPE_BYTES = 2**20
 
 
 @dataclass
@@ -70,12 +75,14 @@ def arguments_of(
         dtype, lanes = _checked_type(entry, what)
         found.passed += [name] * (entry.memory_type != "Symbol")
         if entry.memory_type == "Scalar":
-            found.declared[name] = scalar_of(entry, what, dtype, constants)
+            found.declared[name] = _by_value(fill_of(entry, what, lanes, dtype, constants, folder))
             continue
         count = lanes * _size(entry, what, dtype.itemsize * lanes, constants, folder)
         if entry.fill_type or entry.fill_value is not None or entry.access_type != "WriteOnly":
             found.inputs[name] = fill_of(entry, what, count, dtype, constants, folder)
         filled, reference = name in found.inputs, references.get(name)
+        if entry.type == "custom" and (entry.access_type != "ReadOnly" or entry.output):
+            notes.append(f"{name!r} is of a custom Type, so it is compared byte by byte.")
         if entry.memory_type == "Symbol" or entry.mem_type == "Constant":
             found.declared[name] = _constant(entry, what, count, dtype)
         elif entry.access_type == "ReadOnly" and not entry.output:
@@ -108,11 +115,6 @@ def arguments_of(
 
 
 def _checked_type(entry: document.Argument, what: str) -> tuple[np.dtype[Any], int]:
-    if entry.type == "custom":
-        raise AutotuneError(
-            f"The Type custom of {what} is not supported.",
-            "Declare an array of structures by the type of its members, or as uint8.",
-        )
     if entry.memory_type == "Local":
         raise AutotuneError(
             f"The MemoryType Local of {what} is OpenCL's.", "Give its bytes as SharedMemory."
@@ -127,22 +129,30 @@ def _checked_type(entry: document.Argument, what: str) -> tuple[np.dtype[Any], i
             raise unknown(f"{key} of {what}:", value, known)
     scalar, lanes = _TYPES[entry.type]
     dtype = np.dtype(scalar)
-    if entry.type_size not in (None, dtype.itemsize * lanes):
+    if entry.type == "custom":
+        if not 0 < (lanes := entry.type_size or 0) <= _MOST_TYPE_BYTES:
+            raise AutotuneError(
+                f"The Type of {what} is custom, so it needs a TypeSize.",
+                f"Give the structure's size in bytes, from 1 to {_MOST_TYPE_BYTES:,}.",
+            )
+    elif entry.type_size not in (None, dtype.itemsize * lanes):
         raise AutotuneError(
             f"The TypeSize of {what} is {entry.type_size}, but a {entry.type} has "
             f"{dtype.itemsize * lanes} bytes."
         )
-    if entry.memory_type == "Scalar":
-        for key, value, supported in (
-            ("Type", entry.type, lanes == 1),
-            ("FillType", entry.fill_type, entry.fill_type in (None, "Constant")),
-            ("MemType", entry.mem_type, entry.mem_type != "Constant"),
-        ):
-            if not supported:
-                raise AutotuneError(
-                    f"The {key} {value} is not supported for a Scalar, as {what} is."
-                )
+    if entry.memory_type == "Scalar" and entry.mem_type == "Constant":
+        raise AutotuneError(
+            f"The MemType Constant is not supported for a Scalar, as {what} is.",
+            "Give it the MemoryType Symbol.",
+        )
     return dtype, lanes
+
+
+def _by_value(fill: Fill) -> np.generic:
+    """A vector or a structure is passed as its bytes."""
+    values = fill(np.random.default_rng(0))
+    value: np.generic = values[0] if values.size == 1 else np.void(values.tobytes())
+    return value
 
 
 def _size(

@@ -49,7 +49,7 @@ class Extent(_Record, frozen=True, kw_only=True):
 class Filled(_Record, frozen=True, kw_only=True):
     name: str = ""
     fill_type: str | None = None
-    fill_value: Term | bool | None = None
+    fill_value: Term | bool | list[Term] | None = None
     data_source: str | None = None
     random_seed: int | None = None
 

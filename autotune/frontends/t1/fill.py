@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError, unknown
@@ -31,6 +32,16 @@ def fill_of(
 ) -> Fill:
     """``what`` names the entry in messages."""
     match entry.fill_type:
+        case "Constant" | None if isinstance(entry.fill_value, list):
+            parts = [
+                scalar_of(replace(entry, fill_value=part), what, dtype, constants)
+                for part in entry.fill_value
+            ]
+            if not parts or count % len(parts):
+                raise AutotuneError(
+                    f"The FillValue of {what} lists {len(parts)} values, which do not fill {count}."
+                )
+            return lambda _: np.tile(np.array(parts, dtype), count // len(parts))
         case "Constant" | None:
             value = scalar_of(entry, what, dtype, constants)
             return lambda _: np.full(count, value, dtype)
@@ -54,6 +65,8 @@ def scalar_of(
     if entry.fill_value is None:
         raise AutotuneError(f"There is no FillValue for {what}.")
     where = f"the FillValue of {what}"
+    if isinstance(entry.fill_value, list):
+        raise AutotuneError(f"Only the FillType Constant takes a list as {where}.")
     value: np.generic = _held(
         [Formula(entry.fill_value, where, constants).value({})], where, dtype
     )[0]

@@ -1,12 +1,14 @@
 """A T1 file's Search, Budget and Device: defaults for the options of ``tune``."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 from autotune.errors import AutotuneError, unknown
 from autotune.frontends.t1.document import Budget, DeviceRequest, Document, Search
 from autotune.problem.definition import Problem
 from autotune.problem.planner import Planner
+from autotune.search.options import GUIDED
 
 _KTT_SEARCHERS = {"Deterministic": "brute_force", "Random": "random_sample"}
 _KTT_ALONE = ("MCMC", "ProfileBased")
@@ -84,7 +86,9 @@ def search_options(
 def _strategy(search: Search) -> str:
     remedy = "Choose a --strategy, which takes the place of the file's Search."
     if search.name in _KTT_ALONE:
-        raise AutotuneError(f"The T1 file's Search, {search.name}, is KTT's alone.", remedy)
+        message = f"The T1 file's Search, {search.name}, is KTT's alone: {GUIDED} takes its place."
+        warnings.warn(message, stacklevel=2)
+        return GUIDED
     if names := [a.name for a in search.attributes if a.name not in _BUDGET_ATTRIBUTES]:
         raise AutotuneError(
             f"These Attributes of the T1 file's Search are not supported: {', '.join(names)}.",

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from kernel_tuner import util
 
 from autotune import AutotuneError
+from autotune.compile.flags import native
 from autotune.devices.cpu import describe_cpu
 from autotune.frontends.dialect import BLOCK_NAMES
 from autotune.frontends.kernel_tuner.answers import Answers
@@ -149,8 +150,8 @@ def test_lists_of_files_search_paths_and_generators(tmp_path, monkeypatch):
 
 def test_flags_that_cannot_apply_are_named():
     assert read_flags(["-arch=compute_90a"], "sm_90").target == "sm_90a"
-    with pytest.raises(AutotuneError, match="asks for sm_80, but the device is sm_90"):
-        read_flags(["--gpu-architecture", "sm_80"], "sm_90")
+    other = plan("", {}, flags=["--gpu-architecture", "sm_80"]).unit
+    assert native(other, "sm_90")[1] == ["--gpu-architecture=sm_80"]
     with pytest.warns(UserWarning, match="no use for -use_fast_math"):
         read_flags(["-use_fast_math", "--std=c++11"], "cpu32")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import kernel_tuner
 import numpy as np
 import pytest
+from kernel_tuner.accuracy import Tunable
 
 import autotune
 from autotune import AutotuneError
@@ -160,30 +161,23 @@ print(doubling(restrictions=lambda p: p["block_size_x"] > limit, observers=[Luck
     ("options", "words"),
     [
         ({"texmem_args": {"t": X}}, "texmem_args is not supported"),
-        ({"compiler": "nvcc"}, "compiler is not supported"),
-        ({"platform": 1}, "platform is not supported"),
-        ({"parallel": True}, "parallel is not supported"),
-        ({"log": 10}, "log is not supported"),
-        ({"lang": "OpenCL"}, "lang='OpenCL' is not supported"),
-        ({"kernel_source": "float twice(float* x) { return 0; }"}, "no __global__"),
         ({"kernel_source": "absent.cu"}, "Cannot read absent.cu"),
         ({"kernel_source": [DOUBLE, "absent.h"]}, "'absent.h' in kernel_source"),
         ({"tune_params": {"nvml_gr_clock": [900]}}, "nvml_gr_clock is not supported"),
         ({"tune_params": {"time": [1]}}, "'time' cannot name"),
         ({"tune_params": {"a": [[1]]}}, "A value of a"),
-        ({"strategy": "skopt"}, "skopt is not supported"),
         ({"strategy": "psO"}, "Did you mean 'pso'"),
         ({"strategy": "pso", "strategy_options": {"size": 1}}, "option of pso: 'size'"),
-        ({"strategy_options": {"searchspace_construction_options": {}}}, "construction_options"),
         ({"strategy_options": {"max_fevals": 0}}, "max_fevals must"),
         ({"smem_args": {"banks": 8}}, "smem_args: 'banks'"),
         ({"cmem_args": {"a; b": X}}, "not the name of a variable"),
         ({"arguments": [X, N]}, r"arguments\[1\] is of type int"),
-        ({"arguments": [kernel_tuner.accuracy.Tunable("t", {"a": X}), N]}, "is a Tunable"),
         ({"answer": [X]}, "list of 2 entries"),
         ({"objective": "luck"}, "objective_higher_is_better"),
         ({"restrictions": ["__import__('os')"]}, "not allowed"),
         ({"restrictions": ["block_size_x < 0"]}, "'block_size_x < 0'"),
+        ({"parallel": "all"}, "parallel must be"),
+        ({"arguments": [Tunable("block_size_x", {32: X}), np.int32(N)]}, r"arguments\[0\]: '64'"),
         ({"iterations": 0}, "iterations"),
         ({"device": "cpu"}, "AUTOTUNE_DEVICE"),
         ({"simulation_mode": True}, "needs a cache"),

@@ -174,7 +174,7 @@ def test_what_changes_no_measurement_is_named(tmp_path):
         ({"y": {"AccessType": "ReadOnly"}}, "None of the Arguments is written"),
         ({"n": {"FillValue": 2**31}}, "int32 cannot hold"),
         ({"n": {"FillValue": 1.5}}, "int32 cannot hold"),
-        ({"a": {"FillType": "Random"}}, "Random is not supported for a Scalar"),
+        ({"a": {"Type": "float2", "FillValue": [1, 2, 3]}}, "lists 3 values"),
     ],
 )
 def test_refusals_name_the_cause(tmp_path, changes, words):
