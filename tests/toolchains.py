@@ -6,11 +6,13 @@ from autotune import AutotuneError
 from autotune.compile.compiler import compiler_for
 
 
-def compiler_or_skip(target):
-    """CI names the toolchains that it installs in REQUIRE_TARGETS; those may not be missing."""
+def compiler_or_skip(target, offline=False):
+    """CI names the toolchains that it installs in REQUIRE_*; those may not be missing."""
     try:
-        return compiler_for(target)
+        return compiler_for(target, offline)
     except AutotuneError as error:
-        if target[:2] in os.environ.get("REQUIRE_TARGETS", "") and "ROCm 7" not in error.remedy:
+        tool = "nvcc" if target.startswith("sm_") else "hipcc"
+        name, required = (tool, "REQUIRE_TOOLS") if offline else (target[:2], "REQUIRE_TARGETS")
+        if name in os.environ.get(required, "") and "ROCm 7" not in error.remedy:
             raise
         pytest.skip(error.cause)

@@ -11,7 +11,7 @@ from autotune.frontends.kernel_tuner.cache import BOOKKEEPING
 from autotune.frontends.kernel_tuner.runner import ScriptRunner
 from autotune.problem.config import key_of
 from autotune.problem.space import Point
-from autotune.results.store import Measurement, rounded
+from autotune.results.store import Measurement
 from autotune.search.kernel_tuner import Result
 from autotune.sweep.final import FINALISTS, SAMPLES_PER_TURN, hold_final
 
@@ -54,7 +54,7 @@ def decide(runner: ScriptRunner, iterations: int) -> tuple[list[Result], list[Re
     else:
         if len(goals.names) == 1 and own and point_of(leaders(retimed)[0]) not in retimed:
             before = median(first_of(dict(m.config)).time_ms or 0 for m in own)
-            ratio = before / median(fmean(_folded(runner, m)) for m in own)
+            ratio = before / median(fmean(m.samples_ms) for m in own)
             scaled = _retimed(runner, own, ratio)
             if point_of(leaders(scaled)[0]) in scaled:  # Not so if the objective is not of time.
                 scale, retimed = ratio, scaled
@@ -70,14 +70,9 @@ def _retimed(
     found = {}
     for measurement in again:
         first = runner.results[point := runner.space.point(measurement.config)]
-        samples_ms = rounded([scale * sample for sample in _folded(runner, measurement)])
+        # As many samples as before, each the mean of an equal share of the final's.
+        shares = np.repeat(measurement.samples_ms, count := len(first["times"])).reshape(count, -1)
+        samples_ms = tuple((scale * shares.mean(axis=1)).tolist())
         second = runner.result_of(replace(measurement, samples_ms=samples_ms))
         found[point] = second | {name: first[name] for name in BOOKKEEPING if name in first}
     return found
-
-
-def _folded(runner: ScriptRunner, measurement: Measurement) -> list[float]:
-    """As many samples as the first measurement had, each the mean of its share of the final's."""
-    count = len(runner.results[runner.space.point(measurement.config)]["times"])
-    shares = np.array_split(measurement.samples_ms, min(count, len(measurement.samples_ms)))
-    return [float(share.mean()) for share in shares]

@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from operator import itemgetter
 
 import kernel_tuner
 import numpy as np
@@ -52,7 +53,7 @@ def timings(monkeypatch):
     return counts
 
 
-def test_lucky_samples_do_not_win_and_stay_as_they_are_stored(timings, tmp_path):
+def test_lucky_samples_give_way_to_the_final_in_the_results_and_the_cache(timings, tmp_path):
     results, env = doubling(
         blocks=[300, 70, 64, *range(900, 910)],
         metrics={"rate": "1 / time"},
@@ -61,7 +62,7 @@ def test_lucky_samples_do_not_win_and_stay_as_they_are_stored(timings, tmp_path)
         cache=tmp_path / "c.json",
     )
     assert env["best_config"] is results[2]
-    assert [result["time"] for result in results[:3]] == pytest.approx([0.5, 0.9, 1.064])
+    assert [result["time"] for result in results[:3]] == pytest.approx([1.3, 1.07, 1.064])
     second = {result["block_size_x"]: result["time"] for result in env["autotune"]["final"]}
     assert (len(second), second[300], timings[909]) == (8, pytest.approx(1.3), 1)
     stored = json.loads((tmp_path / "c.json").read_text())["cache"]
@@ -74,7 +75,39 @@ def test_the_final_decides_a_pareto_front(timings):
         metrics={"odd": "block_size_x == 70"},
         objectives={"time": False, "odd": True},
     )
-    assert {result["block_size_x"] for result in env["best_config"]} == {70}
+    assert {result["block_size_x"] for result in env["best_config"]} == {64, 70}
+    assert [result["time"] for result in env["best_config"]] == pytest.approx([1.07, 1.064])
+
+
+@pytest.mark.parametrize("iterations", [1, 7, 40])
+@pytest.mark.parametrize("slowdown", [0.5, 1, 3])
+def test_the_least_result_is_the_finals_winner(monkeypatch, tmp_path, iterations, slowdown):
+    """Thirty configurations are within noise of each other, and the clocks change for the final."""
+    noise, counts = random.Random(iterations), Counter()
+
+    def time_of(config):
+        counts[size := config["block_size_x"]] += 1
+        return noise.uniform(1, 1.2) * (1 if counts[size] == 1 else slowdown)
+
+    monkeypatch.setattr(
+        "autotune.frontends.kernel_tuner.tune_kernel.GpuExecutor", lambda _: FakeExecutor(time_of)
+    )
+    options = {"iterations": iterations, "cache": tmp_path / "c.json", "seed": 0}
+    options |= {"strategy": "genetic_algorithm", "strategy_options": {"max_fevals": 30}}
+    results, env = doubling(blocks=range(32, 132), **options)
+    least, winner = (min(r, key=itemgetter("time")) for r in (results, env["autotune"]["final"]))
+    assert env["best_config"] is least
+    assert least["block_size_x"] == winner["block_size_x"]
+    assert least["time"] == pytest.approx(winner["time"] * env["autotune"]["final_scale"])
+    assert slowdown > 0.5 or env["autotune"]["final_scale"] == 1
+    for result in results:
+        assert len(result["times"]) == iterations
+        assert result["time"] == pytest.approx(np.mean(result["times"]))
+    stored = autotune.load(options["cache"])
+    assert stored.time_ms[stored.ranking()[0]] == least["time"]
+    again, _ = doubling(blocks=range(32, 132), **options)
+    assert [r["times"] for r in again] == [r["times"] for r in results]
+    assert len(counts) == len(results)
 
 
 @pytest.mark.parametrize("first_tuner", [autotune.tune_kernel, stock.tune_kernel])

@@ -150,7 +150,7 @@ def test_lists_of_files_search_paths_and_generators(tmp_path, monkeypatch):
 
 def test_flags_that_cannot_apply_are_named():
     assert read_flags(["-arch=compute_90a"], "sm_90").target == "sm_90a"
-    other = plan("", {}, flags=["--gpu-architecture", "sm_80"]).unit
+    other = plan(";", {}, flags=["--gpu-architecture", "sm_80"]).unit
     assert native(other, "sm_90")[1] == ["--gpu-architecture=sm_80"]
     with pytest.warns(UserWarning, match="no use for -use_fast_math"):
         read_flags(["-use_fast_math", "--std=c++11"], "cpu32")

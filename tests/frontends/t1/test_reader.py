@@ -267,11 +267,12 @@ def test_search_and_budget_are_defaults_for_the_options(tmp_path):
     search = {"Name": "pso", "Attributes": [{"Name": "max_fevals", "Value": "7"}]}
     assert options(Search=search) == ("pso", 7, None)
     search["Attributes"].append({"Name": "popsize", "Value": 5})
+    with pytest.warns(UserWarning, match="ProfileBased, is KTT's alone"):
+        assert options(Search={**search, "Name": "ProfileBased"}) == ("guided", 7, None)
     device = {"Device": {"Name": "A100"}}
     assert options(spec="cuda:1", kernel=device) == (None, None, None)
     for words, changes in {
         "popsize": {"Search": search},
-        "MCMC": {"Search": {"Name": "MCMC"}},
         "A100": {"kernel": device},
     }.items():
         with pytest.raises(AutotuneError, match=words):
