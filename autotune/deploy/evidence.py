@@ -122,7 +122,8 @@ class _Rung:
 
     def __init__(self, evidence: Evidence, sweeps: Sequence[SweepSummary]) -> None:
         def preference(e: SweepSummary) -> tuple[object, ...]:
-            doubts = (evidence.other_files(e), e.checked_against == "default", e.timing == "warm")
+            checks = (e.checked_against == "nothing", e.checked_against == "default")
+            doubts = (evidence.other_files(e), *checks, e.timing == "warm")
             return (*doubts, e.fitness, -e.measured, e.file)
 
         self._evidence, self._sweeps = evidence, sorted(sweeps, key=preference)

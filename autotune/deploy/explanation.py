@@ -10,6 +10,7 @@ from autotune.deploy.wrong_answers import WrongAnswer
 from autotune.problem.config import Config, describe
 from autotune.results.index import Size
 from autotune.results.naming import printable
+from autotune.results.records import UNVERIFIED
 
 ONLY_DEFAULT = (
     "The winner was checked only against the default configuration's output: with no reference, "
@@ -17,7 +18,8 @@ ONLY_DEFAULT = (
 )
 _OTHER_FILES = "The results were measured with other input files than those in use."
 # The notes that a choice's explanation repeats.
-CAVEATS = (_OTHER_FILES, ONLY_DEFAULT)
+CHECK_CAVEATS = {"default": ONLY_DEFAULT, "nothing": UNVERIFIED}
+CAVEATS = (_OTHER_FILES, *CHECK_CAVEATS.values())
 
 
 def explain(
@@ -82,8 +84,8 @@ def notes_on(
         notes.append(f"Stale: {e.file} is of another source. It was tuned with {options}.")
     if any(map(index.other_files, used)):
         notes.append(_OTHER_FILES)
-    if any(each.checked_against == "default" for each in used):
-        notes.append(ONLY_DEFAULT)
+    checks = {each.checked_against for each in used}
+    notes += [caveat for check, caveat in CHECK_CAVEATS.items() if check in checks]
     for wrong in avoided[:1]:
         notes.append(f"{'Before an edit,' if wrong.config == config else 'Passed over:'} {wrong}")
     if not index.problem:

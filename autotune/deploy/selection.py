@@ -251,6 +251,7 @@ class _Search:
         stale = self._index.evidence.ladder(self._targets[0], self._kind).stale
         notes = [*notes_on(self._index, stale, sweeps, config, self._avoided), *self._rejections()]
         checks = {each.checked_against for each in support}
+        weakest_first = ("nothing", "default", None, "reference")
         shares = [each.efficiency for each in support if each.efficiency and not carried]
         return Choice(
             problem=self._index.name,
@@ -262,7 +263,7 @@ class _Search:
             efficiency=statistics.harmonic_mean(shares) if shares else None,
             carried=carried,
             stale=any(each.stale for each in support),
-            checked_against=next((c for c in ("default", None, "reference") if c in checks), None),
+            checked_against=next((c for c in weakest_first if c in checks), None),
             explanation=" ".join([explanation, *(note for note in notes if note in CAVEATS)]),
             evidence=support,
             notes=tuple(notes),

@@ -15,6 +15,9 @@ CPU = "CPU"
 _MODELS = {
     "sm_90": r"G?H[12]00|H800|H20",
     "sm_100": r"G?B[12]00",
+    "sm_103": r"G?B300",
+    "sm_110": r"THOR|JETSON T[45]000",
+    "sm_121": r"GB10|DGX SPARK",
     "sm_120": r"RTX 50[5-9]0|RTX PRO \d000",
     "sm_89": r"L40?S?|L20|RTX 40[5-9]0|RTX \d{4}(?: SFF)? ADA",
     "sm_80": r"A100|A800|A30",
@@ -32,6 +35,8 @@ _MODELS = {
     "gfx1032": r"W6600|RX 66[05]0",
     "gfx1100": r"W7[89]00|RX 7900",
     "gfx1101": r"W7700|RX 7[78]00",
+    "gfx1200": r"RX 9060",
+    "gfx1201": r"R9700|RX 9070",
 }
 _ARCHITECTURE = re.compile(r"sm_\d+[af]?|gfx[0-9a-f]+(?:[:+][\w:+-]*)?")
 _BRAND = frozenset({"NVIDIA", "AMD", "GEFORCE", "TESLA", "RADEON", "INSTINCT", "PRO", "RTX", "GPU"})

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import jinja2
 
-from autotune.deploy.explanation import ONLY_DEFAULT
+from autotune.deploy.explanation import CHECK_CAVEATS
 from autotune.deploy.export import text
 from autotune.deploy.export.table import ExportTable, Row, Scope
 from autotune.problem.config import Value
@@ -102,7 +102,7 @@ class Lookup:
             facts += [source["source_hash"] and f"source {source['source_hash']}"]
             facts += ["STALE" * source["stale"]]
             lines.append(f"From {', '.join(filter(None, facts))}")
-            lines += [ONLY_DEFAULT] * (source["checked_against"] == "default")
+            lines += [v for k, v in CHECK_CAVEATS.items() if k == source["checked_against"]]
         safe = (text.comment(line, 1000) for line in lines)
         return [part for line in safe for part in textwrap.wrap(line, 94) or [""]]
 

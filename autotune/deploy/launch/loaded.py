@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.compile.cache import BinaryCache
-from autotune.compile.compiler import CompileError, compiler_for
+from autotune.compile.compiler import Binary, CompileError, Compiler, compiler_for
 from autotune.compile.usage import with_usage
 from autotune.deploy.launch.binding import Binding
 from autotune.deploy.launch.checks import check_values
@@ -97,15 +97,22 @@ class LoadedKernels:
 
     def _kernels(self, unit: CompileUnit) -> Mapping[str, Kernel]:
         if unit.digest not in self._by_digest:
-            binaries = BinaryCache(binaries_folder(), self._compiler.info)
-            if (binary := binaries.get(unit)) is None:
-                try:
-                    binary = with_usage(self._compiler.compile(unit))
-                except CompileError as error:
+            try:
+                binary = _compiled(unit, self._compiler)
+            except CompileError as error:
+                try:  # It may be a source that was tuned with nvcc or hipcc.
+                    binary = _compiled(unit, compiler_for(self.device.info.target, offline=True))
+                except (AutotuneError, CompileError):
                     raise AutotuneError(f"The kernel does not compile: {error}") from None
-                binaries.put(unit, binary)
             self._by_digest.setdefault(unit.digest, self.device.load(binary))
         return self._by_digest[unit.digest]
+
+
+def _compiled(unit: CompileUnit, compiler: Compiler) -> Binary:
+    binaries = BinaryCache(binaries_folder(), compiler.info)
+    if (binary := binaries.get(unit)) is None:
+        binaries.put(unit, binary := with_usage(compiler.compile(unit)))
+    return binary
 
 
 _kernels_of = cache(LoadedKernels)
