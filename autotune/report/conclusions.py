@@ -80,6 +80,8 @@ def _cautions(spaces: Sequence[MeasuredSpace]) -> list[str]:
             f"On {listed(unproven)}, answers were checked only against the default "
             "configuration's output, since there is no reference."
         )
+    if unchecked := [space.label for space in spaces if space.results.checked_against == "nothing"]:
+        parts.append(f"Unverified: on {listed(unchecked)}, no answer was checked.")
     if partial := [space.label for space in spaces if space.partial]:
         sure = all(space.results.provenance for space in spaces if space.partial)
         parts.append(
