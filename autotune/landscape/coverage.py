@@ -47,7 +47,12 @@ def why_partial(results: Results) -> str | None:
     seen = {name: len(np.unique(columns[name])) for name in loops}
     if all(runs[n] > max(seen[n], min(3 * seen[n], rows // 10), rows // 100) for n in varied):
         return "its entries are in the order of a search, not of a full sweep"
-    # The outermost loops, as far as they have only the first values of their lists.
+    # The outermost loops, as far as they have only the first values of their lists. A parameter
+    # that never changes is taken for one only if it is listed ahead of those that do.
+    loops = [
+        *takewhile(lambda name: name not in varied, filter(loops.__contains__, sizes)),
+        *varied,
+    ]
     short = [*takewhile(lambda name: _only_the_first(columns[name], sizes[name]), loops)]
     if short and (len(short) > 1 or _breaks_off([columns[name] for name in loops])):
         return f"only {seen[short[0]]} of the {sizes[short[0]]} values of {short[0]} occur"
