@@ -7,6 +7,7 @@ from typing import Any
 
 from autotune.compile.compiler import Binary, CompileError, CompilerInfo
 from autotune.compile.flags import hiprtc_flags, hiprtc_text, native, target_for
+from autotune.compile.headers import with_stand_ins
 from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit
@@ -29,13 +30,20 @@ class Hiprtc:
     def __init__(self, target: str) -> None:
         self._target = target
         flags = (f"--offload-arch={target}", "-std=c++17", "-O3")
+        if target.startswith("gfx95") and re.match(
+            r"HIP 6\.[0-3]\.", _release()
+        ):  # It would crash.
+            raise AutotuneError(
+                f"hiprtc ({_release()}) cannot compile for {target}.", "Install ROCm 7 or later."
+            )
         self.info = CompilerInfo("hiprtc", _release(), flags)
 
     def compile(self, unit: CompileUnit) -> Binary:
         unit, _ = native(unit, self._target)
         target = f"--offload-arch={target_for(self._target, unit)}"
         flags = [target, *self.info.flags[1:], *hiprtc_flags(unit), *unit.flags]
-        return _api().compile(replace(unit, text=hiprtc_text(self._target, unit)), flags)
+        unit = replace(unit, text=hiprtc_text(self._target, unit))
+        return _api().compile(with_stand_ins(unit, "hiprtc"), flags)
 
 
 @cache

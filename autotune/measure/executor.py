@@ -1,13 +1,14 @@
 """The interface between a sweep and the GPUs that measure for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from autotune.compile.compiler import CompilerInfo
 from autotune.devices.device import DeviceInfo
 from autotune.measure.method import Task
 from autotune.problem.plan import Plan
+from autotune.problem.source import CompileUnit
 from autotune.problem.workload import Workload
 from autotune.results.records import Ceilings
 from autotune.results.store import Measurement
@@ -47,6 +48,15 @@ class Executor(Protocol):
     @property
     def shares(self) -> tuple[GpuShare, ...]:
         """One for each of many GPUs. A single GPU has none."""
+
+    def choose_compiler(self, samples: Sequence[CompileUnit]) -> None:
+        """Compile all that follows with nvcc or hipcc, if one of these needs it."""
+
+    def extend(self, factory: Callable[[Any], object]) -> None:
+        """Make ``factory(service)`` in every worker, for an observer to call."""
+
+    def ask(self, method: str) -> Any:
+        """Call a method of what ``extend`` made, in one worker."""
 
     def load(self, workload: Workload) -> None:
         """Put the arrays on the device, in the place of any earlier ones."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autotune.compile.samples import samples_of
 from autotune.errors import AutotuneError
 from autotune.measure.executor import Executor
 from autotune.measure.method import Method, Task
@@ -29,7 +30,7 @@ from autotune.search.grid import grid_for
 from autotune.search.options import GUIDED
 from autotune.search.sources import Target, in_cache, priors_for
 from autotune.sweep.arithmetic import seen_arithmetic
-from autotune.sweep.default_output import load_workload
+from autotune.sweep.default_output import load_workload, unchecked
 from autotune.sweep.final import fastest_and_default, hold_final
 from autotune.sweep.identity import device_record, open_results, provenance_for
 from autotune.sweep.loop import Loop
@@ -55,6 +56,7 @@ def run_sweep(
     part = options.shard.part_of(tunable.space) if options.shard else tunable.space
     strategy, total = options.settle(part)
     _warn_of_idle_parameters(tunable)
+    executor.choose_compiler(samples_of(tunable.space, tunable.plan))
     if strategy != GUIDED and total == part.size:
         # All will be wanted, so the compilers can work while the arrays are made.
         first = islice(strategies.shuffled(part, options.seed), executor.room)
@@ -133,10 +135,10 @@ def open_sweep(
 ) -> Iterator[OpenSweep]:
     """Put the arrays on the device and lock the matching file. It is saved however this ends."""
     method = Method(timing=options.timing, timeout_s=options.kernel_timeout)
-    workload = tunable.workload()
+    workload = tunable.workload() if options.verify else unchecked(tunable.workload())
     space, loaded = load_workload(tunable, workload, executor, method)
     identity = tunable.identity(space.default)
-    provenance = provenance_for(identity, space, workload, executor, options.timing)
+    provenance = provenance_for(identity, space, workload, executor, options)
     folder = options.shard.folder(options.cache) if options.shard else options.cache
     with open_results(folder, provenance, tunable, space) as store:
         method = replace(method, check=loaded.check, bits=identity.arithmetic is not None)
@@ -200,15 +202,17 @@ def _guidance(loop: Loop, store: Store, options: TuneOptions) -> strategies.Guid
 
 def _calibrate(loop: Loop, store: Store) -> None:
     """The loop has the whole space, so that all shards choose the same configuration."""
-    if common := loop.executor.calibrate(_calibration_tasks(loop, store)):
+    if common := loop.executor.calibrate(calibration_tasks(loop, store.header.calibration or None)):
         task, time_ms = common
         store.amend(calibration=Calibration(key_of(task.config), task.plan.digest, time_ms))
         store.save()
 
 
-def _calibration_tasks(loop: Loop, store: Store) -> Iterator[tuple[Task, float | None]]:
+def calibration_tasks(
+    loop: Loop, earlier: Calibration | None = None
+) -> Iterator[tuple[Task, float | None]]:
     """Those that the file has a time for come first, for they tie new results to old ones."""
-    space, earlier = loop.space, store.header.calibration
+    space = loop.space
     if earlier and (point := space.point_of(earlier.key)):
         task = loop.task(space.config(point))
         yield from [(task, earlier.time_ms)] * (task.plan.digest == earlier.plan)
