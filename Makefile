@@ -18,7 +18,8 @@ export LD_LIBRARY_PATH := $(LD_LIBRARY_PATH)$(if $(LD_LIBRARY_PATH),:)$(ROCM_PAT
 endif
 # With no GPU to use, a time limit keeps the demo to about a minute.
 DEMO_OPTIONS ?= $(if $(CUDA)$(ROCM),,--device cpu --time-limit 30)
-SOURCES := $(wildcard kernels/* examples/*.cu examples/*/*.cu autotune/compile/*.h autotune/measure/*.cu)
+SOURCES := $(wildcard kernels/* examples/*.cu examples/*/*.cu autotune/compile/*.h autotune/measure/*.cu \
+	autotune/frontends/gt4py/*.cuh autotune/frontends/gt4py/model/*.h)
 
 .PHONY: demo test lint clean
 

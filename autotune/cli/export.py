@@ -49,25 +49,34 @@ def export(
 ) -> None:
     """Write the best configurations for C, C++, Fortran, Kernel Launcher or GT4Py."""
     from autotune.deploy.best import targets_of
-    from autotune.deploy.export.table import build_table
+    from autotune.deploy.export.captured import export_of_captures
+    from autotune.deploy.export.table import ExportTable, build_table
     from autotune.deploy.export.writing import export_of
     from autotune.deploy.loading import open_indexes
+    from autotune.frontends.gt4py.records import is_capture
     from autotune.results.naming import printable
 
-    with problem_prints_aside():
-        indexes = open_indexes(
-            files or (),
-            problem,
-            precision=precision,
-            timing=timing,
-            files=case.files_of(input_files, grid),
-            objective=objective,
-            direction=direction,
-        )
-        devices = targets_of(indexes[0], device) if device and "all" not in device else []
-        request = (devices, size or (), precision, layout, _counts(levels or []), same_bits)
-        tables = [build_table(each, *request) for each in indexes]
-        made = export_of(tables, kind, output, any(each.emulated for each in devices), name)
+    tables: list[ExportTable] = []
+    if kind == "gt4py" and files and all(map(is_capture, files)):
+        if any((problem, size, levels, name, precision, layout, timing, input_files, grid)):
+            raise AutotuneError("A capture is exported whole.", "Only --device narrows it.")
+        made, problems = export_of_captures(files, output, device or ())
+    else:
+        with problem_prints_aside():
+            indexes = open_indexes(
+                files or (),
+                problem,
+                precision=precision,
+                timing=timing,
+                files=case.files_of(input_files, grid),
+                objective=objective,
+                direction=direction,
+            )
+            devices = targets_of(indexes[0], device) if device and "all" not in device else []
+            request = (devices, size or (), precision, layout, _counts(levels or []), same_bits)
+            tables = [build_table(each, *request) for each in indexes]
+            made = export_of(tables, kind, output, any(each.emulated for each in devices), name)
+        problems = [table.index.name for table in tables]
     made.write(force=force)
     notes = list(dict.fromkeys([*(note for table in tables for note in table.notes), *made.notes]))
     for text in notes:
@@ -76,7 +85,7 @@ def export(
         print_json(
             {
                 "format": kind,
-                "problems": [table.index.name for table in tables],
+                "problems": problems,
                 "files": [str(file) for file in made.files],
                 "stale": any(row.choice.stale for table in tables for row in table.rows),
                 "notes": notes,

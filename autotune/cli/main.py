@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import typer
 
-from autotune.cli import analyze, best, convert, export, inspect, plot, report, top
+from autotune.cli import analyze, best, convert, export, inspect, plot, report, step, top
 from autotune.cli.compare import compare
 from autotune.cli.devices import devices
 from autotune.cli.doctor import doctor
@@ -34,7 +34,9 @@ app.command("list")(list_problems)
 app.command()(devices)
 app.command()(doctor)
 app.command()(new)
+app.command()(step.capture)
 app.command()(tune)
+app.command()(step.step)
 app.command()(merge)
 app.command()(inspect.inspect)
 app.command()(profile)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -17,17 +17,19 @@ from typer import Option
 from autotune.cli import case
 from autotune.cli.interrupts import interruptible
 from autotune.cli.output import JsonFlag, print_json, problem_prints_aside, say
+from autotune.errors import AutotuneError
 from autotune.problem.config import describe
 from autotune.results.naming import printable
 
 if TYPE_CHECKING:
+    from autotune.problem.definition import Problem
     from autotune.sweep.outcome import Sweep
 
 
 def tune(
     problems: Annotated[
         list[str],
-        typer.Argument(metavar="PROBLEM...", help="Built-in names, .py files or T1 .json files."),
+        typer.Argument(metavar="PROBLEM...", help="Built-in names, .py or T1 files, or a capture."),
     ],
     device: Annotated[
         str | None,
@@ -90,41 +92,41 @@ def tune(
 
     from autotune.cli.progress import Display
     from autotune.frontends.catalog import load_problem
+    from autotune.frontends.gt4py.records import is_capture
     from autotune.frontends.tune import tune as run
 
     warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
     kept = "What was measured is stored, and the same command resumes."
     sizes = case.sizes_of(size)
     sweeps: list[Sweep] = []
+    options = {
+        **{"device": device, "timing": timing, "strategy": strategy, "budget": budget},
+        **{"seed": seed, "prior": prior, "jobs": jobs, "kernel_timeout": kernel_timeout},
+        **{"retry_failed": retry_failed, "verify": not no_verify, "ray": ray},
+    }
+
+    def sweep_of(problem: Problem, **more: Any) -> Sweep:
+        with problem_prints_aside(), Display(problem.name) as display:
+            return run(problem, **{**options, **more}, progress=display)
+
+    if any(map(is_capture, problems)):
+        if problems[1:] or any((size, precision, layout, files, cache, shard, no_verify)):
+            raise AutotuneError(
+                "A capture is tuned alone, as it was captured, with checks, in its own folder.",
+                "Leave out other problems, and --size, --precision, --layout, --file, --cache, "
+                "--shard and --no-verify.",
+            )
+        with interruptible(kept, as_json):
+            _tune_capture(Path(problems[0]).expanduser(), sweep_of, time_limit, jobs, as_json)
+        return
     with interruptible(kept, as_json):
         with problem_prints_aside():
             cases = list(product(map(load_problem, problems), sizes))
             for problem, text in cases:  # A mistake in the last case must not wait for the others.
                 problem.case(size=text, precision=precision, layout=layout, files=files)
         for problem, text in cases:
-            with problem_prints_aside(), Display(problem.name) as display:
-                sweep = run(
-                    problem,
-                    device=device,
-                    size=text,
-                    precision=precision,
-                    layout=layout,
-                    files=files,
-                    timing=timing,
-                    strategy=strategy,
-                    budget=budget,
-                    time_limit=time_limit,
-                    seed=seed,
-                    prior=prior,
-                    cache=cache,
-                    jobs=jobs,
-                    kernel_timeout=kernel_timeout,
-                    retry_failed=retry_failed,
-                    verify=not no_verify,
-                    ray=ray,
-                    shard=shard,
-                    progress=display,
-                )
+            request = {"size": text, "precision": precision, "layout": layout, "files": files}
+            sweep = sweep_of(problem, **request, time_limit=time_limit, cache=cache, shard=shard)
             summaries = ("\n".join(_summary(one, shard)) for one in (sweep, *sweep.others))
             title = f"{printable(problem.name)} at {describe(sweep.case.size)}\n" * (len(cases) > 1)
             text = "\n" * bool(sweeps) + title + "\n\n".join(summaries)
@@ -135,6 +137,23 @@ def tune(
         print_json(documents if len(cases) > 1 else documents[0])
     if any(one.best is None for sweep in sweeps for one in (sweep, *sweep.others)):
         raise typer.Exit(1)
+
+
+def _tune_capture(
+    folder: Path,
+    sweep_of: Callable[..., Sweep],
+    time_limit: float | None,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    from autotune.cli.step import show
+    from autotune.frontends.gt4py.outcome import steps_of
+    from autotune.frontends.gt4py.tuning import tune_capture
+
+    # A kernel over some levels of a field is meant to leave the others.
+    warnings.filterwarnings("ignore", "The default configuration .* unwritten")
+    tune_capture(folder, sweep_of, time_limit, jobs)
+    show(steps_of(folder), as_json)
 
 
 def _summary(sweep: Sweep, shard: str | None) -> Iterable[str]:

@@ -16,7 +16,7 @@ FILE_KINDS = ("FILE.py", "FILE.json")
 
 def is_problem_file(name: PathLike) -> bool:
     """By its ending alone."""
-    return Path(name).suffix == ".py" or Path(name).suffix.lower() == ".json"
+    return Path(name).suffix in (".py", ".kernel") or Path(name).suffix.lower() == ".json"
 
 
 def built_in_files() -> dict[str, Path]:
@@ -29,7 +29,7 @@ def problems() -> list[Problem]:
 
 
 def load_problem(name: PathLike) -> Problem:
-    """A built-in problem by its name, or the one in a file. Python is run; a T1 file is not."""
+    """A built-in problem by its name, or the one in a file. Only a Python file is run."""
     if not isinstance(name, str | os.PathLike):
         raise AutotuneError(f"A problem is given by its name or its file, not as {name!r}.")
     built_in = built_in_files()
@@ -43,6 +43,10 @@ def load_problem(name: PathLike) -> Problem:
         raise unknown("problem", str(name), [*built_in, *FILE_KINDS])
     if not file.is_file():
         raise AutotuneError(f"The problem file {file} does not exist.")
+    if file.suffix == ".kernel":
+        from autotune.frontends.gt4py.problem import problem_of
+
+        return problem_of(file)
     if file.suffix != ".py":
         from autotune.frontends.t1.reader import read_t1
 

@@ -1,0 +1,131 @@
+"""What tuning has made of a capture: the variants that are faster as production builds them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from autotune.frontends.gt4py.problem import as_production_builds, problem_of
+from autotune.frontends.gt4py.records import CapturedKernel, read_capture
+from autotune.problem.config import Config
+from autotune.problem.definition import Problem
+from autotune.problem.planner import Planner
+from autotune.results.load import load
+from autotune.results.step import KernelTime, Step
+from autotune.results.table import Results
+
+# The sweeps of the finalists. Commands that read a folder of results pass over this one.
+PRODUCTION = ".production"
+UNBUILT = "not timed as production builds them"
+LEAST_GAIN = 0.01
+# A kernel with less of the step's time is not worth its sweep.
+LEAST_SHARE = 0.002
+
+
+@dataclass(frozen=True)
+class KernelOutcome:
+    """One kernel on one GPU. ``variants`` are those that may replace it, fastest first."""
+
+    record: CapturedKernel
+    variants: list[Config]
+    time: KernelTime
+
+
+def finalists(results: Results) -> list[Config]:
+    """Of those that clearly beat the default: the two best, and the best for smaller meshes."""
+    better = [results.config(row) for row in _faster(results)]
+    few = ([c for c in better if int(c["levels_per_thread"]) <= most][:1] for most in (4, 1))
+    return [*{str(c): c for some in (better[:2], *few) for c in some}.values()]
+
+
+def outcomes(folder: Path) -> dict[str, list[KernelOutcome]]:
+    """By GPU. Before any tuning, that of the capture has the times that the model took."""
+    records = read_capture(folder)
+    searched, built = _newest(folder), _newest(folder / PRODUCTION)
+    gpus = sorted({gpu for _, gpu in searched}) or [next(iter(records.values())).gpu]
+    least_ms = LEAST_SHARE * sum(record.total_ms for record in records.values())
+    found: dict[str, list[KernelOutcome]] = {gpu: [] for gpu in gpus}
+    for file, record in records.items():
+        for gpu in gpus:
+            search, final = searched.get((file.stem, gpu)), built.get((file.stem, gpu))
+            search = search and _if_current(search, problem_of(file))
+            final = final and _if_current(final, as_production_builds(file, []))
+            remark = record.reason or "too small to tune" * (record.total_ms < least_ms)
+            found[gpu].append(_outcome(file.stem, record, gpu, search, final, remark))
+    return found
+
+
+def steps_of(folder: Path) -> list[Step]:
+    return [Step(gpu, [each.time for each in some]) for gpu, some in outcomes(folder).items()]
+
+
+def _outcome(
+    name: str,
+    record: CapturedKernel,
+    gpu: str,
+    search: Results | None,
+    final: Results | None,
+    remark: str,
+) -> KernelOutcome:
+    known = {"program": record.program, "kernel": record.kernel.name, "calls": record.calls}
+    if not (results := final or search):
+        time_ms = record.time_ms if gpu == record.gpu else None
+        time = KernelTime(**known, problem=name, time_ms=time_ms, remark=remark or "not tuned")  # type: ignore[arg-type]
+        return KernelOutcome(record, [], time)
+    rows, times = _faster(final) if final else [], results.settled_time_ms
+    default, facts = _default_row(results), results.provenance
+    assert facts and default is not None  # noqa: PT018
+    unbuilt = not final and _faster(results)
+    rate = facts.copy_gb_per_s
+    time = KernelTime(
+        **known,  # type: ignore[arg-type]
+        problem=name,
+        time_ms=float(times[default]),
+        tuned_ms=float(times[rows[0]]) if rows else None,
+        floor_ms=facts.bytes_moved / rate / 1e6 if facts.bytes_moved and rate else None,
+        noise=_noise(results, default),
+        config=results.config(rows[0]) if rows else None,
+        remark="" if rows else UNBUILT if unbuilt else "nothing is faster",
+    )
+    return KernelOutcome(record, [results.config(row) for row in rows], time)
+
+
+def _default_row(results: Results) -> int | None:
+    return next((int(row) for row in results.ranking() if results.config(row)["as_built"]), None)
+
+
+def _noise(results: Results, row: int) -> float:
+    """The interquartile range of a finalist's samples, over their median."""
+    assert results.provenance
+    finals = (
+        f.samples_ms for f in results.provenance.finals if f.time_ms == results.final_time_ms[row]
+    )
+    low, middle, high = np.quantile(next(finals, results.samples_ms[row]), [0.25, 0.5, 0.75])
+    return float((high - low) / middle)
+
+
+def _faster(results: Results) -> list[int]:
+    if (default := _default_row(results)) is None:
+        return []
+    times = results.settled_time_ms
+    limit = times[default] * (1 - max(LEAST_GAIN, _noise(results, default)))
+    return [
+        int(row) for row in results.ranking() if times[row] < limit and row not in results.excluded
+    ]
+
+
+def _if_current(results: Results, problem: Problem) -> Results | None:
+    """A sweep counts if it had its final, and its best are of today's variants."""
+    if not (results.provenance and results.provenance.finals) or _default_row(results) is None:
+        return None
+    planner, rows = Planner(problem, problem.case()), map(int, results.ranking()[:2])
+    same = (planner.plan(results.config(row)).digest == results.plans.get(row) for row in rows)
+    return results if results.checked_against == "default" and all(same) else None
+
+
+def _newest(folder: Path) -> dict[tuple[str, str], Results]:
+    def sweeps() -> Iterator[Results]:
+        return map(load, sorted(folder.glob("*-*-*.json"), key=lambda file: file.stat().st_mtime))
+
+    return {(results.problem, results.device): results for results in sweeps()}

@@ -1,0 +1,110 @@
+"""A model's time step, kernel by kernel: from a capture, or from a profiler's summary."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.errors import AutotuneError
+from autotune.files.text import decode
+from autotune.problem.config import Value
+
+MOST_BYTES = 64 * 2**20
+# Nsight Systems' columns, and rocprofv3's.
+_CALLS = ("Instances", "Calls")
+_TOTALS = {
+    **{
+        f"Total Time ({unit})": ms
+        for unit, ms in {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3}.items()
+    },
+    "TotalDurationNs": 1e-6,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelTime:
+    """Times are of one call. ``tuned_ms`` is None where the kernel stays, and ``remark`` says why.
+
+    ``noise`` is the spread of the untuned times, over their middle. ``problem`` names its results.
+    """
+
+    program: str
+    kernel: str
+    calls: int
+    time_ms: float | None
+    tuned_ms: float | None = None
+    floor_ms: float | None = None
+    noise: float | None = None
+    config: Mapping[str, Value] | None = None
+    problem: str = ""
+    remark: str = ""
+
+    @property
+    def total_ms(self) -> float:
+        return self.calls * (self.time_ms or 0)
+
+    @property
+    def saved_ms(self) -> float:
+        return self.total_ms - self.calls * self.tuned_ms if self.tuned_ms else 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """The kernels on one GPU. Copies, the host's time and gaps between launches are not in it."""
+
+    label: str
+    kernels: Sequence[KernelTime]
+
+    @property
+    def total_ms(self) -> float:
+        return sum(kernel.total_ms for kernel in self.kernels)
+
+    @property
+    def saved_ms(self) -> float:
+        return sum(kernel.saved_ms for kernel in self.kernels)
+
+    @property
+    def gain(self) -> float:
+        return self.total_ms / (self.total_ms - self.saved_ms) if self.saved_ms else 1.0
+
+
+def read_summary(file: Path) -> Step:
+    """The CSV of ``nsys stats --report cuda_gpu_kern_sum``, or rocprofv3's kernel statistics."""
+    try:
+        if file.stat().st_size > MOST_BYTES:
+            raise AutotuneError(f"{file} is over {MOST_BYTES >> 20} MiB, so it is no summary.")
+        rows = csv.reader(io.StringIO(decode(file.read_bytes(), file), newline=""))
+        # nsys prints a few lines of its own ahead of the table.
+        for header in ([cell.strip() for cell in row] for row in rows):
+            if "Name" in header and {*_CALLS} & {*header} and _TOTALS.keys() & header:
+                kernels = [
+                    _kernel(zip(header, row, strict=False)) for row in rows if "".join(row).strip()
+                ]
+                return Step(file.stem, kernels)
+    except OSError as error:
+        raise AutotuneError(f"Cannot read {file}: {error.strerror}.") from None
+    except (csv.Error, ValueError, KeyError, StopIteration) as error:
+        raise AutotuneError(f"{file}, line {rows.line_num}, is damaged: {error!r}.") from None
+    raise AutotuneError(
+        f"{file} is neither a capture nor a summary of kernels.",
+        "Give the CSV of 'nsys stats --report cuda_gpu_kern_sum --format csv', or the "
+        "kernel_stats.csv of 'rocprofv3 --kernel-trace --stats --output-format csv'.",
+    )
+
+
+def _kernel(pairs: Iterable[tuple[str, str]]) -> KernelTime:
+    row = dict(pairs)
+    calls = int(next(row[name] for name in _CALLS if name in row))
+    total_ms = next(float(row[name]) * ms for name, ms in _TOTALS.items() if name in row)
+    if calls < 1 or not 0 <= total_ms < math.inf:
+        raise ValueError(f"{calls} calls in {total_ms} ms")
+    spread, mean = (
+        next((float(text) for name, text in row.items() if name.startswith(starts)), 0)
+        for starts in ("StdDev", ("Avg", "Average"))
+    )
+    noise = spread / mean if 0 < mean < math.inf and 0 <= spread < math.inf else None
+    return KernelTime(
+        program="", kernel=row["Name"].strip(), calls=calls, time_ms=total_ms / calls, noise=noise
+    )
