@@ -41,7 +41,7 @@ def test_a_script_stores_the_entries_that_the_release_stored(empty):
     answer = empty.python("script.py")
     assert answer.returncode == 0, answer.stderr
     lines = layout(file_in(empty.path / "script"))
-    without_final = [line for line in lines if not line.startswith('"autotune_final"')]
+    without_final = [line for line in lines if not line.startswith('"autotune_')]
     assert without_final == layout(file_in(STORED / "script"))
 
 

@@ -19,7 +19,7 @@ from autotune.results.records import EntryMetadata, Failure
 from autotune.results.store import Measurement, Store, locked_store
 
 _ANOTHER = "Name another file in cache=. This one has not been changed."
-_FINAL = "autotune_final"
+_FINAL, _FIRST = "autotune_final", "autotune_first"
 BOOKKEEPING = (
     *("compile_time", "verification_time", "benchmark_time"),
     *("strategy_time", "framework_time", "timestamp"),
@@ -32,6 +32,13 @@ class _Finalist(msgspec.Struct):
     plan: str
     times: Annotated[tuple[float, ...], msgspec.Meta(min_length=1)]
     observed: dict[str, Any]
+
+
+class _First(msgspec.Struct):
+    """The fields of a finalist's entry as the search left them, and the times that it has now."""
+
+    fields: dict[str, Any]
+    second_times: list[float]
 
 
 def cache_path(cache: Any) -> Path:
@@ -78,14 +85,21 @@ class ScriptCache:
     """With no store, it holds nothing and writes nothing.
 
     ``entries`` are as the search measured them, so that a rerun takes the same way. In the file a
-    finalist has its second measurement, and keeps the first among its notes.
+    finalist has its second measurement, and the header keeps the first.
     """
 
     def __init__(self, store: Store | None = None, header: Mapping[str, Any] | None = None) -> None:
         self._store = store
         self._header = dict(header or {})
-        stored = store.document["cache"] if store else {}
-        self.entries = {key: _as_first_measured(entry) for key, entry in stored.items()}
+        self.entries: dict[str, dict[str, Any]] = dict(store.document["cache"] if store else {})
+        try:
+            firsts = msgspec.convert(store and store.document.get(_FIRST), dict[str, _First])
+        except msgspec.ValidationError:
+            firsts = {}
+        for key, first in firsts.items():
+            if self.entries.get(key, {}).get("times") == first.second_times:
+                self.entries[key] = self.entries[key] | first.fields
+        self.shows_a_final = bool(firsts)
         self.changed = False
 
     def note_compiler(self, compiler: str) -> None:
@@ -124,17 +138,18 @@ class ScriptCache:
 
     def show_final(self, retimed: Mapping[str, Mapping[str, Any]]) -> None:
         """Put the finalists' results into their entries, and take an earlier final's out."""
-        for key, entry in self.entries.items():
-            assert self._store
-            if key in retimed:
-                second = _as_json({k: v for k, v in retimed[key].items() if k not in BOOKKEEPING})
-                second = {k: v for k, v in second.items() if k in entry}
-                first = {k: entry[k] for k in second if entry[k] != second[k]}
-                entry = entry | second | {"autotune": entry["autotune"] | {"first": first}}
-            stored = self._store.document["cache"][key]
-            if entry is not stored and json.dumps(entry) != json.dumps(stored):
-                self._store.put(key, entry)
-                self.changed = True
+        if not self._store or not (retimed or self.shows_a_final):
+            return
+        document, entries, firsts = self._store.document, dict(self.entries), {}
+        for key, result in retimed.items():
+            second = _as_json({k: v for k, v in result.items() if k not in BOOKKEEPING})
+            fields = {k: v for k, v in entries[key].items() if second.get(k, v) != v}
+            entries[key] = entries[key] | {name: second[name] for name in fields}
+            firsts[key] = {"fields": fields, "second_times": second["times"]}
+        if json.dumps(firsts) != json.dumps(document.get(_FIRST)):
+            document["cache"].update(entries)
+            document[_FIRST] = firsts
+            self._store.save()
 
     def settle_final(self, fresh: Sequence[Measurement]) -> Sequence[Measurement]:
         """The measurements that decide among finalists which have just passed their checks.
@@ -183,13 +198,6 @@ def open_cache(path: Path | None, header: Mapping[str, Any]) -> Iterator[ScriptC
             raise
         if cache.changed:
             store.save()
-
-
-def _as_first_measured(entry: dict[str, Any]) -> dict[str, Any]:
-    notes = entry.get("autotune")
-    if not (isinstance(notes, dict) and isinstance(first := notes.get("first"), dict)):
-        return entry
-    return entry | first | {"autotune": {k: v for k, v in notes.items() if k != "first"}}
 
 
 def _check_header(path: Path, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:

@@ -48,11 +48,14 @@ def decide(runner: ScriptRunner, iterations: int) -> tuple[list[Result], list[Re
     def leaders(retimed: dict[Point, Result]) -> list[Result]:
         return goals.leaders((runner.results | retimed).values(), 1)
 
-    scale, retimed = 1.0, _retimed(runner, own, 1.0)
+    # A complete cache that was written with no final is checked, and stays as it is.
+    stays = not (runner.loop.measured or runner.cache.shows_a_final)
+    scale, retimed = 1.0, {} if stays else _retimed(runner, own, 1.0)
     if foreign := [result for result in second if first_of(result).notes.foreign]:
-        winners = goals.leaders([*retimed.values(), *foreign], 1)
+        ours = ((runner.results | retimed)[point_of(m.config)] for m in own)
+        winners = goals.leaders([*ours, *foreign], 1)
     else:
-        if len(goals.names) == 1 and own and point_of(leaders(retimed)[0]) not in retimed:
+        if len(goals.names) == 1 and retimed and point_of(leaders(retimed)[0]) not in retimed:
             before = median(first_of(dict(m.config)).time_ms or 0 for m in own)
             ratio = before / median(fmean(m.samples_ms) for m in own)
             scaled = _retimed(runner, own, ratio)
