@@ -20,7 +20,7 @@ _FLAGS = (
     *("-fvisibility=hidden", "-fno-gnu-unique"),
     *("-fno-threadsafe-statics", "-nodefaultlibs", "-Wl,--no-undefined"),
 )
-_LIBRARIES = ("-lm", "-lc", "-lgcc", "-Wl,--as-needed", "-lstdc++")
+_LIBRARIES = ("-lm", "-lc", "-lgcc", "-Wl,--as-needed", "-lstdc++", "-lgcc_s")
 _DYNAMIC_SHARED = re.compile(r"\bextern\s+__shared__\s+([^;\[]*?)(\w+)\s*\[\s*\]\s*;")
 _ALIGNMENT = re.compile(r"\b(__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)")
 _TOO_OLD = re.compile(r"-std=\w+\+\+(98|03|11|14)")  # for emulator.h
@@ -57,6 +57,8 @@ class Gxx:
         # A GPU compiler's other flags mean nothing here.
         flags = [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-std="))]
         flags = [flag for flag in flags if not _TOO_OLD.fullmatch(flag)]
+        if any("throw" in text for text in [unit.text, *dict(unit.headers).values()]):
+            flags.append("-fexceptions")  # Headers that are shared with the host may.
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             files = [*self._headers, *unit.headers, ("kernel.cpp", main)]

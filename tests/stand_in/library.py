@@ -14,6 +14,7 @@ from pathlib import Path
 from autotune.compile.compiler import Binary, compiler_for
 from autotune.compile.hip_metadata import kernel_notes
 from autotune.compile.hiprtc import Hiprtc
+from autotune.compile.offline import Hipcc
 from autotune.devices import discovery, hip_runtime
 from autotune.devices.cpu import describe_cpu
 from tests.stand_in.runtime import Runtime
@@ -75,10 +76,10 @@ def load(folder, abort_on_bad_addresses=False):
 
 def patch(folder, replace):
     """The three places where the stand-in touches the product. ``replace`` acts as setattr."""
-    compile_for_amd = Hiprtc.compile
+    compile_for_amd = {each: each.compile for each in (Hiprtc, Hipcc)}
 
     def compile_with_twin(compiler, unit):
-        binary = compile_for_amd(compiler, unit)
+        binary = compile_for_amd[type(compiler)](compiler, unit)
         file = _twin_file(folder, binary.image)
         if not file.exists():
             wave = next(iter(kernel_notes(binary.image).values()))[".wavefront_size"]
@@ -95,7 +96,8 @@ def patch(folder, replace):
         cache_bytes = describe_cpu(64).l2_bytes
         return dataclasses.replace(describe_as_hip_does(index), kind="cpu", l2_bytes=cache_bytes)
 
-    replace(Hiprtc, "compile", compile_with_twin)
+    for each in compile_for_amd:
+        replace(each, "compile", compile_with_twin)
     replace(hip_runtime, "describe", describe_as_emulated)
     replace(discovery, "AMD_DRIVER", folder / "libamdhip64.so")
 

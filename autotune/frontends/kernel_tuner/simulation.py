@@ -32,7 +32,7 @@ def simulate(
     entries = {key: as_result(entry, objective)[0] for key, entry in document["cache"].items()}
     # The run that made the cache left out the blocks that no device takes.
     most = Limits().max_threads
-    kept = [config_key(p) in entries or threads_of(space.config(p)) <= most for p in space]
+    kept = [config_key(p) in entries or 0 < threads_of(space.config(p)) <= most for p in space]
     space = space.only(space.places[kept])
     runner = SimulationRunner(
         None, Options(kernel_name=str(header["kernel_name"])), Options(quiet=quiet), None, None

@@ -204,9 +204,9 @@ def _executor_on(specs: list[str]) -> Iterator[Executor]:
 
 def _within(space: Space, most: int) -> Space:
     """Blocks that are sized under other names stay in the space, and fail."""
-    limit = f"the device's limit of {most} threads per block"
+    limit = f"the device's limit of 1 to {most} threads per block"
     fits = DeviceLimit(
-        lambda config: limit if threads_of(config) > most else None, space.parameters
+        lambda config: None if 0 < threads_of(config) <= most else limit, space.parameters
     )
     return Space(space.parameters, [*space.rules, fits])
 

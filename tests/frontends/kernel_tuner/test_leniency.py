@@ -38,6 +38,10 @@ def test_every_strategy_takes_a_tiny_space(no_device, strategy, size):
     assert env["best_config"]["time"] == min(result["time"] for result in results)
 
 
+def test_a_block_of_no_threads_is_left_out(no_device):
+    assert [r["block_size_x"] for r in doubling(blocks=range(0, 96, 32))[0]] == [32, 64]
+
+
 def test_atol_may_be_none_or_one_for_each_value():
     answer, atol = 2 * X, np.zeros(N)
     assert len(doubling(blocks=[32], atol=None)[0]) == 1

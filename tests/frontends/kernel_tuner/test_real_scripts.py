@@ -74,6 +74,7 @@ def shared_with_the_host():
     namespace model {
     using Real = float;
     inline std::map<std::string, Real> constants() { return {{"g", 9.81f}}; }
+    inline void fail() { throw std::string("no"); }
     __constant__ Real by[2];
     template <typename T, int Step>
     __global__ void scale(T* x) { x[blockIdx.x * Step + threadIdx.x] *= by[1]; }
