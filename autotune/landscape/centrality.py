@@ -1,12 +1,14 @@
 """PageRank on the flow graph, and the share of it that lies on good minima."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.landscape.graph import FlowGraph, Terrain
+from autotune.landscape.graph import FlowGraph, Terrain, flow_on
 
 DAMPING = 0.85
 # How far from the best a minimum may be and still count: 0%, 1%, ..., 15%.
@@ -14,6 +16,9 @@ MARGINS = tuple(percent / 100 for percent in range(16))
 
 _TOLERANCE = 1e-9
 _PAPER_TOLERANCE = 1e-6
+# Far below the sampling error of a band's edge. Ties form cycles, which make each digit dear.
+_BAND_TOLERANCE = 1e-5
+_NODES_AT_ONCE = 2**14
 
 Vector: TypeAlias = NDArray[np.float64]
 Ranker: TypeAlias = Callable[[FlowGraph], Vector]
@@ -27,15 +32,42 @@ def ranker(terrain: Terrain, *, paper: bool = False) -> Ranker:
     """
     if paper:
         return _as_the_paper
-    supply = 1 + DAMPING * _from_invalid_nodes(terrain)
-    return lambda graph: _flowed_downhill(graph, supply)
+    supply = _supply(terrain)
+    return lambda graph: _flowed_downhill(graph, supply, _TOLERANCE)
 
 
 def proportions(graph: FlowGraph, rank: Vector) -> Vector:
     """For each of MARGINS, the rank of the minima within it over the rank of all minima."""
-    fitness, rank = graph.fitness[graph.is_minimum], rank[graph.is_minimum]
-    best = fitness.min()
-    return np.array([rank[fitness <= (1 + p) * best].sum() / rank.sum() for p in MARGINS])
+    return _within_margins(graph.fitness[graph.is_minimum], rank[graph.is_minimum])
+
+
+def _within_margins(fitness: Vector, rank: Vector) -> Vector:
+    within = fitness <= (1 + np.array(MARGINS))[:, None] * fitness.min()
+    return np.asarray((within * rank).sum(axis=1) / rank.sum())
+
+
+def proportions_of_each(terrain: Terrain, draws: Iterator[Vector], *, paper: bool) -> list[Vector]:
+    """The proportions for many sets of fitness on one terrain.
+
+    Small graphs are solved side by side, as the parts of one, since each step of a solution costs
+    them more in calls than in arithmetic.
+    """
+    if paper:
+        graphs = (flow_on(terrain, fitness) for fitness in draws)
+        return [proportions(graph, _as_the_paper(graph)) for graph in graphs]
+    count, supply, curves = len(terrain.rows), _supply(terrain), []
+    while batch := list(islice(draws, 1 + _NODES_AT_ONCE // count)):
+        shifts = count * np.arange(len(batch), dtype=np.int32)[:, None]
+        pairs = [((low + shifts).ravel(), (high + shifts).ravel()) for low, high in terrain.pairs]
+        graph = flow_on(replace(terrain, pairs=pairs), np.concatenate(batch))
+        rank = _flowed_downhill(graph, np.tile(supply, len(batch)), _BAND_TOLERANCE)
+        parts = (np.split(each, len(batch)) for each in (graph.is_minimum, graph.fitness, rank))
+        curves += [_within_margins(f[at], r[at]) for at, f, r in zip(*parts, strict=True)]
+    return curves
+
+
+def _supply(terrain: Terrain) -> Vector:
+    return 1 + DAMPING * _from_invalid_nodes(terrain)
 
 
 def _share_per_edge(degree: NDArray[np.float64] | NDArray[np.int32]) -> Vector:
@@ -69,12 +101,12 @@ def _from_invalid_nodes(terrain: Terrain) -> Vector:
     return received
 
 
-def _flowed_downhill(graph: FlowGraph, supply: Vector) -> Vector:
+def _flowed_downhill(graph: FlowGraph, supply: Vector, tolerance: float) -> Vector:
     """Propagate rank along the edges until the remainder cannot change a proportion."""
     damped = DAMPING * _share_per_edge(graph.out_degree)
     rank, moving = supply.copy(), supply.copy()
     at_minima = np.flatnonzero(graph.is_minimum)
-    while moving.sum() * DAMPING / (1 - DAMPING) > _TOLERANCE * rank[at_minima].sum():
+    while moving.sum() * DAMPING / (1 - DAMPING) > tolerance * rank[at_minima].sum():
         moving *= damped
         moving = graph.inflow @ moving
         rank += moving

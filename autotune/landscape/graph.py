@@ -36,7 +36,7 @@ MAX_NODES = 10_000_000
 MAX_EXPORTED_EDGES = 2_000_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Terrain:
     """The nodes of a space and their neighbours, independent of any timing.
 
@@ -62,7 +62,7 @@ class Terrain:
         return degree
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FlowGraph:
     """The fitness-flow graph of one space.
 
@@ -75,6 +75,9 @@ class FlowGraph:
     inflow: Sparse
     out_degree: NDArray[np.int32]
     is_minimum: NDArray[np.bool_]
+
+    def __repr__(self) -> str:
+        return f"<FlowGraph of {self.nodes:,} nodes and {self.local_minima:,} local minima>"
 
     @property
     def nodes(self) -> int:

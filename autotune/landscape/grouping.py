@@ -14,6 +14,7 @@ from autotune.results.table import Results
 class Draft:
     """A group while files are still joining it."""
 
+    identity: tuple[Hashable, ...]
     members: list[Results]
     notes: list[str] = field(default_factory=list)
 
@@ -23,9 +24,9 @@ def grouped(found: Sequence[Results]) -> list[Draft]:
     drafts: list[Draft] = []
     for results in sorted(found, key=lambda results: _identity(results).count(None)):
         identity = _identity(results)
-        alike = [d for d in drafts if _agrees(identity, _identity(d.members[0]))]
+        alike = [d for d in drafts if _agrees(identity, d.identity)]
         fitting = [d for d in alike if not any(_unmatched(results, m) for m in d.members)]
-        same = [d for d in fitting if _identity(d.members[0]) == identity]
+        same = [d for d in fitting if d.identity == identity]
         if same or len(fitting) == 1:
             home = (same or fitting)[0]
             home.members.append(results)
@@ -35,7 +36,7 @@ def grouped(found: Sequence[Results]) -> list[Draft]:
                     "belong here, since its parameters fit."
                 )
         else:
-            drafts.append(Draft([results]))
+            drafts.append(Draft(identity, [results]))
             if alike and not fitting and results.problem:
                 other = next(m for m in alike[0].members if _unmatched(results, m))
                 drafts[-1].notes.append(
@@ -51,11 +52,12 @@ def grouped(found: Sequence[Results]) -> list[Draft]:
 
 def _identity(results: Results) -> tuple[Hashable, ...]:
     """What must be equal within a group; None for what the file does not say."""
+    view = (results.objective, results.sliced_by)
     if facts := results.provenance:
         files = sorted((name, file.sha256) for name, file in facts.files.items())
         variant = (facts.precision, facts.layout, facts.timing.mode, results.emulated, *files)
-        return (results.objective, variant, facts.problem, tuple(sorted(facts.size.items())))
-    return (results.objective, (), results.problem or None, _size(results) or None)
+        return (view, variant, facts.problem, tuple(sorted(facts.size.items())))
+    return (view, (), results.problem or None, _size(results) or None)
 
 
 def _size(results: Results) -> tuple[Value, ...]:
@@ -101,6 +103,7 @@ def title_of(members: Sequence[Results]) -> str:
         parts = [results.problem or "unnamed kernel", " × ".join(map(str, _size(results)))]
     if results.objective != TIME:
         parts.append(f"by {results.objective.name}")
+    parts += [f"where {restriction}" for restriction in results.sliced_by]
     return ", ".join(filter(None, parts))
 
 

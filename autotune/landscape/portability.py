@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +50,16 @@ class Portability:
         return self.columns[source], self.columns[target], float(carried.min())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Correlation:
+    """Spearman's rank correlation of two devices, over the configurations valid on both."""
+
+    devices: tuple[str, str]
+    spearman: float
+    configurations: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Efficiencies:
     """``table[configuration, device]``, for every configuration that is valid somewhere."""
 
@@ -66,7 +76,10 @@ class Efficiencies:
 
 
 def efficiencies_of(spaces: Sequence[MeasuredSpace]) -> Efficiencies:
-    """Match configurations by their values, on the parameters that all devices have."""
+    """Match configurations by their values, on the parameters that all devices have.
+
+    Efficiencies are against each device's winner, so devices that share one are fully portable.
+    """
     names = tuple(
         name
         for name in spaces[0].results.parameters
@@ -82,8 +95,22 @@ def efficiencies_of(spaces: Sequence[MeasuredSpace]) -> Efficiencies:
         places.append([rows.setdefault(config, len(rows)) for config in configs])
     table = np.full((len(rows), len(spaces)), np.nan)
     for column, space in enumerate(spaces):
-        table[places[column], column] = space.efficiency
+        table[places[column], column] = space.settled_efficiency[space.results.valid]
     return Efficiencies(names, tuple(rows), table)
+
+
+def correlations_of(spaces: Sequence[MeasuredSpace], table: NDArray[np.float64]) -> tuple[Correlation, ...]:
+    """Compare each two devices on the configurations that are valid on both."""
+    import pandas as pd
+
+    ranks = pd.DataFrame(table).corr("spearman", min_periods=3).to_numpy()
+    valid = np.isfinite(table).astype(float)
+    common = valid.T @ valid
+    return tuple(
+        Correlation((spaces[a].label, spaces[b].label), float(ranks[a, b]), int(common[a, b]))
+        for a, b in combinations(range(len(spaces)), 2)
+        if np.isfinite(ranks[a, b])
+    )
 
 
 def portability_of(

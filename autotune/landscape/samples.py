@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.landscape.centrality import Ranker, Vector, proportions
-from autotune.landscape.graph import FlowGraph, flow_on
+from autotune.landscape.centrality import Vector, proportions_of_each
+from autotune.landscape.graph import FlowGraph
 from autotune.results.table import Results
 
 # A configuration that was dropped early has fewer, too few to give a spread.
@@ -57,7 +57,9 @@ def noise_of(results: Results) -> Noise | None:
     return Noise(np.concatenate(spreads), float(np.median(change)) if len(change) else None)
 
 
-def interval_of(graph: FlowGraph, rank: Ranker, resamples: int, seed: int) -> Interval | None:
+def interval_of(
+    graph: FlowGraph, resamples: int, seed: int, *, paper: bool = False
+) -> Interval | None:
     """Draw each configuration's samples again, with replacement, and rebuild the graph.
 
     None without samples, or where the objective is no multiple of the time or of its inverse.
@@ -71,8 +73,8 @@ def interval_of(graph: FlowGraph, rank: Ranker, resamples: int, seed: int) -> In
     average = _median if results.provenance else _mean
     stored = [average(block) for _, block in blocks]
     random = np.random.default_rng(seed)
-    curves = []
-    for _ in range(resamples):
+
+    def redrawn() -> Vector:
         fitness = graph.fitness.copy()
         for (places, block), before in zip(blocks, stored, strict=True):
             count = block.shape[1]
@@ -80,8 +82,9 @@ def interval_of(graph: FlowGraph, rank: Ranker, resamples: int, seed: int) -> In
             picks += np.arange(0, block.size, count, dtype=np.int32)[:, None]
             # As a factor, since a stored time need not be the average of its samples.
             fitness[places] = fitness[places] / before * average(block.ravel().take(picks))
-        redrawn = flow_on(graph.terrain, fitness)
-        curves.append(proportions(redrawn, rank(redrawn)))
+        return fitness
+
+    curves = proportions_of_each(graph.terrain, (redrawn() for _ in range(resamples)), paper=paper)
     low, high = np.quantile(curves, [0.025, 0.975], axis=0)
     return Interval(low, high, resamples)
 
@@ -99,8 +102,13 @@ def _median(block: Vector) -> Vector:
 def _blocks(
     results: Results, rows: NDArray[np.intp], least: int
 ) -> Iterator[tuple[NDArray[np.intp], Vector]]:
-    """The samples of ``rows`` as a matrix for each sample count, with its places in ``rows``."""
+    """The samples of ``rows`` as a matrix for each sample count, with its places in ``rows``.
+
+    Other tools time a kernel's very first launch, which warms the GPU up and is no noise, so it is
+    left out. This tuner has run a kernel, to verify it, before it takes a sample.
+    """
+    first = 0 if results.provenance else 1
     counts = np.array([len(results.samples_ms[row]) for row in rows], int)
-    for count in np.unique(counts[counts >= least]):
+    for count in np.unique(counts[counts >= max(least, first + 2)]):
         places = np.flatnonzero(counts == count)
-        yield places, np.array([results.samples_ms[row] for row in rows[places]])
+        yield places, np.array([results.samples_ms[row][first:] for row in rows[places]])

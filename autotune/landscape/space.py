@@ -8,11 +8,13 @@ import numpy as np
 
 from autotune.landscape import basins, centrality, coverage, samples, search, statistics
 from autotune.landscape.centrality import Vector
+from autotune.landscape.failures import Failures, failures_of
 from autotune.landscape.graph import FlowGraph, flow_graph, has_whole_product
+from autotune.landscape.interactions import Interaction, interactions_of
 from autotune.landscape.neighbours import Neighbours
 from autotune.landscape.resources import Resources, resources_of
 from autotune.landscape.roof import Roof, roof_of
-from autotune.problem.config import Value
+from autotune.problem.config import Value, describe
 from autotune.results.bounds import Bound, Floors, Limit, bound_of, floors_of
 from autotune.results.table import Results
 
@@ -29,7 +31,7 @@ class AnalysisOptions:
     seed: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MeasuredSpace:
     """One device's measured space, and its measures.
 
@@ -39,6 +41,12 @@ class MeasuredSpace:
     results: Results
     label: str
     method: AnalysisOptions
+
+    def __repr__(self) -> str:
+        return f"<Space on {self.label}: {self.valid:,} valid, the best with {describe(self.best)}>"
+
+    def _repr_html_(self) -> str:
+        return self.results._repr_html_()
 
     @property
     def valid(self) -> int:
@@ -54,7 +62,8 @@ class MeasuredSpace:
         results = self.results
         if (facts := results.provenance) is None:
             return None
-        return next((int(r) for r in results.ranking() if results.config(r) == facts.default), None)
+        row = results.row_of(facts.default)
+        return row if row is not None and results.valid[row] else None
 
     @property
     def best(self) -> dict[str, Value]:
@@ -65,6 +74,11 @@ class MeasuredSpace:
     def efficiency(self) -> Vector:
         """Performance over the best, for each valid configuration."""
         return statistics.efficiency_of(self.results)
+
+    @cached_property
+    def settled_efficiency(self) -> Vector:
+        """For each row, its last measured performance over the winner's; NaN for a failure."""
+        return self.results.settled_efficiency()
 
     @property
     def max_over_median(self) -> float:
@@ -88,21 +102,25 @@ class MeasuredSpace:
         return statistics.effects_of(self.results)
 
     @cached_property
+    def interactions(self) -> tuple[Interaction, ...]:
+        return interactions_of(self.results)
+
+    @cached_property
+    def failures(self) -> Failures | None:
+        return failures_of(self.results)
+
+    @cached_property
     def partial(self) -> str | None:
         """Why this sweep is taken to be partial, and so not comparable; None if it is whole."""
-        return coverage.why_partial(self.results)
+        return coverage.why_partial(self.results.unsliced)
 
     @cached_property
     def graph(self) -> FlowGraph:
         return flow_graph(self.results, self.method.neighbours)
 
     @cached_property
-    def _ranker(self) -> centrality.Ranker:
-        return centrality.ranker(self.graph.terrain, paper=self.method.paper)
-
-    @cached_property
     def _rank(self) -> Vector:
-        return self._ranker(self.graph)
+        return centrality.ranker(self.graph.terrain, paper=self.method.paper)(self.graph)
 
     @cached_property
     def centrality(self) -> Vector:
@@ -112,7 +130,7 @@ class MeasuredSpace:
     @cached_property
     def centrality_interval(self) -> samples.Interval | None:
         method = self.method
-        return samples.interval_of(self.graph, self._ranker, method.resamples, method.seed)
+        return samples.interval_of(self.graph, method.resamples, method.seed, paper=method.paper)
 
     @cached_property
     def minima(self) -> tuple[basins.Minimum, ...]:

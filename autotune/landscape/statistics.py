@@ -72,7 +72,7 @@ def effects_of(results: Results) -> tuple[Effect, ...]:
     efficiency = efficiency_of(results)
     deviation = np.log(efficiency) - np.log(efficiency).mean()
     total, rows = float((deviation**2).sum()), len(deviation)
-    whole = why_partial(results) is None  # In a sample, values meet by chance.
+    whole = why_partial(results.unsliced) is None  # In a sample, values meet by chance.
     effects = []
     for (name, values), places in zip(
         results.parameters.items(), results.indices[valid].T, strict=True

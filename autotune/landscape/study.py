@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,23 +14,34 @@ from autotune.landscape import grouping
 from autotune.landscape.graph import check_limits
 from autotune.landscape.neighbours import Neighbours
 from autotune.landscape.portability import (
+    Correlation,
     Efficiencies,
     Portability,
     RatedConfig,
+    correlations_of,
     efficiencies_of,
     portability_of,
     smallest_cover,
 )
 from autotune.landscape.space import AnalysisOptions, MeasuredSpace
+from autotune.landscape.summary import measures_of
 from autotune.results.kernel_tuner import LEAST_VALUE
 from autotune.results.load import Source, load_all, nothing_valid
 from autotune.results.objective import Direction
+from autotune.results.slices import Where
 from autotune.results.table import Results
+from autotune.results.twins import without_twins
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_RESAMPLES = 10_000
 
+_SHOWN = 10
+_SUSPICIOUS_RATIO = 100
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Group:
     """The spaces of one problem at one size, a device each, with vendors side by side."""
 
@@ -36,28 +49,50 @@ class Group:
     spaces: tuple[MeasuredSpace, ...]
     grouping_notes: tuple[str, ...] = ()
 
+    def __repr__(self) -> str:
+        return f"<Group {self.title}, on {_first([space.label for space in self.spaces], ', ')}>"
+
+    def _repr_html_(self) -> str:
+        return Study((self,), self.spaces[0].method)._repr_html_()
+
     @property
     def varies(self) -> bool:
         """Whether any device has two valid configurations."""
         return any(space.effects for space in self.spaces)
 
     @cached_property
-    def _efficiencies(self) -> Efficiencies:
+    def efficiencies(self) -> Efficiencies:
         return efficiencies_of(self.spaces)
 
     @cached_property
     def portability(self) -> Portability | None:
         """The portable configurations; None for one device, or if none is valid on all."""
-        return portability_of(self.spaces, self._efficiencies) if len(self.spaces) > 1 else None
+        return portability_of(self.spaces, self.efficiencies) if len(self.spaces) > 1 else None
 
     @cached_property
     def cover(self) -> tuple[RatedConfig, ...]:
         """The fewest configurations that give every device 95%; empty for one device."""
-        return smallest_cover(self._efficiencies) if len(self.spaces) > 1 else ()
+        return smallest_cover(self.efficiencies) if len(self.spaces) > 1 else ()
+
+    @cached_property
+    def correlations(self) -> tuple[Correlation, ...]:
+        """How alike each two devices rank the configurations."""
+        return correlations_of(self.spaces, self.efficiencies.table) if self.spaces[1:] else ()
+
+    @property
+    def suspicion(self) -> str | None:
+        """A warning if the devices are further apart than GPUs ever are on one problem."""
+        low, *_, high = sorted([*self.spaces, self.spaces[0]], key=lambda s: s.distribution.median)
+        if (ratio := high.distribution.median / low.distribution.median) < _SUSPICIOUS_RATIO:
+            return None
+        return (
+            f"The median {high.results.objective.name} on {high.label} is {ratio:,.0f} times that "
+            f"on {low.label}. Check that these files have the same unit and problem size."
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = list(self.grouping_notes)
+        notes = [*self.grouping_notes, *filter(None, [self.suspicion])]
         if len(self.spaces) == 1:
             return tuple(notes)
         if self.portability is None:
@@ -75,7 +110,7 @@ class Group:
         return tuple(notes)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """The result of ``analyze``. ``skipped`` says which files were left out, and why."""
 
@@ -83,24 +118,52 @@ class Study:
     method: AnalysisOptions
     skipped: tuple[str, ...] = ()
 
+    def __repr__(self) -> str:
+        lines = _first([repr(group) for group in self.groups], "\n  ")
+        return f"<Study of {len(self.spaces):,} spaces:\n  {lines}>"
+
+    def _repr_html_(self) -> str:
+        """The first spaces' measures and the first notes, for a notebook."""
+        some = [replace(group, spaces=group.spaces[:_SHOWN]) for group in self.groups[:_SHOWN]]
+        frame = replace(self, groups=tuple(some)).to_pandas().dropna(axis=1, how="all")
+        table = frame.head(_SHOWN).to_html(index=False, na_rep="", float_format="{:.4g}".format)
+        more = [f"to_pandas() has all {len(self.spaces):,} spaces."] * (len(self.spaces) > _SHOWN)
+        notes = escape(_first([*more, *self.notes], "\n"))
+        return f'{table}<p style="white-space: pre-line">{notes}</p>'
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each space, with its measures that are single numbers."""
+        import pandas as pd
+
+        rows = ({"problem": g.title, **measures_of(s)} for g in self.groups for s in g.spaces)
+        return pd.DataFrame(rows)
+
     @property
     def spaces(self) -> tuple[MeasuredSpace, ...]:
         return tuple(space for group in self.groups for space in group.spaces)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Every caveat, each with the file or the problem that it concerns."""
-        notes = list(self.skipped)
+        """Every caveat once, after the files or the problems that it concerns."""
+        subjects: dict[str, list[str]] = {}
         for group in self.groups:
-            notes += [f"{group.title}: {note}" for note in group.notes]
+            for note in group.notes:
+                subjects.setdefault(note, []).append(group.title)
             for space in group.spaces:
-                notes += [f"{space.results.path or space.label}: {note}" for note in space.notes]
-        return tuple(notes)
+                for note in space.notes:
+                    subjects.setdefault(note, []).append(str(space.results.path or space.label))
+        return (*self.skipped, *(f"{'; '.join(of)}: {note}" for note, of in subjects.items()))
+
+
+def _first(texts: list[str], separator: str) -> str:
+    more = [f"and {len(texts) - _SHOWN:,} more"] * (len(texts) > _SHOWN)
+    return separator.join([*texts[:_SHOWN], *more])
 
 
 def analyze(
     sources: Source | Iterable[Source],
     *,
+    where: Where = None,
     neighbours: Neighbours = "adjacent",
     paper: bool = False,
     resamples: int = 200,
@@ -112,10 +175,12 @@ def analyze(
 ) -> Study:
     """Group results by problem and size, to study how hard and how portable tuning is.
 
-    Measures are computed on first use. Files with no valid configuration are listed in ``skipped``.
+    Measures are computed on first use. ``skipped`` lists the files that have no valid
+    configuration, and those that repeat another's sweep.
 
     Args:
         sources: Files, folders or Results.
+        where: A restriction, or a list of them: see :meth:`Results.where`.
         neighbours: "adjacent" moves a parameter one place in its list, "hamming" to any value.
         paper: Stop PageRank early, as "Bringing Auto-Tuning to HIP" did.
         resamples, seed: The draws behind the interval on centrality; 0 resamples give none.
@@ -136,9 +201,11 @@ def analyze(
         vendors=vendors,
         objective=objective,
         direction=direction,
+        where=where,
     )
-    usable, skipped = [], list(loaded.skipped)
-    for stored in loaded.results:
+    distinct, twins = without_twins(loaded.results)
+    usable, skipped = [], [*loaded.skipped, *twins]
+    for stored in distinct:
         results = stored.without_excluded()
         if results.valid.any():
             _check_positive(results)
@@ -161,7 +228,7 @@ def analyze(
 def _check_positive(results: Results) -> None:
     if (least := np.nanmin(results.values)) <= LEAST_VALUE:
         raise AutotuneError(
-            f"{results.path or results.device} has a {results.objective.name} of {least:g}. "
+            f"{results.origin} has a {results.objective.name} of {least:g}. "
             "The analysis takes ratios, which need values above zero.",
             "Choose another field with --objective.",
         )

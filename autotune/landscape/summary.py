@@ -1,8 +1,12 @@
-"""A study as the JSON document of ``autotune analyze``. Outside scripts depend on these keys."""
+"""A study as JSON, and a space as a row of a table. Outside scripts depend on these keys."""
+
+from __future__ import annotations
 
 import math
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
+import numpy as np
 from msgspec import to_builtins
 
 from autotune.landscape.centrality import MARGINS
@@ -10,7 +14,9 @@ from autotune.landscape.graph import has_whole_product
 from autotune.landscape.portability import TARGET, RatedConfig
 from autotune.landscape.search import MARGIN
 from autotune.landscape.space import MeasuredSpace
-from autotune.landscape.study import Group, Study
+
+if TYPE_CHECKING:
+    from autotune.landscape.study import Group, Study
 
 
 def summary_of(study: Study) -> dict[str, object]:
@@ -29,11 +35,34 @@ def summary_of(study: Study) -> dict[str, object]:
                 "cover": {"target": TARGET, "configurations": list(map(_choice, group.cover))}
                 if group.cover
                 else None,
+                "correlations": list(map(asdict, group.correlations)),
                 "notes": group.notes,
             }
             for group, portability in zip(study.groups, portabilities, strict=True)
         ],
         "skipped": study.skipped,
+    }
+
+
+def measures_of(space: MeasuredSpace) -> dict[str, object]:
+    results = space.results
+    return {
+        "device": space.label,
+        "vendor": results.vendor or None,
+        "partial": space.partial is not None,
+        "measured": len(results),
+        "valid": space.valid,
+        "objective": results.objective.name,
+        "best": float(results.values[np.nanargmin(results.fitness)]),
+        "median": space.distribution.median,
+        "gain_over_default": space.gain_over_default,
+        "max_over_median": space.max_over_median,
+        "local_minima": space.graph.local_minima,
+        "centrality": float(space.centrality[MARGINS.index(MARGIN)]),
+        "random_evaluations": space.effort.random,
+        "local_evaluations": space.effort.local,
+        "noise": space.noise and space.noise.median,
+        "bound": space.bound and space.bound.by,
     }
 
 
@@ -68,6 +97,9 @@ def _space(space: MeasuredSpace, group: Group) -> dict[str, object]:
         and {"low": interval.low.tolist(), "high": interval.high.tolist()},
         "expected_evaluations": {"margin": MARGIN, **asdict(space.effort)},
         "parameters": [{**asdict(e), "worst_loss": e.worst_loss} for e in space.effects],
+        "interactions": list(map(asdict, space.interactions)),
+        "failures": space.failures and asdict(space.failures),
+        "where": results.sliced_by,
         "noise": noise
         and {
             "median": noise.median,

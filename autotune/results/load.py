@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import reduce
 from pathlib import Path
 from typing import TypeAlias, get_args
 
@@ -17,6 +18,7 @@ from autotune.results.kernel_tuner import CacheDocument
 from autotune.results.ktt import from_ktt
 from autotune.results.naming import EMULATION, stem_of, vendor_of
 from autotune.results.objective import Direction
+from autotune.results.slices import Where, restrictions_of
 from autotune.results.t4 import from_t4
 from autotune.results.table import Results
 
@@ -105,11 +107,13 @@ def load_all(
     vendors: Mapping[str, str] | None = None,
     objective: str | None = None,
     direction: Direction | None = None,
+    where: Where = None,
 ) -> Loaded:
     """Read files, and every ``.json`` and ``.json.gz`` below folders, each once.
 
     A named file must be readable; one in a folder is passed over with its reason. The keys of
-    ``labels`` and ``vendors`` are file names, patterns of paths, or present labels.
+    ``labels`` and ``vendors`` are file names, patterns of paths, or present labels. ``where``
+    slices each file, so one in a folder that lacks its parameters is passed over too.
     """
     sources = list(sources)
     found: list[Results] = []
@@ -117,7 +121,7 @@ def load_all(
     seen: set[Path] = set()
     for source in sources:
         if isinstance(source, Results):
-            found.append(source)
+            found.append(sliced(source, where))
             continue
         scanning = Path(source).is_dir()
         for file in scan(Path(source)) if scanning else [Path(source)]:
@@ -125,7 +129,7 @@ def load_all(
                 continue
             seen.add(real)
             try:
-                found.append(load(file, objective=objective, direction=direction))
+                found.append(sliced(load(file, objective=objective, direction=direction), where))
             except AutotuneError as error:
                 if not scanning:
                     raise
@@ -140,13 +144,23 @@ def load_all(
     return Loaded(_renamed(found, labels or {}, vendors or {}), skipped)
 
 
+def sliced(results: Results, where: Where) -> Results:
+    """Apply any number of restrictions. An error names the file."""
+    try:
+        return reduce(Results.where, restrictions_of(where), results)
+    except AutotuneError as error:
+        raise AutotuneError(f"{results.origin}: {error.cause}", error.remedy) from None
+
+
 def nothing_valid(results: Results) -> str:
     """What to tell the user of a file in which every configuration failed or is excluded."""
     failure = next(iter(results.failures.values()), None)
     reason = f"the first: {failure.message or failure.kind}" if failure else "it has no entries"
+    if results.sliced_by and not len(results):
+        reason = f"none has {' and '.join(results.sliced_by)}"
     if results.valid.any():
         reason = "those that ran are outside the space as last swept"
-    return f"{results.path or results.device} has no valid configuration ({reason})."
+    return f"{results.origin} has no valid configuration ({reason})."
 
 
 def scan(folder: Path) -> list[Path]:

@@ -2,21 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
-from autotune.problem.config import Value
+from autotune.problem.config import Config, Value
+from autotune.problem.restrictions import Restriction
 from autotune.results.objective import TIME, Objective
 from autotune.results.records import Failure, KernelResources, Provenance
+from autotune.results.slices import rows_where
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Results:
     """One row for each stored configuration, whatever file it came from.
 
@@ -30,7 +34,8 @@ class Results:
     device's name in tables and figures. ``cut`` says that the end of the file was missing.
     ``excluded`` are the rows that a later restriction or a shorter value list has ruled out.
     ``resources`` has, for each row that stores them, those of each of its launches, and ``plans``
-    the digest of the code and the launches that were measured.
+    the digest of the code and the launches that were measured. A slice has its restrictions in
+    ``sliced_by``, and what it was cut from in ``sliced_from``.
     """
 
     problem: str
@@ -55,9 +60,31 @@ class Results:
     excluded: frozenset[int] = frozenset()
     resources: Mapping[int, tuple[KernelResources, ...]] = field(default_factory=dict)
     plans: Mapping[int, str] = field(default_factory=dict)
+    sliced_by: tuple[str, ...] = ()
+    sliced_from: "Results | None" = None
 
     def __len__(self) -> int:
         return len(self.time_ms)
+
+    def __repr__(self) -> str:
+        subject = f"{self.problem or 'a kernel'} on {self.label or self.device}"
+        where = "".join(f", where {text}" for text in self.sliced_by)
+        counts = f"{len(self):,} configurations, {self.valid.sum():,} valid"
+        return f"<Results of {subject}{where}: {counts}>"
+
+    def _repr_html_(self) -> str:
+        """The ten best rows, for a notebook."""
+        table = self.to_pandas().iloc[self.ranking()[:10]].to_html(na_rep="")
+        return f"<p>{escape(repr(self)[1:-1])}. The best:</p>{table}"
+
+    @property
+    def origin(self) -> str:
+        """What messages call these results: their file, or else their device."""
+        return str(self.path or self.device)
+
+    @property
+    def unsliced(self) -> "Results":
+        return self if self.sliced_from is None else self.sliced_from
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -89,9 +116,27 @@ class Results:
         """The second measurement where there is one, else the first."""
         return np.where(np.isfinite(self.final_time_ms), self.final_time_ms, self.time_ms)
 
+    def settled_efficiency(self) -> NDArray[np.float64]:
+        """Each row's performance over the winner's, by the last measurements; NaN for a failure.
+
+        A lucky first timing does not lift a row above one that is ranked before it.
+        """
+        ranking, shares = self.ranking(), np.full(len(self), np.nan)
+        fitness = (self.settled_time_ms if self.score is None else self.fitness)[ranking]
+        shares[ranking] = np.minimum.accumulate(fitness[:1] / fitness)
+        return shares
+
     def config(self, row: int) -> dict[str, Value]:
         places = zip(self.parameters.items(), self.indices[row], strict=True)
         return {name: values[place] for (name, values), place in places}
+
+    def row_of(self, config: Config) -> int | None:
+        """The row of a configuration that names every parameter; None if it is not stored."""
+        lists = self.parameters.items()
+        if any(config.get(name) not in values for name, values in lists):
+            return None
+        same = (self.indices == [values.index(config[name]) for name, values in lists]).all(axis=1)
+        return int(same.argmax()) if same.any() else None
 
     def ranking(self) -> NDArray[np.intp]:
         """The valid rows, best first.
@@ -120,19 +165,51 @@ class Results:
             leading |= late
         return rows[np.lexsort((settled, ~leading))]
 
+    def where(self, restriction: Restriction) -> "Results":
+        """The configurations for which a restriction holds, as a space of their own.
+
+        Values that no longer occur leave the parameters' lists, so those that remain become
+        neighbours. Excluded rows are left out.
+
+        Args:
+            restriction: Text or a function, as a problem's restrictions are. Text is never run
+                as Python.
+
+        Example:
+            >>> autotune.load("sweep.json").where("block_size_x in (32, 64) and unroll > 1")
+        """
+        whole = self.without_excluded()
+        facts = whole.provenance
+        size = facts.size if facts else {}
+        rows, label = rows_where(restriction, whole.parameters, whole.indices, size)
+        if facts and len(whole) == facts.space_size:
+            facts = structs.replace(facts, space_size=len(rows))
+        return replace(
+            whole._take(rows.tolist(), keep_unmeasured=False),
+            provenance=facts,
+            sliced_by=(*self.sliced_by, label),
+            sliced_from=whole.unsliced,
+        )
+
     def without_excluded(self) -> "Results":
         """The space as it was last swept: no excluded rows, nor the values that only they have."""
         if not self.excluded:
             return self
         rows = [row for row in range(len(self)) if row not in self.excluded]
+        note = f"Entries outside the space as last swept are left out: {len(self.excluded):,}."
+        return replace(self._take(rows, keep_unmeasured=True), notes=(*self.notes, note))
+
+    def _take(self, rows: list[int], *, keep_unmeasured: bool) -> "Results":
+        """Some rows, and the values that they have. A value that no row had at all may stay."""
         parameters, indices = {}, self.indices[rows]
         for column, (name, values) in enumerate(self.parameters.items()):
-            gone = np.setdiff1d(self.indices[:, column], indices[:, column])
-            kept = np.setdiff1d(np.arange(len(values)), gone)
+            kept = np.unique(indices[:, column])
+            if keep_unmeasured:
+                never = np.setdiff1d(np.arange(len(values)), self.indices[:, column])
+                kept = np.union1d(kept, never)
             parameters[name] = tuple(values[place] for place in kept)
             indices[:, column] = np.searchsorted(kept, indices[:, column])
         places = {row: place for place, row in enumerate(rows)}
-        note = f"Entries outside the space as last swept are left out: {len(self.excluded):,}."
         return replace(
             self,
             parameters=parameters,
@@ -142,7 +219,6 @@ class Results:
             samples_ms=tuple(self.samples_ms[row] for row in rows),
             dropped=self.dropped[rows],
             failures={places[row]: why for row, why in self.failures.items() if row in places},
-            notes=(*self.notes, note),
             score=None if self.score is None else self.score[rows],
             metrics={name: column[rows] for name, column in self.metrics.items()},
             excluded=frozenset(),

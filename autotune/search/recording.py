@@ -36,8 +36,8 @@ class Recording:
 
     @cached_property
     def _default(self) -> int | None:
-        facts, rows = self.results.provenance, range(len(self.results))
-        return next((r for r in rows if facts and self.results.config(r) == facts.default), None)
+        facts = self.results.provenance
+        return self.results.row_of(facts.default) if facts else None
 
     def first(self, seed: int) -> int:
         """Where a search starts: at the default or, where the file names none, at random."""
