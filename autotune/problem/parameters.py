@@ -54,7 +54,15 @@ def choose_config(space: Space, text: str | None) -> dict[str, Value]:
     Restrictions hold, since a kernel may rely on them. The device's limits are left to the caller,
     who may want to explain them.
     """
-    parameters, config = space.parameters, dict(space.default)
+    config = {**space.default, **named_values(text, space.parameters)}
+    if broken := space.broken_by(config, space.restrictions):
+        raise AutotuneError(f"The configuration ({describe(config)}) breaks {broken}.")
+    return config
+
+
+def named_values(text: str | None, parameters: Mapping[str, Iterable[Value]]) -> dict[str, Value]:
+    """The values that ``a=1,b=2`` names, each once and from its parameter's list."""
+    config: dict[str, Value] = {}
     for item in re.split(r",(?=\s*\w+\s*=)", (text or "").strip(" ,")) if text else []:
         name, equals, word = (part.strip() for part in item.partition("="))
         if not equals:
@@ -64,7 +72,7 @@ def choose_config(space: Space, text: str | None) -> dict[str, Value]:
         spellings = {str(value): value for value in parameters[name]}
         if word not in spellings:
             raise unknown(f"value of {name}:", word, spellings)
+        if name in config:
+            raise AutotuneError(f"--config gives {name} twice.")
         config[name] = spellings[word]
-    if broken := space.broken_by(config, space.restrictions):
-        raise AutotuneError(f"The configuration ({describe(config)}) breaks {broken}.")
     return config
