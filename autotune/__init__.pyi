@@ -24,9 +24,11 @@ from .problem.signature import Call as Call
 from .problem.signature import Form as Form
 from .problem.signature import Signature as Signature
 from .report.figures import plot as plot
+from .report.paper import table as table
 from .results.load import load as load
 from .results.table import Results as Results
 from .search.replay import replay as replay
+from .search.standings import compare_strategies as compare_strategies
 from .sweep.outcome import Sweep as Sweep
 
 __version__: str

@@ -5,9 +5,12 @@ import io
 import os
 import sys
 from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+import autotune
 from autotune.cli import analyze, best, convert, export, inspect, plot, report, top
 from autotune.cli.compare import compare
 from autotune.cli.devices import devices
@@ -19,6 +22,8 @@ from autotune.cli.nightly import nightly
 from autotune.cli.output import print_json, say
 from autotune.cli.profile import profile
 from autotune.cli.replay import replay
+from autotune.cli.show import show
+from autotune.cli.table import table
 from autotune.cli.tune import tune
 from autotune.deploy.choice import NothingFits
 from autotune.errors import AutotuneError
@@ -30,24 +35,51 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("list")(list_problems)
-app.command()(devices)
-app.command()(doctor)
-app.command()(new)
-app.command()(tune)
-app.command()(merge)
-app.command()(inspect.inspect)
-app.command()(profile)
-app.command()(top.top)
-app.command()(analyze.analyze)
-app.command()(replay)
-app.command()(plot.plot)
-app.command()(report.report)
-app.command()(convert.convert)
-app.command()(best.best)
-app.command()(export.export)
-app.command()(compare)
-app.command()(nightly)
+
+
+class _Command(TyperCommand):
+    """Refuses a repeated option that takes one value, of which the parser would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            repeatable = option.multiple or getattr(option, "is_flag", False)
+            if given.count(option) > 1 and not repeatable:
+                name = max(option.opts, key=len)
+                raise AutotuneError(f"{name} is given more than once.", "It takes one value.")
+        return super().parse_args(ctx, args)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        if "--json" in sys.argv:
+            print_json({"version": autotune.__version__})
+        else:
+            print(f"autotune {autotune.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+) -> None:
+    if as_json:
+        raise AutotuneError("--json belongs after the command's name.")
+
+
+app.command("list", cls=_Command)(list_problems)
+for command in (
+    *(devices, doctor, new, tune, merge, inspect.inspect, profile),
+    *(top.top, show, analyze.analyze, replay, plot.plot, table, report.report, convert.convert),
+    *(best.best, export.export, compare, nightly),
+):
+    app.command(cls=_Command)(command)
 
 
 def main() -> None:

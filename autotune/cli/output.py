@@ -8,6 +8,7 @@ from typing import Annotated, TextIO
 
 import typer
 
+from autotune.report.plain_text import aligned
 from autotune.results.naming import printable
 
 JsonFlag = Annotated[
@@ -37,8 +38,4 @@ def problem_prints_aside() -> AbstractContextManager[TextIO]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Plain aligned columns that are never wrapped or cut, so that they survive a log or a pipe."""
-    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print(aligned(header, rows), end="")

@@ -38,6 +38,14 @@ NeighboursOption = Annotated[
         "--neighbours", help="Move one parameter by one place (adjacent) or to any value (hamming)."
     ),
 ]
+WhereOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="EXPR",
+        help='Keep the configurations for which this holds: "unroll > 1". May be repeated.',
+    ),
+]
 # What a command decorated with reads_study calls to read its files.
 Read: TypeAlias = Callable[[], "Study"]
 
@@ -49,12 +57,15 @@ def pairs(texts: list[str] | None, flag: str) -> dict[str, str]:
         key, _, value = text.rpartition("=")
         if not key or not value.strip():
             raise AutotuneError(f"Cannot read {flag} {text!r}.", f"Write it as {flag} FILE=NAME.")
+        if key in found:
+            raise AutotuneError(f"{flag} names {key!r} twice.", "Give it once.")
         found[key] = value.strip()
     return found
 
 
-def _study(
+def read_study(
     files: Files,
+    where: WhereOption = None,
     neighbours: NeighboursOption = "adjacent",
     paper: Annotated[
         bool, typer.Option("--paper", help="Stop PageRank early, as the HIP auto-tuning paper did.")
@@ -74,6 +85,7 @@ def _study(
 
     study = analyze(
         files,
+        where=where,
         neighbours=neighbours,
         paper=paper,
         resamples=resamples,
@@ -90,10 +102,11 @@ def _study(
 
 def reads_study(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the arguments of a study, in place of its own ``read`` parameter."""
-    shared = signature(_study).parameters
+    shared = signature(read_study).parameters
 
     def run(**arguments: Any) -> None:
-        command(read=partial(_study, **{name: arguments.pop(name) for name in shared}), **arguments)
+        read = partial(read_study, **{name: arguments.pop(name) for name in shared})
+        command(read=read, **arguments)
 
     own = [p for p in signature(command).parameters.values() if p.name != "read"]
     merged = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]

@@ -1,4 +1,4 @@
-"""``autotune report``: conclusions, figures and tables on one HTML page."""
+"""``autotune report``: one HTML page to explore."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -18,10 +18,16 @@ def report(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for index.html.")
     ],
+    repeats: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=1000, help="Runs behind each search curve. Default: 30; none above 8 files."
+        ),
+    ] = None,
     as_json: JsonFlag = False,
     force: ForceFlag = False,
 ) -> None:
-    """Write conclusions, figures and tables to one HTML page."""
+    """Write one HTML page on which to explore the results."""
     from autotune.report.conclusions import conclusions_of
     from autotune.report.page import page_of
 
@@ -31,7 +37,7 @@ def report(
     check_output(page, OutputKind.REPORT, force=force)
     study = read()
     if study.groups:
-        write_output(page, page_of(study).encode(), OutputKind.REPORT, force=force)
+        write_output(page, page_of(study, repeats).encode(), OutputKind.REPORT, force=force)
     if as_json:
         problems = [
             {"problem": group.title, "conclusions": list(map(asdict, conclusions_of(group)))}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from autotune.cli import reading
-from autotune.cli.output import JsonFlag, note, print_json, print_table
+from autotune.cli.output import JsonFlag, note, print_json
 
 if TYPE_CHECKING:
     from autotune.results.table import Results
@@ -20,6 +20,7 @@ def top(
     files: reading.Files,
     count: Annotated[int, typer.Option("-n", min=1, help="How many from each file.")] = 5,
     style: Annotated[TableFormat, typer.Option("--format", help="How to print them.")] = "table",
+    where: reading.WhereOption = None,
     label: reading.Labels = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
@@ -33,6 +34,7 @@ def top(
         labels=reading.pairs(label, "--label"),
         objective=objective,
         direction=direction,
+        where=where,
     )
     for text in loaded.skipped:
         note(text)
@@ -91,9 +93,12 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: TableFo
         print(csv_text([*keys, *names], rows), end="")
         return
     for number, (results, entries) in enumerate(leaders):
+        # A parameter with one value says nothing about a rank, unless a slice has fixed it.
+        lists = results.unsliced.parameters
+        names = [name for name in lists if len(lists[name]) > 1] or list(lists)
         table = table_of(
             "",
-            ["device", "rank", results.objective.name, "measured", "bound by", *results.parameters],
+            ["device", "rank", results.objective.name, "measured", "bound by", *names],
             (
                 [
                     entry["device"],
@@ -101,7 +106,7 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: TableFo
                     TableCell(quantity(entry["value"], results), entry["value"]),
                     "twice" if entry["remeasured"] else None,
                     entry["bound"] and entry["bound"]["by"],
-                    *entry["config"].values(),
+                    *map(entry["config"].get, names),
                 ]
                 for entry in entries
             ),
@@ -110,6 +115,4 @@ def _print(leaders: list[tuple["Results", list[dict[str, Any]]]], style: TableFo
             print()
         if style == "table":
             print(printable(results.path))
-            print_table(table.header, ([cell.text for cell in row] for row in table.rows))
-        else:
-            print((markup.markdown if style == "markdown" else markup.latex)(table), end="")
+        print(markup.FORMATS[style](table), end="")

@@ -68,7 +68,8 @@ def failures_of(results: Results) -> Failures | None:
         regions.append(Region(values, int(failed[inside].sum()), int(inside.sum())))
         left &= ~inside
     kinds = Counter(
-        results.failures.get(row, Failure("no value")).kind for row in np.flatnonzero(failed).tolist()
+        results.failures.get(row, Failure("no value")).kind
+        for row in np.flatnonzero(failed).tolist()
     )
     telling = max(pairs or singles, key=lambda pair: first[pair].sum())
     return Failures(int(failed.sum()), dict(kinds.most_common()), tuple(regions), telling)
@@ -85,7 +86,7 @@ def _counts(
 def rates_of(
     results: Results, pair: tuple[str, str]
 ) -> tuple[list[str], list[str], NDArray[np.float64]]:
-    """The values of two parameters, and the share that fails of each pair; NaN if none is stored."""
+    """The values of two parameters, and the share of each pair that fails; NaN if not stored."""
     with np.errstate(invalid="ignore"):
         rates = _counts(results, pair, ~results.valid) / _counts(results, pair)
     down, across = ([*map(str, results.parameters[name])] for name in pair)

@@ -46,7 +46,7 @@ def crossed(
 ) -> NDArray[np.float64]:
     """The count, or the sum of the weights, for each pair of places in two lists."""
     height, width = int(one.max()) + 1, int(other.max()) + 1
-    sums = np.bincount(one.astype(np.intp) * width + other, weights, height * width)  # type: ignore[arg-type]
+    sums = np.bincount(one.astype(np.intp) * width + other, weights, height * width)
     return sums.reshape(height, width).astype(float)
 
 

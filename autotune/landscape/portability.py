@@ -61,11 +61,15 @@ class Correlation:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Efficiencies:
-    """``table[configuration, device]``, for every configuration that is valid somewhere."""
+    """``table[configuration, device]``, for every configuration that is valid somewhere.
+
+    ``rows`` has, for each device, where in the table its valid configurations are.
+    """
 
     names: tuple[str, ...]
     configs: tuple[tuple[Value, ...], ...]
     table: NDArray[np.float64]
+    rows: list[list[int]]
 
     def choice(self, row: int, devices: Sequence[int]) -> RatedConfig:
         return RatedConfig(
@@ -96,10 +100,12 @@ def efficiencies_of(spaces: Sequence[MeasuredSpace]) -> Efficiencies:
     table = np.full((len(rows), len(spaces)), np.nan)
     for column, space in enumerate(spaces):
         table[places[column], column] = space.settled_efficiency[space.results.valid]
-    return Efficiencies(names, tuple(rows), table)
+    return Efficiencies(names, tuple(rows), table, places)
 
 
-def correlations_of(spaces: Sequence[MeasuredSpace], table: NDArray[np.float64]) -> tuple[Correlation, ...]:
+def correlations_of(
+    spaces: Sequence[MeasuredSpace], table: NDArray[np.float64]
+) -> tuple[Correlation, ...]:
     """Compare each two devices on the configurations that are valid on both."""
     import pandas as pd
 

@@ -32,6 +32,11 @@ class Effort:
     local_error: float
     runs: int
 
+    @property
+    def least(self) -> float:
+        """The evaluations of whichever search is cheaper."""
+        return min(self.random, self.local)
+
 
 def effort_of(results: Results, neighbours: Neighbours, seed: int) -> Effort:
     shape = shape_of(results)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
@@ -15,12 +17,12 @@ from numpy.typing import NDArray
 from autotune.landscape.centrality import MARGINS
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
+from autotune.report.looks import Looks, caption, fitted
 from autotune.report.number_format import factor, percent
-from autotune.report.style import INK, Inches, Looks, caption, fitted, percent_tick, plots_in
-from autotune.report.tables import ties_of
+from autotune.report.style import Inches, ink, paper, percent_tick, plots_in
+from autotune.report.tables import leading_parameters, ties_of
 
 _FEW = 60
-_MOST_PARAMETERS = 18
 _MOST_TICKS = 8
 
 
@@ -53,13 +55,20 @@ def violin(panel: SubFigure, group: Group, looks: Looks) -> None:
             heights = row + 0.6 * ((np.arange(len(values)) * 0.618 + 0.5) % 1 - 0.5)
             axes.scatter(values, heights, s=14, color=colour, linewidths=0)
         q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
-        axes.plot([values.min(), 1], [row, row], color=INK, linewidth=0.6)
-        axes.plot([q1, q3], [row, row], color=INK, linewidth=3.5, solid_capstyle="butt")
-        axes.plot(median, row, "o", markersize=4.5, color="white", markeredgecolor=INK)
+        axes.plot([values.min(), 1], [row, row], color=ink(), linewidth=0.6)
+        axes.plot([q1, q3], [row, row], color=ink(), linewidth=3.5, solid_capstyle="butt")
+        axes.plot(median, row, "o", markersize=4.5, color=paper(), markeredgecolor=ink())
+        if space.gain_over_default:
+            axes.plot(
+                min(1 / space.gain_over_default, 1), row, "s", color=paper(), mec=ink(), ms=5.5
+            )
     _device_rows(
         axes, group.spaces, "best /\nmedian", [factor(s.max_over_median) for s in group.spaces]
     )
-    axes.set(xlim=(0, 1.015), xlabel="Performance of a configuration, as a share of the best")
+    key = "\n(circle: the median; square: the default)" * any(
+        space.gain_over_default for space in group.spaces
+    )
+    axes.set(xlim=(0, 1.015), xlabel=f"Performance, as a share of the best{key}")
     axes.xaxis.set_major_formatter(percent_tick)
 
 
@@ -73,7 +82,9 @@ def noise(panel: SubFigure, group: Group, looks: Looks) -> None:
             colour = looks[space.label].colour
             axes.plot([low, high], [row, row], color=colour, linewidth=1.5)
             axes.barh(row, q3 - q1, left=q1, height=0.5, color=colour, linewidth=0)
-            axes.plot(median, row, "o", markersize=5, color="white", markeredgecolor=INK, zorder=3)
+            axes.plot(
+                median, row, "o", markersize=5, color=paper(), markeredgecolor=ink(), zorder=3
+            )
     medians = [percent(s.noise.median, 2) if s.noise else "no samples" for s in group.spaces]
     _device_rows(axes, group.spaces, "median", medians, vendors=True)
     axes.set_xlim(0, 1.04 * max(1e-3, *(space.noise.p95 for space in group.spaces if space.noise)))
@@ -103,7 +114,9 @@ def _device_rows(
     axes.set(ylim=(len(spaces) - 0.45, -0.55), ylabel="")
     axes.grid(visible=False, axis="y")
     axes.grid(visible=True, axis="x")
-    axes.text(1.02, 1, heading, transform=axes.transAxes, va="bottom", fontsize=8, style="italic")
+    axes.text(
+        1.02, 1, heading, transform=axes.transAxes, va="bottom", fontsize="small", style="italic"
+    )
     for row, text in enumerate(figures):
         axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
 
@@ -139,13 +152,13 @@ def centrality(panel: SubFigure, group: Group, looks: Looks) -> None:
         f"{method.neighbours.capitalize()} neighbours, {rule}"
         + ("; bands: 95% of resampled sweeps" if banded else ""),
         loc="left",
-        fontsize=8,
+        fontsize="small",
     )
     axes.set(
         xlim=(-0.003, MARGINS[-1] + 0.003),
         ylim=(0, min(1.02, 1.08 * highest)),
         xticks=MARGINS[::3],
-        xlabel="Local minima that count as good: those within this margin of the best",
+        xlabel="Margin: how far from the best a local minimum counts as good",
         ylabel="Proportion of centrality\n(higher is easier to tune)",
     )
     axes.xaxis.set_major_formatter(percent_tick)
@@ -178,25 +191,16 @@ def portability(panel: SubFigure, group: Group, looks: Looks) -> None:
         *(fitted(row, 24, 2) for row in group.portability.rows[devices:]),
     ]
     axes = _heat_map(panel, group, group.portability.matrix, names, "Share of the device's best")
-    axes.axhline(devices, color="white", linewidth=6)
+    axes.axhline(devices, color=paper(), linewidth=6)
     axes.set(xlabel="Run on", ylabel="The best configuration for")
 
 
-def _parameters(group: Group) -> list[str]:
-    """The parameters that vary on any device, those that matter most first."""
-    weights: dict[str, float] = {}
-    for space in group.spaces:
-        for effect in space.effects:
-            weights[effect.parameter] = weights.get(effect.parameter, 0) + effect.variance_share
-    return sorted(weights, key=lambda name: -weights[name])[:_MOST_PARAMETERS]
-
-
 def importance_size(group: Group) -> Inches:
-    return _heat_map_width(group), 1.5 + 0.38 * max(len(_parameters(group)), 4)
+    return _heat_map_width(group), 1.5 + 0.38 * max(len(leading_parameters(group)), 4)
 
 
 def importance(panel: SubFigure, group: Group, looks: Looks) -> None:
-    names = _parameters(group)
+    names = leading_parameters(group)
     shares = [{e.parameter: e.variance_share for e in space.effects} for space in group.spaces]
     table = np.array([[column.get(name, np.nan) for column in shares] for name in names])
     rows = [fitted(name, 32, 1) for name in names]
@@ -207,32 +211,51 @@ def _heat_map(
     panel: SubFigure, group: Group, table: NDArray[np.float64], rows: list[str], meaning: str
 ) -> Axes:
     axes = panel.subplots()
-    colours = ListedColormap(sns.color_palette("mako_r", 256)[:200])
-    mesh = axes.pcolormesh(table, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1)
-    for (row, column), value in np.ndenumerate(table):
-        text = "fixed" if np.isnan(value) else percent(value)
-        ink = "white" if value > 0.5 else INK
-        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink)
     columns = [caption(space, 11, 3).replace(" (partial)", "\n(partial)") for space in group.spaces]
-    axes.set_xticks(np.arange(len(columns)) + 0.5, columns)
-    axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
-    axes.invert_yaxis()
-    axes.grid(visible=False)
-    axes.spines[:].set_visible(False)
-    bar = panel.colorbar(
-        mesh, ax=axes, format=FuncFormatter(percent_tick), label=meaning, aspect=25
-    )
-    bar.ax.spines[:].set_visible(False)
+    colour_bar(panel, [axes], heat_map(axes, table, rows, columns, missing="fixed"), meaning)
     return axes
 
 
+def heat_map(
+    axes: Axes,
+    table: NDArray[np.float64],
+    rows: Sequence[str],
+    columns: Sequence[str],
+    *,
+    most: float = 1,
+    missing: str = "",
+    written: bool = True,
+) -> QuadMesh:
+    """Shares from 0 to ``most``, each also ``written`` in its cell."""
+    colours = ListedColormap(sns.color_palette("mako_r", 256)[:200])
+    look: dict[str, Any] = {"edgecolors": paper(), "linewidth": 1 if written else 0}
+    mesh = axes.pcolormesh(table, cmap=colours, vmin=0, vmax=most, **look)
+    for (row, column), value in np.ndenumerate(table) if written else ():
+        text = missing if np.isnan(value) else percent(value)
+        colour = ink() if np.isnan(value) else "white" if value > most / 2 else "#222222"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
+    for axis, names in ((axes.xaxis, columns), (axes.yaxis, rows)):
+        step = 1 if written else math.ceil(len(names) / _MOST_TICKS)
+        axis.set_ticks(np.arange(len(names))[::step] + 0.5, names[::step])
+    axes.invert_yaxis()
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(False)
+    return mesh
+
+
+def colour_bar(panel: SubFigure, plots: Sequence[Axes], mesh: QuadMesh, meaning: str) -> None:
+    ticks = FuncFormatter(percent_tick)
+    bar = panel.colorbar(mesh, ax=plots, format=ticks, label=meaning, aspect=25)
+    bar.ax.spines[:].set_visible(False)
+
+
 def effects_size(group: Group) -> Inches:
-    rows = math.ceil(len(_parameters(group)) / 3)
+    rows = math.ceil(len(leading_parameters(group)) / 3)
     return 9, max(0.7 + 1.9 * rows, 3.0, 0.8 + 0.36 * len(group.spaces))
 
 
 def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
-    names = _parameters(group)
+    names = leading_parameters(group)
     plots = plots_in(panel, len(names), 3, sharey=True)
     lowest = 1.0
     for axes, name in zip(plots, names, strict=True):
@@ -259,7 +282,7 @@ def effects(panel: SubFigure, group: Group, looks: Looks) -> None:
         _value_ticks(axes, values)
         axes.set_title(fitted(name, 26, 1))
         if ties := ties_of(group, name):
-            axes.set_xlabel(fitted("; ".join(ties), 36, 2), fontsize=8, style="italic")
+            axes.set_xlabel(fitted("; ".join(ties), 36, 2), fontsize="small", style="italic")
         axes.yaxis.set_major_formatter(percent_tick)
     margin = max(0.04 * (1 - lowest), 0.005)
     plots[0].set_ylim(max(0, lowest - margin), 1 + margin)

@@ -9,8 +9,9 @@ from autotune.landscape.portability import TARGET, Portability
 from autotune.landscape.search import MARGIN
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
-from autotune.report.number_format import amount, counted, factor, listed, percent
-from autotune.report.tables import AT_MARGIN
+from autotune.problem.config import describe
+from autotune.report.number_format import amount, factor, listed, percent
+from autotune.report.tables import AT_MARGIN, NOTABLE_SHARE
 from autotune.report.verdicts import doubt
 from autotune.results.naming import printable
 
@@ -31,15 +32,22 @@ class Conclusion:
 
 def conclusions_of(group: Group) -> list[Conclusion]:
     found = [
-        ("Caution", _cautions(group.spaces)),
+        ("Caution", [*filter(None, [group.suspicion]), *_cautions(group.spaces)]),
         ("Gain", _gain(group.spaces)),
         ("Bound", _bounds(group.spaces)),
         ("Difficulty", _difficulty([space for space in group.spaces if not space.partial])),
         ("Portability", _portability(group)),
         ("Parameters", _parameters(group.spaces)),
+        ("Failures", _failures(group.spaces)),
         ("Noise", _noise(group.spaces)),
     ]
     return [Conclusion(topic, printable(" ".join(parts))) for topic, parts in found if parts]
+
+
+def headline_of(space: MeasuredSpace) -> tuple[float, str]:
+    """What tuning gains, and over what: the default where it was measured, or else the median."""
+    gain = space.gain_over_default
+    return (gain, "the default") if gain else (space.max_over_median, "the median")
 
 
 def extremes_of(groups: list[Group]) -> list[Conclusion]:
@@ -47,15 +55,17 @@ def extremes_of(groups: list[Group]) -> list[Conclusion]:
     whole = [(g.title, space) for g in groups for space in g.spaces if not space.partial]
     if len({title for title, _ in whole}) < 2:
         return []
-    title, space = max(whole, key=lambda pair: pair[1].max_over_median)
+    comparable = [pair for pair in whole if pair[1].gain_over_default] or whole
+    title, space = max(comparable, key=lambda pair: headline_of(pair[1])[0])
+    gain, over = headline_of(space)
     found = {
         "Gain": f"Tuning gains most for “{title}”: on {space.label} the best configuration "
-        f"performs {factor(space.max_over_median)} as well as the median."
+        f"performs {factor(gain)} as well as {over}."
     }
-    title, space = max(whole, key=lambda pair: pair[1].effort.local)
+    title, space = max(whole, key=lambda pair: pair[1].effort.least)
     found["Difficulty"] = (
-        f"Local search takes longest for “{title}”: on {space.label} it needs about "
-        f"{amount(space.effort.local)} evaluations to come within {MARGIN:.0%} of the best."
+        f"Search takes longest for “{title}”: to come within {MARGIN:.0%} of the best, "
+        f"{_cost(space)}."
     )
     compared = [
         (group.title, group.portability)
@@ -91,18 +101,18 @@ def _cautions(spaces: Sequence[MeasuredSpace]) -> list[str]:
 
 
 def _gain(spaces: Sequence[MeasuredSpace]) -> list[str]:
-    least, *_, most = sorted([*spaces, spaces[0]], key=lambda space: space.max_over_median)
-    text = f"The best configuration performs {factor(most.max_over_median)} as well as the median"
-    if len(spaces) == 1:
-        parts = [f"{text} on {most.label}, among {counted(most.valid, 'valid configuration')}."]
-    elif least is most or factor(least.max_over_median) == factor(most.max_over_median):
-        parts = [f"{text} on every device."]
-    else:
-        parts = [
-            f"{text} on {most.label}, down to {factor(least.max_over_median)} on {least.label}."
-        ]
-    if gains := [f"{factor(g)} on {s.label}" for s in spaces if (g := s.gain_over_default)]:
-        parts.append(f"Over the default configuration, tuning gains {listed(gains)}.")
+    def sentence(gains: dict[str, float], over: str) -> str:
+        most, least = max(gains, key=gains.__getitem__), min(gains, key=gains.__getitem__)
+        text = f"The best configuration performs {factor(gains[most])} as well as the {over} on"
+        if factor(gains[least]) != factor(gains[most]):
+            return f"{text} {most}, down to {factor(gains[least])} on {least}."
+        return f"{text} {'every device' if len(gains) == len(spaces) > 1 else listed([*gains])}."
+
+    defaults = {s.label: gain for s in spaces if (gain := s.gain_over_default)}
+    parts = [sentence(defaults, "default")] if defaults else []
+    parts.append(sentence({s.label: s.max_over_median for s in spaces}, "median"))
+    if defaults:
+        parts[1] = parts[1].replace("The best configuration", "It", 1)
     return parts
 
 
@@ -113,7 +123,7 @@ def _bounds(spaces: Sequence[MeasuredSpace]) -> list[str]:
         if (bound := space.bound) is None:
             continue
         if bound.by == "unknown":
-            doubts.append(f"What binds the winner on {space.label} is unknown: {doubt(bound)}.")
+            doubts.append(f"What limits the winner on {space.label} is unknown: {doubt(bound)}.")
         elif bound.by == "none":
             places.setdefault("far below every ceiling", []).append(space.label)
         else:
@@ -132,20 +142,23 @@ def _bounds(spaces: Sequence[MeasuredSpace]) -> list[str]:
     return parts
 
 
+def _cost(space: MeasuredSpace) -> str:
+    """A clause that leads with the cheaper search."""
+    effort = space.effort
+    (cheap, first), (dear, second) = sorted([(effort.random, "random"), (effort.local, "local")])
+    return (
+        f"{first} search needs about {amount(cheap)} evaluations on {space.label} "
+        f"({second} search: {amount(dear)})"
+    )
+
+
 def _difficulty(spaces: Sequence[MeasuredSpace]) -> list[str]:
     if not spaces:
         return []
-    easiest, *_, hardest = sorted([*spaces, spaces[0]], key=lambda space: space.effort.local)
-
-    def cost(space: MeasuredSpace) -> str:
-        return f"on {space.label} (random search: {amount(space.effort.random)})"
-
-    text = (
-        f"To come within {MARGIN:.0%} of the best, local search needs about "
-        f"{amount(hardest.effort.local)} evaluations {cost(hardest)}"
-    )
+    easiest, *_, hardest = sorted([*spaces, spaces[0]], key=lambda space: space.effort.least)
+    text = f"To come within {MARGIN:.0%} of the best, {_cost(hardest)}"
     if easiest is not hardest:
-        text += f", down to {amount(easiest.effort.local)} {cost(easiest)}"
+        text += f". At the easiest, {_cost(easiest)}"
     unsure = [
         space.label
         for space in spaces
@@ -180,6 +193,11 @@ def _portability(group: Group) -> list[str]:
             parts.append("These count only configurations that are valid on every device.")
     elif len(group.spaces) > 1:
         parts.append("No configuration is valid on all devices.")
+    if pair := min(group.correlations, key=lambda pair: pair.spearman, default=None):
+        extent = " agree least: they" * (len(group.correlations) > 1)
+        parts.append(
+            f"{listed(pair.devices)}{extent} have a rank correlation of {pair.spearman:.2f}."
+        )
     if len(group.cover) > 1:
         parts.append(
             f"It takes {len(group.cover)} configurations to give every device {TARGET:.0%}."
@@ -192,13 +210,32 @@ def _portability(group: Group) -> list[str]:
 def _parameters(spaces: Sequence[MeasuredSpace]) -> list[str]:
     leaders: dict[str, list[str]] = {}
     for space in spaces:
-        if space.effects and (share := space.effects[0].variance_share) >= 0.01:
+        if space.effects and (share := space.effects[0].variance_share) >= NOTABLE_SHARE:
             place = f"{space.label} ({percent(share)})"
             leaders.setdefault(space.effects[0].parameter, []).append(place)
     clauses = [f"{name} on {listed(places)}" for name, places in leaders.items()]
-    return [f"The parameter that explains the most variance is {'; '.join(clauses)}."] * bool(
-        clauses
-    )
+    parts = [f"The parameter that explains the most variance is {'; '.join(clauses)}."]
+    pairs = [(space.interactions[0], space.label) for space in spaces if space.interactions]
+    if pairs and (top := max(pairs, key=lambda pair: pair[0].share))[0].share >= NOTABLE_SHARE:
+        parts.append(
+            f"The strongest interaction is {' with '.join(top[0].parameters)}, on {top[1]}: "
+            f"{percent(top[0].share)} of the variance."
+        )
+    return parts if clauses else parts[1:]
+
+
+def _failures(spaces: Sequence[MeasuredSpace]) -> list[str]:
+    failing = [(space.failures, space) for space in spaces if space.failures]
+    if not failing:
+        return []
+    failures, space = max(failing, key=lambda pair: pair[0].count)
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in failures.kinds.items())
+    return [
+        f"On {space.label}, {failures.count:,} of {len(space.results):,} configurations fail "
+        f"({kinds}); {failures.regions[0].failed:,} of those have "
+        f"{describe(failures.regions[0].values)}.",
+        *[f"There are failures on {len(failing)} devices."] * (len(failing) > 1),
+    ]
 
 
 def _noise(spaces: Sequence[MeasuredSpace]) -> list[str]:

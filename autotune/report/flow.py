@@ -10,8 +10,9 @@ from matplotlib.figure import SubFigure
 from autotune.landscape.basins import passes_between, steepest_steps
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
+from autotune.report.looks import Looks, caption
 from autotune.report.number_format import counted
-from autotune.report.style import FAINT, INK, Inches, Looks, caption, percent_tick, plots_in
+from autotune.report.style import FAINT, Inches, ink, paper, percent_tick, plots_in
 
 WHOLE_UP_TO = 60
 
@@ -56,8 +57,8 @@ def _whole_graph(axes: Axes, space: MeasuredSpace, colour: str) -> str:
     arrow = {"arrowstyle": "-|>", "color": colour, "shrinkA": 2, "shrinkB": 4, "linewidth": 1}
     for node in np.flatnonzero(~graph.is_minimum):
         axes.annotate("", tuple(points[steps[node]]), tuple(points[node]), arrowprops=arrow)
-    for nodes, area, fill in ((~graph.is_minimum, 14, "white"), (graph.is_minimum, 48, colour)):
-        axes.scatter(across[nodes], height[nodes], area, color=fill, edgecolors=INK, zorder=4)
+    for nodes, area, fill in ((~graph.is_minimum, 14, paper()), (graph.is_minimum, 48, colour)):
+        axes.scatter(across[nodes], height[nodes], area, color=fill, edgecolors=ink(), zorder=4)
     axes.set(xticks=[], xlim=(-1, len(points)))
     axes.set_xlabel(
         "Filled: local minima, the best at the left.\nArrows: the best move. Grey: other moves up."
@@ -91,7 +92,7 @@ def _minima_tree(axes: Axes, space: MeasuredSpace, colour: str, width_inches: fl
         [minima[node].efficiency for node in order],
         s=np.maximum(260 * shares / shares.max(), 12),
         color=colour,
-        edgecolors=INK,
+        edgecolors=ink(),
         linewidths=0.4,
         zorder=3,
     )

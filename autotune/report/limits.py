@@ -1,40 +1,42 @@
 """The figures that say where the time goes: the roofline, and resources against time."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from autotune.landscape.centrality import Vector
 from autotune.landscape.resources import Resources
 from autotune.landscape.roof import Roof
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
+from autotune.report.looks import Looks, caption, fitted
 from autotune.report.number_format import duration, listed, rate
-from autotune.report.style import FAINT, INK, Inches, Looks, caption, fitted, percent_tick, plots_in
+from autotune.report.style import FAINT, Inches, ink, log_ticks, paper, percent_tick, plots_in
 
-_MOST_TICKS = 6
 _AXES = {
     "registers": "Registers per thread",
     "shared_bytes": "Shared memory per block, KiB",
     "occupancy": "Possible occupancy",
 }
-_POINT = {"linestyle": "", "markeredgecolor": INK, "markerfacecolor": "white", "zorder": 4}
-_STYLES: dict[str, dict[str, Any]] = {
-    "winner": {**_POINT, "marker": "*", "markersize": 12, "zorder": 5},
-    "default": {**_POINT, "marker": "s", "markersize": 6},
-    "spills or local arrays": {"linestyle": "", "color": INK, "marker": "x", "markersize": 3.5},
-    "measured roof": {"color": INK, "linewidth": 1.5},
-    "from cache": {"color": INK, "linewidth": 1, "linestyle": "--"},
-    "an empty launch": {"color": INK, "linewidth": 1, "linestyle": ":"},
-    "highest floor": {"color": INK, "linewidth": 1, "linestyle": "--"},
-}
+
+
+def _styles() -> dict[str, dict[str, Any]]:
+    point = {"linestyle": "", "markeredgecolor": ink(), "markerfacecolor": paper(), "zorder": 4}
+    line = {"color": ink(), "linewidth": 1}
+    return {
+        "winner": {**point, "marker": "*", "markersize": 12, "zorder": 5},
+        "default": {**point, "marker": "s", "markersize": 6},
+        "spills or local arrays": {"linestyle": "", "color": ink(), "marker": "x", "ms": 3.5},
+        "measured roof": {**line, "linewidth": 1.5},
+        "from cache": {**line, "linestyle": "--"},
+        "an empty launch": {**line, "linestyle": ":"},
+        "highest floor": {**line, "linestyle": "--"},
+    }
 
 
 def roofline_size(group: Group) -> Inches:
@@ -52,7 +54,7 @@ def roofline(panel: SubFigure, group: Group, looks: Looks) -> None:
         axes.set(ylim=(np.nanmin(up) / 2, np.nanmax(up) * 2))
         _roof(axes, space, roof, looks[space.label].colour)
         for axis in (axes.xaxis, axes.yaxis):
-            _log_ticks(axis, lambda value: f"{value:,.10g}")
+            log_ticks(axis, lambda value: f"{value:,.10g}")
     _legend(panel, "_", [space for space in group.spaces if not space.roof])
 
 
@@ -97,7 +99,7 @@ def resources(panel: SubFigure, group: Group, looks: Looks) -> None:
         line[0].set_yscale("log")
         low, high = line[0].get_ylim()
         line[0].set_ylim(low / 1.1, high * 1.05)
-        _log_ticks(line[0].yaxis, duration)
+        log_ticks(line[0].yaxis, duration)
         line[0].set_ylabel(f"Time on\n{caption(space, 22)}")
     for axes, field in zip(grid[-1], fields, strict=True):
         axes.set_xlabel(_AXES[field])
@@ -126,7 +128,7 @@ def _against_time(
         _draw(axes, "spills or local arrays", values[local], times_ms[local], **look)
     _mark_rows(axes, space, values, times_ms)
     if space.floors and (floor_ms := max(ms or 0 for ms in space.floors.each_ms())):
-        axes.axhline(floor_ms, label="highest floor", **_STYLES["highest floor"])
+        axes.axhline(floor_ms, label="highest floor", **_styles()["highest floor"])
 
 
 def _alpha(space: MeasuredSpace) -> float:
@@ -134,7 +136,7 @@ def _alpha(space: MeasuredSpace) -> float:
 
 
 def _draw(axes: Axes, name: str, across: Any, up: Any, **changes: Any) -> None:
-    axes.plot(across, up, label=name, **_STYLES[name], **changes)
+    axes.plot(across, up, label=name, **_styles()[name], **changes)
 
 
 def _mark_rows(axes: Axes, space: MeasuredSpace, across: Vector, up: Vector) -> None:
@@ -148,8 +150,10 @@ def _legend(panel: SubFigure, marker: str, left_out: list[MeasuredSpace]) -> Non
     drawn = {line.get_label() for axes in panel.axes for line in axes.lines}
     size = 5 if marker == "o" else 14
     entries = {"a configuration": Line2D([], [], color=FAINT, marker=marker, ms=size, ls="")}
-    entries |= {name: Line2D([], [], **style) for name, style in _STYLES.items() if name in drawn}
-    note = f"Not drawn, for want of stored data: {listed([space.label for space in left_out])}"
+    entries |= {name: Line2D([], [], **style) for name, style in _styles().items() if name in drawn}
+    note = (
+        f"Not drawn, since they lack the stored data: {listed([space.label for space in left_out])}"
+    )
     panel.legend(
         entries.values(),
         entries,
@@ -158,18 +162,3 @@ def _legend(panel: SubFigure, marker: str, left_out: list[MeasuredSpace]) -> Non
         ncols=len(entries),
         columnspacing=1.2,
     )
-
-
-def _log_ticks(axis: Axis, name: Callable[[float], str]) -> None:
-    """As many round values as fit, however many decades the axis spans."""
-    low, high = axis.get_view_interval()
-    powers = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
-        ticks = [tick for tick in np.outer(powers, steps).flat if low <= tick <= high]
-        if len(ticks) <= _MOST_TICKS:
-            break
-    if len(ticks) < 2:
-        ticks = [tick for tick in MaxNLocator(4).tick_values(low, high) if low <= tick <= high]
-    axis.set_ticks(ticks[:: math.ceil(len(ticks) / _MOST_TICKS)])
-    axis.set_major_formatter(FuncFormatter(lambda value, _: name(value)))
-    axis.set_minor_locator(NullLocator())

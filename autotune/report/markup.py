@@ -1,10 +1,12 @@
-"""Tables as Markdown or LaTeX, and pages as HTML, in which every name from a file stays text."""
+"""Tables as text, CSV, Markdown or LaTeX, and pages as HTML. Every name from a file stays text."""
 
 import re
 from collections.abc import Callable, Mapping
 from importlib.resources import files
 
-from autotune.report.tables import Table
+from autotune.report.plain_text import aligned
+from autotune.report.tables import EMPTY, Table, TableCell
+from autotune.results.convert import csv_text
 from autotune.results.naming import printable
 
 _LATEX = str.maketrans(
@@ -22,6 +24,7 @@ _LATEX = str.maketrans(
         "µ": r"\textmu{}",
         "×": r"\texttimes{}",
         "–": "--",
+        "±": r"\textpm{}",
     }
 )
 # An underscore within a word is not emphasis, and parameters are full of them.
@@ -78,3 +81,19 @@ def latex(table: Table) -> str:
     rows = (line([cell.text for cell in row]) for row in table.rows)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", line(list(table.header)), r"\hline"]
     return "\n".join([*lines, *rows, r"\hline", r"\end{tabular}"]) + "\n"
+
+
+def value_of(cell: TableCell) -> float | str | None:
+    """A cell for a program: its unrounded number, its text, or None."""
+    return None if cell is EMPTY else cell.text if cell.number is None else cell.number
+
+
+def csv(table: Table) -> str:
+    return csv_text(table.header, ([*map(value_of, row)] for row in table.rows))
+
+
+def plain(table: Table) -> str:
+    return aligned(table.header, ([cell.text for cell in row] for row in table.rows))
+
+
+FORMATS = {"table": plain, "csv": csv, "markdown": markdown, "latex": latex}

@@ -1,82 +1,126 @@
-"""The report: one HTML page that needs no other file and no network."""
+"""The report: one HTML page that needs no other file and no network.
+
+Sentences and tables are HTML, in a template for each problem. Charts and configurations are
+packed JSON, which the page opens when their problem is chosen.
+"""
 
 import base64
+import gzip
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
 
 from autotune.landscape.grouping import file_name
+from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group, Study
-from autotune.report import curves, tables
-from autotune.report.conclusions import conclusions_of, extremes_of
-from autotune.report.figures import KINDS, check_devices, image
+from autotune.report import searches, tables, views
+from autotune.report.conclusions import Conclusion, conclusions_of, extremes_of, headline_of
+from autotune.report.explorer import explorer_data
+from autotune.report.looks import Looks, looks_of
 from autotune.report.markup import asset, html, numeric_columns
-from autotune.report.style import Looks, looks_of
+from autotune.report.number_format import factor, quantity
 from autotune.report.tables import Table, table_of
+from autotune.results.naming import printable
 
+# Replaying `guided` takes seconds for each space, and all else a fraction of one.
+REPLAYED_UP_TO = 8
 
-@dataclass(frozen=True)
-class _Picture:
-    kind: str
-    base64: str
-    width_px: int
-
-
-@dataclass(frozen=True)
-class _Section:
-    """A section of the report. ``key`` selects its heading and its guide in the template."""
-
-    key: str
-    pictures: list[_Picture]
-    tables: list[Table]
-
-
-_PLAN: dict[str, tuple[list[str], list[Callable[[Group], Table | None]]]] = {
-    "gain": (["violin"], [tables.impact, tables.winners]),
-    "bounds": (["roofline", "resources"], [tables.bounds, tables.ceilings]),
-    "difficulty": (["centrality"], [tables.difficulty]),
-    "search": (["search"], [curves.search_table]),
-    "flow": (["flow"], [tables.minima]),
-    "portability": (["portability"], [tables.most_portable, tables.cover]),
-    "parameters": (["importance", "effects"], [tables.parameters]),
-    "noise": (["noise"], [tables.noise]),
+_PLAN: dict[str, tuple[list[views.MakeCharts], list[Callable[[Group], Table | None]]]] = {
+    "headline": ([views.histogram], []),
+    "gain": ([views.violins], [tables.impact, tables.winners]),
+    "parameters": ([views.importance], [tables.parameters, tables.interactions]),
+    "effects": ([views.effects], []),
+    "failures": ([views.failures], [tables.failures]),
+    "difficulty": ([views.centrality], [tables.difficulty]),
+    "flow": ([views.minima], [tables.minima]),
+    "portability": ([views.portability], [tables.most_portable, tables.cover]),
+    "bounds": ([views.roofline], [tables.bounds, tables.ceilings]),
+    "noise": ([], [tables.noise]),
 }
 
 
-def page_of(study: Study) -> str:
-    check_devices(study.groups)
-    looks, script = looks_of(study), asset("autotune.report", "sort.js")
+@dataclass(frozen=True)
+class _Part:
+    """One problem. ``tables`` and the charts in ``packed`` go by the template's sections."""
+
+    group: Group
+    conclusions: list[Conclusion]
+    tables: dict[str, list[Table]]
+    packed: str
+
+
+def page_of(study: Study, repeats: int | None = None) -> str:
+    """``repeats`` are the runs behind each search curve; by default none in a large study."""
+    from plotly.offline import get_plotlyjs
+
+    if repeats is None:
+        repeats = searches.RUNS if len(study.spaces) <= REPLAYED_UP_TO else 0
+    looks = looks_of(study)
     measured = [group for group in study.groups if not group.spaces[0].results.emulated]
+    emulated = [group for group in study.groups if group.spaces[0].results.emulated]
+    ours = "\n".join(asset("autotune.report", name) for name in ("explore.js", "report.js"))
+    scripts = [get_plotlyjs().replace("\r\n", "\n"), ours]
     return html(
         asset("autotune.report", "page.html"),
-        {"numeric_columns": numeric_columns},
+        {"numeric_columns": numeric_columns, "headline": _headline},
         study=study,
+        repeats=repeats,
         extremes=extremes_of(measured),
         side_by_side=tables.side_by_side(measured) if len(measured) > 1 else None,
-        parts=[
-            (group, conclusions_of(group), _sections(group, looks), _sources(group))
-            for group in study.groups
-        ],
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        parts=[_part(group, looks, repeats) for group in [*measured, *emulated]],
+        layout=asset("autotune.report", "report.css"),
+        scripts=scripts,
+        hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
     )
 
 
-def _sections(group: Group, looks: Looks) -> list[_Section]:
-    sections = [
-        _Section(
-            key,
-            [_picture(kind, group, looks) for kind in kinds if KINDS[kind].applies(group)],
-            [table for make in makers if (table := make(group))],
-        )
-        for key, (kinds, makers) in _PLAN.items()
-    ]
-    return [section for section in sections if section.pictures or section.tables]
+def _part(group: Group, looks: Looks, repeats: int) -> _Part:
+    charts = {
+        key: [chart for make in makers for chart in make(group, looks)]
+        for key, (makers, _) in _PLAN.items()
+    }
+    found = {
+        key: [table for make in makers if (table := make(group))]
+        for key, (_, makers) in _PLAN.items()
+    }
+    found["sources"] = [_sources(group)]
+    if group.varies:
+        replayed = searches.curves_of(group, repeats)
+        charts["search"] = list(views.searches(group, replayed))
+        found["search"] = [searches.search_table(group, replayed)]
+    charts = {key: [replace(c, title=printable(c.title)) for c in cs] for key, cs in charts.items()}
+    data = {"charts": charts, "devices": explorer_data(group, looks)}
+    packed = gzip.compress(msgspec.json.encode(data, enc_hook=_plain), 4, mtime=0)
+    return _Part(group, conclusions_of(group), found, base64.b64encode(packed).decode())
 
 
-def _picture(kind: str, group: Group, looks: Looks) -> _Picture:
-    encoded = base64.b64encode(image(kind, [group], looks, "svg")).decode()
-    return _Picture(kind, encoded, round(110 * KINDS[kind].size(group)[0]))
+def _plain(value: Any) -> Any:
+    """NumPy's values for JSON. Seven digits are more than a page shows."""
+    if value.dtype.kind != "f":
+        return value.tolist()
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.nan_to_num(6 - np.floor(np.log10(np.abs(value, dtype=float))), posinf=0)
+    return (np.round(value * scale) / scale).tolist()
+
+
+def _headline(space: MeasuredSpace) -> dict[str, object]:
+    results, (gain, over) = space.results, headline_of(space)
+    values = results.settled_time_ms if results.score is None else results.score
+    unit = "" if results.objective.name == "time" else f" {results.objective.name}"
+    return {
+        "gain": factor(gain),
+        "over": over,
+        "value": quantity(float(values[space.best_row]), results) + unit,
+        "config": [
+            (name, str(value))
+            for name, value in space.best.items()
+            if len(results.parameters[name]) > 1 or len(results) == 1
+        ],
+    }
 
 
 def _sources(group: Group) -> Table:

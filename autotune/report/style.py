@@ -1,56 +1,26 @@
 """The look that all figures share."""
 
 import math
-import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import matplotlib as mpl
+import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import SubFigure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from autotune.landscape.space import MeasuredSpace
-from autotune.landscape.study import Study
-from autotune.results.naming import EMULATION, printable
+from autotune.report.looks import COLOURS
 
-INK = "#222222"
 FAINT = "#8a8a8a"
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart; their yellow is darkened
-# for white paper. Markers differ too, so that no reader depends on colour alone.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#b5a900")
-_MARKERS = "osD^vPX<>"
+_MOST_TICKS = 6
 
-
-@dataclass(frozen=True)
-class Look:
-    colour: str
-    marker: str
-
-
-Looks: TypeAlias = Mapping[str, Look]
 Inches: TypeAlias = tuple[float, float]
-
-
-def looks_of(study: Study) -> Looks:
-    """A plot style for each device label, whatever the order of the files.
-
-    Where colours must repeat, they go to devices that share no figure, if there are any.
-    """
-    spaces = sorted(study.spaces, key=lambda s: (not s.results.vendor, s.results.vendor, s.label))
-    panels = [{space.label for space in group.spaces} for group in study.groups]
-    looks: dict[str, Look] = {}
-    for place, label in enumerate(dict.fromkeys(space.label for space in spaces)):
-        beside = {other for panel in panels if label in panel for other in panel}
-        near = [look.colour for other, look in looks.items() if other in beside]
-        used = [look.colour for look in looks.values()]
-        _, _, first = min((near.count(c), used.count(c), i) for i, c in enumerate(COLOURS))
-        looks[label] = Look(COLOURS[first], _MARKERS[place % len(_MARKERS)])
-    return looks
 
 
 def plots_in(panel: SubFigure, count: int, across: int, *, sharey: bool = False) -> list[Axes]:
@@ -66,40 +36,47 @@ def percent_tick(share: float, _position: float | None = None) -> str:
     return f"{round(100 * share, 6):g}%"
 
 
-def fitted(text: object, width: int, lines: int = 3) -> str:
-    """Text wrapped to a width. What is too long loses its middle: names differ at the end."""
-    plain = whole = printable(text)
-    room = width * lines + 1
-    while len(wrapped := textwrap.wrap(plain, width)) > lines:
-        room -= 2
-        plain = f"{whole[: room // 2]}…{whole[len(whole) - room // 2 :]}"
-    return "\n".join(wrapped)
+def ink() -> str:
+    """The colour of lines that belong to no device."""
+    return mpl.colors.to_hex(mpl.rcParams["text.color"])
 
 
-def caption(space: MeasuredSpace, width: int = 24, lines: int = 2) -> str:
-    """A device's label, and whether its sweep can be compared with others."""
-    name = fitted(space.label, width, lines)
-    if space.results.emulated and EMULATION not in name.replace("\n", " "):
-        name += f"\n({EMULATION})"
-    return f"{name} (partial)" if space.partial else name
+def paper() -> str:
+    return mpl.colors.to_hex(mpl.rcParams["axes.facecolor"])
+
+
+def palette() -> Sequence[str]:
+    """The caller's colours, if their style has its own."""
+    cycle = mpl.rcParams["axes.prop_cycle"]
+    own = cycle != mpl.rcParamsDefault["axes.prop_cycle"] and cycle.by_key().get("color")
+    return [mpl.colors.to_hex(colour) for colour in own] if own else COLOURS
+
+
+def log_ticks(axis: Axis, name: Callable[[float], str]) -> None:
+    """As many round values as fit, however many decades the axis spans."""
+    low, high = axis.get_view_interval()
+    powers = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        ticks = [tick for tick in np.outer(powers, steps).flat if low <= tick <= high]
+        if len(ticks) <= _MOST_TICKS:
+            break
+    if len(ticks) < 2:
+        ticks = [tick for tick in MaxNLocator(4).tick_values(low, high) if low <= tick <= high]
+    axis.set_ticks(ticks[:: math.ceil(len(ticks) / _MOST_TICKS)])
+    axis.set_major_formatter(FuncFormatter(lambda value, _: name(value)))
+    axis.set_minor_locator(NullLocator())
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Apply our Matplotlib style inside the block, and restore the user's settings after it."""
-    settings = {
-        **sns.axes_style("whitegrid"),
-        "font.family": "DejaVu Sans",
+    """Inside the block, use our look for each setting that the caller left at its default."""
+    look = {
+        **{k: v for k, v in sns.axes_style("whitegrid").items() if not k.startswith("font")},
         "font.size": 9,
-        "axes.titlesize": 9,
-        "axes.labelsize": 9,
-        "xtick.labelsize": 8.5,
-        "ytick.labelsize": 8.5,
-        "legend.fontsize": 8.5,
+        "axes.titlesize": "medium",
         "legend.frameon": False,
-        "figure.titlesize": 10,
         "figure.titleweight": "bold",
-        "figure.labelsize": 9,
+        "figure.labelsize": "medium",
         "figure.constrained_layout.h_pad": 0.07,
         "figure.constrained_layout.w_pad": 0.07,
         "grid.color": "#e6e6e6",
@@ -107,14 +84,15 @@ def house_style() -> Iterator[None]:
         "axes.linewidth": 0.7,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        # Names from files are text, whatever dollar signs they hold.
-        "text.parse_math": False,
-        "text.usetex": False,
+        "savefig.dpi": 200,
         # Publishers refuse Type 3 fonts.
         "pdf.fonttype": 42,
-        "svg.fonttype": "path",
         "svg.hashsalt": "autotune",
     }
+    settings = {k: v for k, v in look.items() if mpl.rcParams[k] == mpl.rcParamsDefault[k]}
+    # Names from files are text, whatever dollar signs and backslashes they hold.
+    settings |= {"text.parse_math": False, "text.usetex": False}
+    settings["axes.formatter.use_mathtext"] = False
     with mpl.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         # seaborn 0.13 passes arguments that newer matplotlib has renamed.

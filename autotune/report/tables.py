@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
 from autotune.landscape.centrality import MARGINS
 from autotune.landscape.portability import TARGET, RatedConfig
 from autotune.landscape.search import MARGIN
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group
+from autotune.problem.config import describe
 from autotune.report.number_format import (
     amount,
     duration,
@@ -23,6 +27,7 @@ from autotune.results.bounds import bound_of
 from autotune.results.naming import printable
 
 AT_MARGIN = MARGINS.index(MARGIN)
+NOTABLE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,13 @@ class Table:
     rows: tuple[tuple[TableCell, ...], ...]
 
 
-_NONE = TableCell("–")
+EMPTY = TableCell("–")
 
 
 def table_of(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     """Build a table from plain values, dropping empty columns."""
     cells = [[_cell(value) for value in row] for row in rows]
-    kept = [i for i in range(len(header)) if not cells or any(r[i] is not _NONE for r in cells)]
+    kept = [i for i in range(len(header)) if not cells or any(r[i] is not EMPTY for r in cells)]
     return Table(
         printable(title),
         tuple(printable(header[i]) for i in kept),
@@ -58,7 +63,7 @@ def _cell(value: object) -> TableCell:
     if isinstance(value, TableCell):
         return value
     if value is None:
-        return _NONE
+        return EMPTY
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300:
         return TableCell(str(value), value)
     return TableCell(printable(value))
@@ -66,14 +71,14 @@ def _cell(value: object) -> TableCell:
 
 def number_cell(number: float | None, text_of: Callable[[float], str]) -> TableCell:
     """A number in a given format; an empty cell for None and for NaN."""
-    return _NONE if number is None or math.isnan(number) else TableCell(text_of(number), number)
+    return EMPTY if number is None or math.isnan(number) else TableCell(text_of(number), number)
 
 
 def share_cell(share: float | None, decimals: int = 1) -> TableCell:
     return number_cell(share, partial(percent, decimals=decimals))
 
 
-def _count(number: int) -> TableCell:
+def count_cell(number: int) -> TableCell:
     return TableCell(f"{number:,}", number)
 
 
@@ -81,9 +86,26 @@ def device_name(space: MeasuredSpace) -> str:
     return f"{space.label} (partial)" if space.partial else space.label
 
 
-def _varying(group: Group) -> list[str]:
+def varying(group: Group) -> list[str]:
     lists = (pair for space in group.spaces for pair in space.results.parameters.items())
     return list(dict.fromkeys(name for name, values in lists if len(values) > 1))
+
+
+def leading_parameters(group: Group, most: int = 18) -> list[str]:
+    """The parameters that vary on any device, those that matter most first."""
+    weights: dict[str, float] = {}
+    for space in group.spaces:
+        for effect in space.effects:
+            weights[effect.parameter] = weights.get(effect.parameter, 0) + effect.variance_share
+    return sorted(weights, key=lambda name: -weights[name])[:most]
+
+
+def interaction_matrix(space: MeasuredSpace, names: Sequence[str]) -> NDArray[np.float64]:
+    """Each parameter's own share on the diagonal, and each pair's below it."""
+    shares = {frozenset([effect.parameter]): effect.variance_share for effect in space.effects}
+    shares |= {frozenset(pair.parameters): pair.share for pair in space.interactions}
+    table = np.array([[shares.get(frozenset([a, b]), np.nan) for b in names] for a in names])
+    return np.where(np.tri(len(names), dtype=bool), table, np.nan)
 
 
 def impact(group: Group) -> Table:
@@ -93,8 +115,8 @@ def impact(group: Group) -> Table:
         values = [spread.min, spread.median, spread.max][:: 1 if least_first else -1]
         return [
             device_name(space),
-            _count(space.valid),
-            _count(len(results) - space.valid),
+            count_cell(space.valid),
+            count_cell(len(results) - space.valid),
             *(TableCell(quantity(value, results), value) for value in values),
             number_cell(space.max_over_median, factor),
             number_cell(space.gain_over_default, factor),
@@ -112,7 +134,7 @@ def winners(group: Group) -> Table:
         time = None if unknown else TableCell(quantity(again, results), again)
         return [device_name(space), time, *map(space.best.get, names)]
 
-    names = _varying(group)
+    names = varying(group)
     header = ["device", "measured again", *names]
     return table_of("The best configuration on each device", header, map(row, group.spaces))
 
@@ -155,7 +177,7 @@ def difficulty(group: Group) -> Table:
         ends = [float(band.low[AT_MARGIN]), float(band.high[AT_MARGIN])] if band else []
         return [
             device_name(space),
-            *map(_count, (graph.nodes, graph.edges, graph.local_minima)),
+            *map(count_cell, (graph.nodes, graph.edges, graph.local_minima)),
             number_cell(float(space.centrality[AT_MARGIN]), proportion),
             TableCell("–".join(map(proportion, ends)), ends[0]) if ends else None,
             number_cell(effort.random, amount),
@@ -173,7 +195,7 @@ def difficulty(group: Group) -> Table:
 
 
 def minima(group: Group) -> Table:
-    names = _varying(group)
+    names = varying(group)
     rows = (
         [
             device_name(space),
@@ -210,6 +232,46 @@ def parameters(group: Group) -> Table | None:
     return table_of(title, header, rows) if rows else None
 
 
+def interactions(group: Group) -> Table | None:
+    rows = [
+        [device_name(space), *pair.parameters, share_cell(pair.share)]
+        for space in group.spaces
+        for pair in space.interactions[:3]
+        if pair.share >= NOTABLE_SHARE
+    ]
+    header = ["device", "parameter", "with", "variance"]
+    return table_of("Interactions: what only a pair explains", header, rows) if rows else None
+
+
+def failures(group: Group) -> Table | None:
+    rows = [
+        [
+            device_name(space),
+            describe(region.values),
+            *map(count_cell, (region.failed, region.measured)),
+            share_cell(region.failed / space.failures.count, 0),
+        ]
+        for space in group.spaces
+        if space.failures
+        for region in space.failures.regions
+    ]
+    header = ["device", "configurations with", "failed", "of", "share of all failures"]
+    return table_of("Where the failures lie", header, rows) if rows else None
+
+
+def correlations(group: Group) -> Table | None:
+    rows = [
+        [
+            *pair.devices,
+            number_cell(pair.spearman, "{:.2f}".format),
+            count_cell(pair.configurations),
+        ]
+        for pair in group.correlations
+    ]
+    header = ["device", "against", "rank correlation", "configurations"]
+    return table_of("How alike two devices rank configurations", header, rows) if rows else None
+
+
 def ties_of(group: Group, parameter: str) -> list[str]:
     """The parameter's worst values, on any device, that carry the cost of another's value."""
     tied: dict[str, dict[str, None]] = {}
@@ -224,7 +286,7 @@ def noise(group: Group) -> Table | None:
         [
             device_name(space),
             space.results.vendor or None,
-            _count(len(noise.spread)),
+            count_cell(len(noise.spread)),
             *(share_cell(share, 2) for share in (noise.median, noise.p95, noise.remeasured)),
         ]
         for space in group.spaces
@@ -261,7 +323,7 @@ def cover(group: Group) -> Table | None:
 def _choices(
     title: str, group: Group, choices: Sequence[RatedConfig], *, scored: bool = True
 ) -> Table:
-    names = _varying(group)
+    names = varying(group)
     rows = (
         [
             share_cell(choice.score) if scored else None,
@@ -283,18 +345,28 @@ def side_by_side(groups: Sequence[Group]) -> Table:
             device_name(space),
             TableCell(quantity(best, results), best),
             space.bound.by if space.bound else None,
-            number_cell(space.max_over_median, factor),
             number_cell(space.gain_over_default, factor),
-            None if space.partial else number_cell(effort.local, amount),
+            number_cell(space.max_over_median, factor),
+            None if space.partial else number_cell(effort.least, amount),
         ]
 
-    header = ["problem", "device", "winner", "bound by", "best / median", "over the default"]
+    header = ["problem", "device", "winner", "bound by", "over the default", "best / median"]
     rows = (row(group, space) for group in groups for space in group.spaces)
-    return table_of("All problems side by side", [*header, "evaluations: local"], rows)
+    return table_of("All problems side by side", [*header, "evaluations needed"], rows)
 
 
 def overview(group: Group) -> list[Table]:
     """What ``autotune analyze`` prints."""
-    each = (impact, winners, bounds, ceilings, difficulty, parameters, noise)
-    makers = (*each, portability, most_portable, cover)
+    each = (
+        impact,
+        winners,
+        bounds,
+        ceilings,
+        difficulty,
+        parameters,
+        interactions,
+        failures,
+        noise,
+    )
+    makers = (*each, portability, correlations, most_portable, cover)
     return [table for make in makers if (table := make(group))]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError
 from autotune.problem.batch import Batch, Column
-from autotune.problem.config import Value
+from autotune.problem.config import Config, Value
 from autotune.problem.restrictions import Restriction, rule_for
 
 Where: TypeAlias = Restriction | Sequence[Restriction] | None
@@ -18,6 +18,12 @@ def restrictions_of(where: Where) -> list[Restriction]:
     if isinstance(where, list | tuple):
         return list(where)
     return [] if where is None else [where]  # type: ignore[list-item]
+
+
+def holds(where: Where, config: Config, size: Mapping[str, Any]) -> bool:
+    """Whether one configuration meets all the restrictions."""
+    rules = (rule_for(restriction, config, size) for restriction in restrictions_of(where))
+    return not any(rule.broken_by(config) for rule in rules)
 
 
 def rows_where(

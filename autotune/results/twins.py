@@ -48,7 +48,9 @@ def _by_config(results: Results) -> dict[tuple[object, ...], float]:
     """Parameters that never vary are left out, since some formats omit them."""
     columns = [
         [(name, values[place]) for place in places.tolist()]
-        for (name, values), places in zip(results.parameters.items(), results.indices.T, strict=True)
+        for (name, values), places in zip(
+            results.parameters.items(), results.indices.T, strict=True
+        )
         if len(np.unique(places)) > 1
     ]
     columns.sort(key=lambda column: column[0][0])

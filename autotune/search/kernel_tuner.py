@@ -21,7 +21,7 @@ from kernel_tuner.interface import Options, strategy_map
 from kernel_tuner.runners.runner import Runner
 from kernel_tuner.searchspace import Searchspace
 
-from autotune.errors import AutotuneError
+from autotune.errors import AutotuneError, unknown
 from autotune.problem.space import Point, Space
 from autotune.search.options import BRUTE_FORCE, GUIDED
 from autotune.search.strategies import Evaluate, shuffled
@@ -191,7 +191,29 @@ def fit_population(settings: dict[str, Any], strategy: str, space: Space) -> Non
         settings["popsize"] = min(settings.get("popsize", _POPULATIONS[strategy]), space.size - 1)
 
 
-def spend_budget(space: Space, strategy: str, count: int, seed: int, evaluate: Evaluate) -> None:
+def check_settings(strategy: str, settings: Mapping[str, Any]) -> None:
+    """Refuse an option that the strategy lacks, or that is not of its default's type."""
+    listed = strategy_map[strategy]._options
+    defaults = {key: listed[key][1] for key in listed if key not in ("budget", "fraction")}
+    for key, value in settings.items():
+        if key not in defaults:
+            raise unknown(f"option of {strategy}:", key, defaults)
+        kinds = (type(value), type(defaults[key]))
+        if defaults[key] is not None and kinds[0] is not kinds[1] and kinds != (int, float):
+            raise AutotuneError(
+                f"The {key} of {strategy} cannot be {value!r}.",
+                f"Its default is {defaults[key]!r}.",
+            )
+
+
+def spend_budget(
+    space: Space,
+    strategy: str,
+    count: int,
+    seed: int,
+    evaluate: Evaluate,
+    chosen: Mapping[str, Any] | None = None,
+) -> None:
     """Run a strategy until it has visited ``count`` configurations, starting it again as need be.
 
     One that finds nothing new even so gets a random configuration in its place.
@@ -200,6 +222,7 @@ def spend_budget(space: Space, strategy: str, count: int, seed: int, evaluate: E
     settings: dict[str, object] = {"max_fevals": count}
     if strategy == "bayes_opt":
         settings["samplingmethod"] = "random"  # Its own Latin hypercube takes no seed.
+    settings.update(chosen or {})
     fit_population(settings, strategy, space)
     with seeded(seed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="kernel_tuner|scipy|sklearn|numpy|pymoo|skopt")
@@ -218,7 +241,9 @@ def spend_budget(space: Space, strategy: str, count: int, seed: int, evaluate: E
                     raise
                 raise AutotuneError(
                     f"Kernel Tuner's {strategy} broke down on this space: {error!r}",
-                    "Results so far are stored. Choose another --strategy.",
+                    "Check its options."
+                    if chosen
+                    else "Results so far are stored. Choose another --strategy.",
                 ) from error
             if len(runner.results) == before:
                 drawn = space if space.is_listed else islice(shuffled(space, before), 2 * count)

@@ -14,9 +14,11 @@ from autotune.search.grid import Floats, Grid
 from autotune.search.guided import guided_search
 from autotune.search.priors import Prior
 
+_OVERHEADS = ("compile_time", "verification_time", "framework_time")
 
-class _Found(Exception):
-    """The optimum is in hand, so the rest of the curve is known."""
+
+class Finished(Exception):
+    """The optimum is in hand or the time is spent, so the rest of the curve is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,28 @@ class Recording:
         return np.nan_to_num(np.nanmin(self.results.fitness) / self.results.fitness)
 
     @cached_property
+    def ladder(self) -> Floats:
+        """The objective's valid values, from the worst to the best."""
+        valid = self.results.valid
+        return self.results.values[valid][np.argsort(self.efficiency[valid])]
+
+    def ranks_of(self, efficiency: Floats) -> Floats:
+        """Places on the ladder, counted from 1; 0 for a failure."""
+        steps = np.sort(self.efficiency[self.results.valid])
+        return np.searchsorted(steps, efficiency, "right").astype(float)
+
+    @cached_property
+    def cost_s(self) -> Floats:
+        """What each row took to compile, verify and time. A failure costs the median overhead."""
+        results, none = self.results, np.zeros(len(self.results))
+        stored = [results.metrics.get(name, none) for name in (*_OVERHEADS, "benchmark_time")]
+        *overheads, timing = np.nan_to_num(stored, posinf=0).clip(0)
+        timing = np.where(timing > 0, timing, [samples.sum() for samples in results.samples_ms])
+        overhead = np.sum(overheads, axis=0)
+        failing = np.median(overhead[results.valid])
+        return np.asarray(np.where(results.valid, overhead + timing, failing) / 1e3)
+
+    @cached_property
     def _default(self) -> int | None:
         facts = self.results.provenance
         return self.results.row_of(facts.default) if facts else None
@@ -45,9 +69,15 @@ class Recording:
             return self._default
         return int(np.random.default_rng(seed % 2**64).integers(len(self.results)))
 
-    def curve(self, rows: Sequence[int]) -> Floats:
-        """The fraction of the optimum that is in hand after each of these evaluations."""
-        return np.maximum.accumulate(self.efficiency[rows])
+    def curve(self, rows: Sequence[int], count: int = 0) -> Floats:
+        """The fraction of the optimum in hand after each evaluation, drawn out to ``count``."""
+        curve = np.maximum.accumulate(self.efficiency[rows])
+        return np.pad(curve, (0, max(count - len(rows), 0)), "edge")
+
+    def curve_in_time(self, rows: Sequence[int], seconds: Floats) -> Floats:
+        """The same at each of these moments. An evaluation counts once it has ended."""
+        ended = np.searchsorted(self.cost_s[rows].cumsum(), seconds, "right")
+        return np.append(0, self.curve(rows))[ended]
 
     def guided_curve(self, count: int, seed: int, priors: Sequence[Prior] = ()) -> Floats:
         costs, visited = self.results.fitness, []
@@ -55,17 +85,20 @@ class Recording:
         def look_up(rows: list[int]) -> Floats:
             visited.extend(rows)
             if self.efficiency[rows].max() == 1:
-                raise _Found
+                raise Finished
             return costs[rows]
 
         known = [prior.efficiency for prior in priors]
-        with suppress(_Found):
+        with suppress(Finished):
             guided_search(self.grid, count, seed, look_up, first=self.first(seed), priors=known)
-        return np.pad(self.curve(visited), (0, count - len(visited)), constant_values=1)
+        return self.curve(visited, count)
 
-    def random_curve(self, count: int) -> Floats:
-        """The exact mean of the curves of all random orders that start as a search does."""
-        values, curve = self.efficiency, []
+    def random_curve(self, count: int, values: Floats | None = None) -> Floats:
+        """The exact mean of the curves of all random orders that start as a search does.
+
+        ``values`` take the place of the rows' efficiencies.
+        """
+        values, curve = self.efficiency if values is None else values, []
         if self._default is not None:
             curve.append(values[self._default])
             values = np.maximum(np.delete(values, self._default), curve[0])
@@ -84,7 +117,7 @@ def recording_of(stored: Results) -> Recording:
         raise AutotuneError(nothing_valid(stored), "Give a sweep that has an optimum to find.")
     if (least := np.nanmin(results.values)) <= 0:
         raise AutotuneError(
-            f"{results.path or results.device} has a {results.objective.name} of {least:g}. "
+            f"{results.origin} has a {results.objective.name} of {least:g}. "
             "A fraction of the optimum needs values above zero.",
             "Choose another field with --objective.",
         )

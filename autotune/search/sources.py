@@ -39,7 +39,9 @@ class Target:
     provenance: Provenance | None
 
 
-def read_priors(sources: Source | Iterable[Source] | None) -> PriorSources:
+def read_priors(sources: Source | Iterable[Source] | PriorSources | None) -> PriorSources:
+    if isinstance(sources, PriorSources):
+        return sources
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [] if sources is None else [sources]
     files, folders = [], {}

@@ -1,16 +1,19 @@
 """Running any strategy on any space, for an exact number of configurations."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 
+from autotune.errors import AutotuneError
 from autotune.problem.space import Point, Space
-from autotune.search.options import BRUTE_FORCE, GUIDED
+from autotune.search.options import BRUTE_FORCE, GUIDED, check_strategy
 from autotune.search.priors import Prior
 
 # Measures configurations, or looks them up: a cost for each, None for a failure.
@@ -28,6 +31,31 @@ class Guidance:
     width: int = 1
 
 
+def split_strategy(text: str) -> tuple[str, dict[str, Any]]:
+    """The name and the options in "pso:popsize=10,w=0.4". A value is JSON, or else text."""
+    name, _, listed = str(text).partition(":")
+    check_strategy(name)
+    settings: dict[str, Any] = {}
+    for item in re.split(r",(?=\s*\w+\s*=)", listed) if listed else ():
+        key, equals, word = (part.strip() for part in item.partition("="))
+        if not equals or key in settings:
+            raise AutotuneError(
+                f"Cannot read {item!r} in the strategy {text!r}.",
+                "Give each option once, as in pso:popsize=10,w=0.4.",
+            )
+        try:
+            settings[key] = msgspec.json.decode(word.lower() if word in ("True", "False") else word)
+        except msgspec.DecodeError:
+            settings[key] = word
+    if settings and name in (GUIDED, BRUTE_FORCE):
+        raise AutotuneError(f"The strategy {name} has no options.")
+    if settings:
+        from autotune.search.kernel_tuner import check_settings
+
+        check_settings(name, settings)
+    return name, settings
+
+
 def preload(strategy: str) -> None:
     """Import what a strategy needs. That takes seconds, which should not count as searching."""
     if strategy != BRUTE_FORCE:
@@ -41,6 +69,7 @@ def search(
     seed: int,
     evaluate: Evaluate,
     guidance: Guidance | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> None:
     """Visit exactly ``count`` different configurations, the default first. Revisits are free."""
     # With nothing to choose, some strategies cannot even start.
@@ -56,7 +85,7 @@ def search(
     else:
         from autotune.search.kernel_tuner import spend_budget
 
-        spend_budget(space, strategy, count, seed, evaluate)
+        spend_budget(space, strategy, count, seed, evaluate, settings)
 
 
 def shuffled(space: Space, seed: int) -> Iterator[Point]:
