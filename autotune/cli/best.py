@@ -51,6 +51,7 @@ def best(
     timing: Timing = None,
     input_files: case.InputFiles = None,
     grid: case.Grid = None,
+    where: reading.WhereOption = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     same_bits: SameBits = True,
@@ -73,6 +74,7 @@ def best(
             files=case.files_of(input_files, grid),
             objective=objective,
             direction=direction,
+            where=where,
             same_bits=same_bits,
         )
     for text in choice.notes:

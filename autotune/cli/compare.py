@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from autotune.cli.output import JsonFlag, print_json, print_table, say
+from autotune.cli.reading import WhereOption
 from autotune.errors import AutotuneError
 from autotune.results.naming import printable
 
@@ -25,6 +26,7 @@ def compare(
         str | None, Option(metavar="PERCENT", help="The least change that matters. Default: 2.")
     ] = None,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
+    where: WhereOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Say whether each winner became faster or slower. Exits 1 on a regression."""
@@ -35,7 +37,7 @@ def compare(
     if markdown and as_json:
         raise AutotuneError("--markdown and --json both want standard output.", "Give one.")
     percent = THRESHOLD_PERCENT if threshold is None else threshold_of(threshold)
-    pairing = compare_paths(old, new, percent)
+    pairing = compare_paths(old, new, percent, where)
     summary = pairing_summary(pairing, percent)
     if markdown:
         print(summary.markdown(), end="")

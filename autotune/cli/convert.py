@@ -38,6 +38,7 @@ def convert(
         typer.Option("--format", help="The format, where the name does not say."),
     ] = None,
     neighbours: reading.NeighboursOption = "adjacent",
+    where: reading.WhereOption = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     as_json: JsonFlag = False,
@@ -46,13 +47,16 @@ def convert(
     """Write Kernel Tuner JSON, T4, CSV, or the flow graph as GraphML."""
     from autotune.results import convert as writers
     from autotune.results.columns import to_results
-    from autotune.results.load import read_cache
+    from autotune.results.load import read_cache, sliced
 
     style = style or _format_of(output)
     cache = read_cache(file)
     if output.exists() and output.samefile(file):
         raise AutotuneError(f"{output} is the file being read.", "Give -o another name.")
     results = to_results(cache, file, objective, direction)
+    if where:
+        whole, results = results, sliced(results, where)
+        cache = writers.cache_of_slice(cache, whole, results)
     for text in results.notes:
         note(f"{file}: {text}")
     match style:

@@ -40,6 +40,7 @@ def export(
     timing: best.Timing = None,
     input_files: case.InputFiles = None,
     grid: case.Grid = None,
+    where: reading.WhereOption = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     as_json: JsonFlag = False,
@@ -61,6 +62,7 @@ def export(
             files=case.files_of(input_files, grid),
             objective=objective,
             direction=direction,
+            where=where,
         )
         devices = targets_of(indexes[0], device) if device and "all" not in device else []
         request = (devices, size or (), precision, layout, _counts(levels or []), same_bits)

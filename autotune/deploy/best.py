@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from autotune.deploy.choice import Choice
@@ -17,6 +18,7 @@ from autotune.problem.definition import Files, PathLike, Problem
 from autotune.results.index import Size
 from autotune.results.load import Source
 from autotune.results.objective import Direction
+from autotune.results.slices import Where
 
 Devices: TypeAlias = str | DeviceInfo | Sequence[str | DeviceInfo]
 
@@ -36,6 +38,7 @@ def best(
     objective: str | None = None,
     direction: Direction | None = None,
     same_bits: bool = True,
+    where: Where = None,
 ) -> Choice:
     """Choose the best known configuration that is legal for a device and a size.
 
@@ -52,6 +55,7 @@ def best(
         timing: Use only "cold" or only "warm" results.
         objective, direction: As for :func:`load`.
         same_bits: Keep the problem's ``arithmetic`` the same for any columns, ranges and pitch.
+        where: Restrictions that the choice must meet, as for :meth:`Results.where`.
 
     Example:
         >>> autotune.best(problem="tridiagonal", device="H100").config
@@ -65,11 +69,15 @@ def best(
         files=files,
         objective=objective,
         direction=direction,
+        where=where,
     )
     targets = targets_of(index, device, architecture, limits)
     sizes: Sequence[Any] = size if isinstance(size, list | tuple) and size else [size]
     queries = [index.query(each, precision, layout, targets[0].emulated) for each in sizes]
-    return Chooser(index, same_bits).choose(targets, queries)
+    choice = Chooser(index, same_bits).choose(targets, queries)
+    # A compromise between devices is none of their own winners, however near its evidence is.
+    portable = len(targets) > 1 and choice.match != "default"
+    return replace(choice, match="portable") if portable else choice
 
 
 def targets_of(

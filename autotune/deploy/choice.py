@@ -40,7 +40,7 @@ class Support:
 class Choice:
     """A configuration chosen for a device and a size.
 
-    ``match`` says how near the evidence is to the device; of several devices, the farthest.
+    ``match`` says how near the evidence is to the device, or is ``portable`` for several devices.
     ``efficiency`` is the harmonic mean on the devices in ``evidence`` that ran the configuration,
     and None for a default or one that is ``carried``: taken from another number of levels, or
     adapted. ``stale`` says that the evidence is of earlier code. ``checked_against`` is

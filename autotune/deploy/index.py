@@ -19,6 +19,7 @@ from autotune.problem.definition import PathLike, Problem
 from autotune.problem.planner import Planner
 from autotune.problem.size import read_size
 from autotune.results.index import Size, distance
+from autotune.results.slices import Where
 
 # The depth of a column decides which algorithm wins, so it is structural in every problem.
 LEVELS = "levels"
@@ -40,7 +41,7 @@ class ResultIndex:
 
     ``problem`` is None where only the results are at hand. ``named`` says that the caller named
     the files, which then settle what a query leaves open. Results for other values of the
-    ``structural`` dimensions are only carried over.
+    ``structural`` dimensions are only carried over. ``where`` limits what may be chosen.
     """
 
     name: str
@@ -53,6 +54,7 @@ class ResultIndex:
     wrong_answers: WrongAnswers
     notes: tuple[str, ...]
     named: bool
+    where: Where = None
 
     @property
     def gpus(self) -> list[TargetDevice]:

@@ -18,6 +18,7 @@ from autotune.problem.inline import file_of_lines
 from autotune.problem.size import complete_size
 from autotune.results.load import Source
 from autotune.results.objective import Direction
+from autotune.results.slices import Where
 from autotune.results.table import Results
 
 TIMINGS = ("cold", "warm")
@@ -34,6 +35,7 @@ def open_indexes(
     files: Files | None = None,
     objective: str | None = None,
     direction: Direction | None = None,
+    where: Where = None,
 ) -> list[ResultIndex]:
     """Load one index for each problem. ``precision`` only spares reading sweeps of another."""
     if timing not in (None, *TIMINGS):
@@ -66,7 +68,7 @@ def open_indexes(
         if not listed:
             own = stored_summaries(name, precision, notes)
         indexes.append(_index(name, definition, own, timing, paths, [*notes], named=bool(listed)))
-    return indexes
+    return [replace(index, where=where) for index in indexes]
 
 
 def _definition(

@@ -21,6 +21,7 @@ from autotune.problem.callbacks import call
 from autotune.problem.config import Config, Value, describe
 from autotune.results.naming import printable
 from autotune.results.records import Failure
+from autotune.results.slices import holds
 
 Check: TypeAlias = Callable[[Config, Query, TargetDevice], Failure | None]
 
@@ -207,6 +208,8 @@ class _Search:
 
     def _legal(self, config: Config, trust_edits: bool = False) -> dict[str, Value] | None:
         if not self._only(config) or not (admitted := self._rules[0].admit(config)):
+            return None
+        if not holds(self._index.where, admitted, self._query.size):
             return None
         if not all(rules.admit(admitted) for rules in self._rules[1:]):
             return None

@@ -10,6 +10,7 @@ from autotune.nightly.comparison import Comparison, compare_readings
 from autotune.nightly.reading import Reading, reading_of
 from autotune.nightly.record import RECORD, RESULTS
 from autotune.results.load import load_all, read_cache
+from autotune.results.slices import Where
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,9 @@ class Pairing:
         return any(pair.comparison.regression for pair in self.pairs)
 
 
-def compare_paths(old: Path, new: Path, threshold_percent: float) -> Pairing:
+def compare_paths(old: Path, new: Path, threshold_percent: float, where: Where = None) -> Pairing:
     notes: list[str] = []
-    olds, news = _read(old, notes), _read(new, notes)
+    olds, news = _read(old, notes, where), _read(new, notes, where)
     matches = list(_matches(olds, news))
     if not matches:
         raise AutotuneError(
@@ -66,11 +67,11 @@ def compare_paths(old: Path, new: Path, threshold_percent: float) -> Pairing:
     )
 
 
-def _read(path: Path, notes: list[str]) -> list[Found]:
+def _read(path: Path, notes: list[str], where: Where) -> list[Found]:
     """One file for each case, device and subfolder: the one that was measured last."""
     if (path / RECORD).is_file() and (path / RESULTS).is_dir():
         path /= RESULTS
-    loaded = load_all([path])
+    loaded = load_all([path], where=where)
     notes += loaded.skipped
     found = []
     for results in loaded.results:

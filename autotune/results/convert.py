@@ -7,6 +7,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 from autotune.errors import AutotuneError
 from autotune.files.output import OTHER_NAME, OutputKind, write_output
 from autotune.results.kernel_tuner import ERROR_WORDS, CacheDocument
-from autotune.results.load import load
+from autotune.results.load import load, nothing_valid
 from autotune.results.naming import printable
 from autotune.results.store import document_lines
 from autotune.results.t4 import to_t4
@@ -28,6 +29,18 @@ def kernel_tuner_text(cache: CacheDocument, results: Results) -> str:
 
 def t4_text(cache: CacheDocument, results: Results) -> str:
     return json.dumps(to_t4(_completed(cache, results), results), indent=1) + "\n"
+
+
+def cache_of_slice(cache: CacheDocument, whole: Results, part: Results) -> CacheDocument:
+    """The document of ``whole``, with only the entries that its slice ``part`` has."""
+    if not len(part):
+        raise AutotuneError(nothing_valid(part))
+    kept = {tuple(part.config(row).values()) for row in range(len(part))}
+    rows = enumerate(cache.document["cache"].items())
+    entries = {
+        key: entry for row, (key, entry) in rows if tuple(whole.config(row).values()) in kept
+    }
+    return replace(cache, document={**cache.document, "cache": entries})
 
 
 def results_csv(results: Results) -> str:
