@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.landscape.graph import FlowGraph, Terrain, flow_on
+from autotune.landscape.neighbours import matrix_of
 
 DAMPING = 0.85
 # How far from the best a minimum may be and still count: 0%, 1%, ..., 15%.
@@ -18,6 +19,7 @@ _TOLERANCE = 1e-9
 _PAPER_TOLERANCE = 1e-6
 # Far below the sampling error of a band's edge. Ties form cycles, which make each digit dear.
 _BAND_TOLERANCE = 1e-5
+_STEPS_AT_ONCE = 8
 _NODES_AT_ONCE = 2**14
 
 Vector: TypeAlias = NDArray[np.float64]
@@ -106,10 +108,15 @@ def _flowed_downhill(graph: FlowGraph, supply: Vector, tolerance: float) -> Vect
     damped = DAMPING * _share_per_edge(graph.out_degree)
     rank, moving = supply.copy(), supply.copy()
     at_minima = np.flatnonzero(graph.is_minimum)
+    inflow = graph.inflow
     while moving.sum() * DAMPING / (1 - DAMPING) > tolerance * rank[at_minima].sum():
-        moving *= damped
-        moving = graph.inflow @ moving
-        rank += moving
+        for _ in range(_STEPS_AT_ONCE):
+            moving *= damped
+            moving = inflow @ moving
+            rank += moving
+        # A node that nothing reaches any more stays dry, so its edges can go.
+        if np.count_nonzero(wet := moving.take(inflow.col) > 0) < 0.7 * len(wet):
+            inflow = matrix_of((inflow.row[wet], inflow.col[wet]), len(rank))
     return rank
 
 

@@ -46,10 +46,12 @@ def failures_size(group: Group) -> Inches:
 def failures(panel: SubFigure, group: Group, looks: Looks) -> None:
     failing = [(space, space.failures) for space in group.spaces if space.failures]
     plots = plots_in(panel, len(failing), 2)
+    most = max(np.nanmax(rates_of(s.results, found.parameters)[2]) for s, found in failing)
     for axes, (space, found) in zip(plots, failing, strict=True):
         down, across, rates = rates_of(space.results, found.parameters)
         rows, columns = ([fitted(text, 14, 1) for text in texts] for texts in (down, across))
-        mesh = heat_map(axes, rates, rows, columns, written=max(rates.shape) <= _MOST_WRITTEN)
+        written = max(rates.shape) <= _MOST_WRITTEN
+        mesh = heat_map(axes, rates, rows, columns, most=most, written=written)
         if len(columns) * max(map(len, columns)) > 36:
             axes.tick_params(axis="x", labelrotation=90)
         first, second = (fitted(name, 30, 1) for name in found.parameters)

@@ -30,8 +30,8 @@ def rows_size(group: Group) -> Inches:
     return 7.5, 1.0 + 0.55 * max(len(group.spaces), 2)
 
 
-def violin(panel: SubFigure, group: Group, looks: Looks) -> None:
-    axes = panel.subplots()
+def violin(panel: SubFigure, group: Group, looks: Looks, scale: str = "linear") -> None:
+    axes = panel.subplots(subplot_kw={"xscale": scale})
     for row, space in enumerate(group.spaces):
         values, colour = space.efficiency, looks[space.label].colour
         if len(values) >= _FEW and np.ptp(values) > 1e-9:
@@ -68,7 +68,8 @@ def violin(panel: SubFigure, group: Group, looks: Looks) -> None:
     key = "\n(circle: the median; square: the default)" * any(
         space.gain_over_default for space in group.spaces
     )
-    axes.set(xlim=(0, 1.015), xlabel=f"Performance, as a share of the best{key}")
+    axes.set_xlim(0 if scale == "linear" else None, 1.015)
+    axes.set(xlabel=f"Performance, as a share of the best{key}")
     axes.xaxis.set_major_formatter(percent_tick)
 
 

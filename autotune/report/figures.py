@@ -140,7 +140,9 @@ def check_request(kind: str, path: Path | None, log: str = "", *, force: bool = 
 @overload
 def plot(kind: str, study: Study, path: None = None, **options: Unpack[_Options]) -> Figure: ...
 @overload
-def plot(kind: str, study: Study, path: str | os.PathLike[str], **options: Unpack[_Options]) -> list[str]: ...
+def plot(
+    kind: str, study: Study, path: str | os.PathLike[str], **options: Unpack[_Options]
+) -> list[str]: ...
 def plot(
     kind: str,
     study: Study,
@@ -184,8 +186,7 @@ def plot(
             "Give fewer files, or use 'autotune report'.",
         )
     with house_style():
-        figure = figure_of(kind, groups, looks_of(study, palette()), size, title)
-        _make_logarithmic(figure, log)
+        figure = figure_of(kind, groups, looks_of(study, palette()), size, title, log)
         if file:
             _save(figure, file, force)
             return [group.title for group in groups]
@@ -231,6 +232,7 @@ def figure_of(
     looks: Looks,
     size: Inches | None = None,
     title: str | None = None,
+    log: str = "",
 ) -> Figure:
     """Build a figure with a panel for each group. Call and render it in :func:`house_style`."""
     for group in groups:
@@ -254,7 +256,11 @@ def figure_of(
         panel = figure.add_subfigure(grid[row])
         if text:
             panel.suptitle(text)
-        KINDS[kind].draw(panel, group, looks)
+        if kind == "violin" and log:  # A density must be estimated on the scale that shows it.
+            charts.violin(panel, group, looks, "log")
+        else:
+            KINDS[kind].draw(panel, group, looks)
+    _make_logarithmic(figure, log)
     return figure
 
 

@@ -9,7 +9,7 @@ import gzip
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -29,7 +29,9 @@ from autotune.results.naming import printable
 # Replaying `guided` takes seconds for each space, and all else a fraction of one.
 REPLAYED_UP_TO = 8
 
-_PLAN: dict[str, tuple[list[views.MakeCharts], list[Callable[[Group], Table | None]]]] = {
+_MakeTable: TypeAlias = Callable[[Group], Table | None]
+_OF_ONE_DEVICE = (tables.interactions, tables.failures, tables.minima)
+_PLAN: dict[str, tuple[list[views.MakeCharts], list[_MakeTable]]] = {
     "headline": ([views.histogram], []),
     "gain": ([views.violins], [tables.impact, tables.winners]),
     "parameters": ([views.importance], [tables.parameters, tables.interactions]),
@@ -49,7 +51,7 @@ class _Part:
 
     group: Group
     conclusions: list[Conclusion]
-    tables: dict[str, list[Table]]
+    tables: dict[str, list[tuple[int | None, Table]]]
     packed: str
 
 
@@ -83,19 +85,28 @@ def _part(group: Group, looks: Looks, repeats: int) -> _Part:
         key: [chart for make in makers for chart in make(group, looks)]
         for key, (makers, _) in _PLAN.items()
     }
-    found = {
-        key: [table for make in makers if (table := make(group))]
-        for key, (_, makers) in _PLAN.items()
-    }
-    found["sources"] = [_sources(group)]
+    found = {key: _tables(group, makers) for key, (_, makers) in _PLAN.items()}
+    found["sources"] = [(None, _sources(group))]
     if group.varies:
         replayed = searches.curves_of(group, repeats)
         charts["search"] = list(views.searches(group, replayed))
-        found["search"] = [searches.search_table(group, replayed)]
+        found["search"] = [(None, searches.search_table(group, replayed))]
     charts = {key: [replace(c, title=printable(c.title)) for c in cs] for key, cs in charts.items()}
     data = {"charts": charts, "devices": explorer_data(group, looks)}
     packed = gzip.compress(msgspec.json.encode(data, enc_hook=_plain), 4, mtime=0)
     return _Part(group, conclusions_of(group), found, base64.b64encode(packed).decode())
+
+
+def _tables(group: Group, makers: list[_MakeTable]) -> list[tuple[int | None, Table]]:
+    """Each table, with the number of its device if it shows only while that one is chosen."""
+    singly = [(n, replace(group, spaces=(space,))) for n, space in enumerate(group.spaces)]
+    whole: list[tuple[int | None, Group]] = [(None, group)]
+    return [
+        (device, table)
+        for make in makers
+        for device, part in (singly if make in _OF_ONE_DEVICE else whole)
+        if (table := make(part))
+    ]
 
 
 def _plain(value: Any) -> Any:

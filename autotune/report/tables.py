@@ -123,7 +123,7 @@ def impact(group: Group) -> Table:
         ]
 
     header = ["device", "valid", "failed", "best", "median", "worst", "best / median"]
-    return table_of("What tuning gains", [*header, "over the default"], map(row, group.spaces))
+    return table_of("Best, median and worst", [*header, "over the default"], map(row, group.spaces))
 
 
 def winners(group: Group) -> Table:

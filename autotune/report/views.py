@@ -80,7 +80,8 @@ def _heat_map(
         "z": table,
         "zmin": 0,
         "zmax": most,
-        "colorscale": [[0, "#eef6f3"], [0.5, "#5fb3b3"], [1, "#1f4e79"]],
+        "colorscale": [[0, "#f4f8fb"], [1, "#4d9fd3"]],
+        "textfont": {"color": _INK},
         "showscale": table.size > _MOST_WRITTEN,
         "colorbar": {"tickformat": form},
         "texttemplate": f"%{{z:{form}}}" if table.size <= _MOST_WRITTEN else "",
@@ -135,7 +136,7 @@ def importance(group: Group, looks: Looks) -> Iterator[Chart]:
         if space.effects:
             table, axis = interaction_matrix(space, names), _named(map(_text, names))
             title = f"Variance explained on {space.label}"
-            yield _heat_map(title, table, (axis, axis), device, most=np.nanmax(table) or 1)
+            yield _heat_map(title, table, (axis, axis), device, most=np.nanmax(table) or 1.0)
 
 
 def effects(group: Group, looks: Looks) -> Iterator[Chart]:
@@ -161,7 +162,8 @@ def failures(group: Group, looks: Looks) -> Iterator[Chart]:
             down, across, rates = rates_of(space.results, space.failures.parameters)
             first, second = map(_text, space.failures.parameters)
             axes = _named(map(_text, down), first), _named(map(_text, across), second * any(across))
-            yield _heat_map(f"The share that fails on {space.label}", rates, axes, device)
+            title = f"The share that fails on {space.label}"
+            yield _heat_map(title, rates, axes, device, most=np.nanmax(rates))
 
 
 def centrality(group: Group, looks: Looks) -> Iterator[Chart]:

@@ -11,7 +11,6 @@ from autotune.errors import AutotuneError
 from autotune.results.load import nothing_valid
 from autotune.results.table import Results
 from autotune.search.grid import Floats, Grid
-from autotune.search.guided import guided_search
 from autotune.search.priors import Prior
 
 _OVERHEADS = ("compile_time", "verification_time", "framework_time")
@@ -80,6 +79,8 @@ class Recording:
         return np.append(0, self.curve(rows))[ended]
 
     def guided_curve(self, count: int, seed: int, priors: Sequence[Prior] = ()) -> Floats:
+        from autotune.search.guided import guided_search  # scikit-learn is slow to import
+
         costs, visited = self.results.fitness, []
 
         def look_up(rows: list[int]) -> Floats:

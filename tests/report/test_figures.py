@@ -10,7 +10,8 @@ from matplotlib.text import Text
 from autotune import AutotuneError, load
 from autotune.landscape.study import analyze
 from autotune.report.figures import KINDS, figure_of, plot
-from autotune.report.style import house_style, looks_of
+from autotune.report.looks import looks_of
+from autotune.report.style import house_style
 from tests.report import studies
 from tests.results.files import results_of, write_sweep
 

@@ -148,7 +148,7 @@ class Explorer {
 
   allows(axis, number) {
     const ranges = this.ranges.get(axis) ?? [];
-    return !ranges.length || ranges.some(([low, high]) => low <= number && number <= high);
+    return !ranges.length || ranges.some(([low, high]) => low - 1e-9 <= number && number <= high + 1e-9);
   }
 
   async update() {
@@ -165,7 +165,10 @@ class Explorer {
     const drawn = thinned(this.selected);
     const chosen = new Set(this.selected);
     const rest = thinned(this.rows).filter((row) => !chosen.has(row));
-    await Promise.all([this.drawLines(this.box ? drawn : [...drawn, ...rest]), this.drawPoints(across, drawn, rest)]);
+    // Against another device, its own best configurations matter as much as this one's.
+    const theirs = across.isShare ? this.selected.filter((row) => across.at(row) >= 0.8) : [];
+    const points = [...new Set([...drawn, ...thinned(theirs)])];
+    await Promise.all([this.drawLines(this.box ? drawn : [...drawn, ...rest]), this.drawPoints(across, points, rest)]);
   }
 
   describe(limited) {
@@ -185,7 +188,7 @@ class Explorer {
     $("count").textContent = `${count(this.selected.length)} of ${count(this.rows.length)} configurations`;
     $("clear").disabled = !limited.length && !this.box;
     const sampled = this.selected.length > MOST_DRAWN;
-    $("thinned").textContent = sampled ? `The charts draw ${count(MOST_DRAWN)} of the selection, spread over its ranks.` : "";
+    $("thinned").textContent = sampled ? "The charts draw a sample of so large a selection: its best, and some of every rank." : "";
   }
 
   ticks({ texts }, most) {
@@ -198,19 +201,28 @@ class Explorer {
     return [this.device.failures.length ? FAILED : 0, 1];
   }
 
+  // Lines with one value fan out by their performance, or the best would hide all others. They
+  // stay within the quarter step that a brush takes in around a value.
+  height(axis, row) {
+    if (!axis.texts) return axis.at(row);
+    const steps = axis.texts.length - 1;
+    return axis.at(row) + Math.min(0.2, 0.1 * steps) * (Math.max(this.share.at(row), 0) - axis.at(row) / steps);
+  }
+
   drawLines(rows) {
     // An axis with named ticks snaps a brush to them, so that of performance has none.
     const dimensions = this.axes.map((axis) => ({
       name: String([...this.parameters, this.share].indexOf(axis)),
-      label: axis.texts ? short(axis.name, 26) : "share of the best" + (this.span(axis)[0] ? " (below 0: failed)" : ""),
-      values: rows.map(axis.at),
+      label: short(axis.name, 26),
+      values: rows.map((row) => this.height(axis, row)),
       range: this.span(axis),
       constraintrange: this.ranges.get(axis)?.length ? this.ranges.get(axis) : undefined,
       ...(axis.texts ? this.ticks(axis, 18) : { tickformat: ".0%" }),
     }));
     const colorscale = [[0, "#f0dfb4"], [0.6, "#7cc0bd"], [0.9, "#2f7fb0"], [1, "#10265c"]];
     const line = { color: rows.map(this.share.at), cmin: 0, cmax: 1, colorscale };
-    const look = { labelangle: this.axes.length > 7 ? -12 : 0, rangefont: { size: 1, color: "rgba(0,0,0,0)" } };
+    const widest = 7 * Math.max(...dimensions.map((dimension) => dimension.label.length));
+    const look = { labelangle: widest * this.axes.length > $("lines").clientWidth ? -15 : 0, rangefont: { size: 1, color: "rgba(0,0,0,0)" } };
     const fonts = { labelfont: { size: 12 }, tickfont: { size: 11 } };
     const data = { type: "parcoords", dimensions, line, unselected: { line: { color: "#d5dade", opacity: 0.25 } } };
     return plot($("lines"), [{ ...data, ...look, ...fonts }], { height: 320, margin: MARGIN }, { displayModeBar: false });
@@ -277,7 +289,7 @@ class Explorer {
     const corners = (row === null ? [] : this.axes).map((axis, number) => {
       const [low, high] = this.span(axis);
       const x = MARGIN.l + (width * number) / Math.max(this.axes.length - 1, 1);
-      return `${x},${MARGIN.t + 2 + (height * (high - axis.at(row))) / (high - low)}`;
+      return `${x},${MARGIN.t + 2 + (height * (high - this.height(axis, row))) / (high - low)}`;
     });
     $("trace").firstChild.setAttribute("points", corners.join(" "));
   }

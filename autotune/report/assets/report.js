@@ -29,7 +29,7 @@ function fill(section) {
   section.querySelector(".content").replaceChildren(content ?? "");
   for (const old of section.querySelectorAll(".js-plotly-plot")) Plotly.purge(old);
   section.querySelector(".charts")?.replaceChildren();
-  section.hidden = !content && !chartsOf(key).length;
+  section.hidden = !content?.children.length && !chartsOf(key).length;
 }
 
 // Plotly needs a chart's width, so a view's charts are drawn when it is first shown.
