@@ -22,13 +22,15 @@ SOURCES := $(wildcard kernels/* examples/*.cu examples/*/*.cu autotune/compile/*
 
 .PHONY: demo test lint clean
 
+# First the sweeps that real GPUs measured, then one of this machine. Only the report reads
+# that one, so that its notes are printed once.
 demo: $(VENV)/.installed
+	$(BIN)/autotune table statistics cache
+	$(BIN)/autotune analyze cache/tridiagonal-float64-column-*
+	$(BIN)/autotune plot violin cache/tridiagonal-* -o $(DEMO)/violin.png
+	$(BIN)/autotune plot centrality cache/tridiagonal-* -o $(DEMO)/centrality.png
 	$(BIN)/autotune tune tridiagonal --cache $(DEMO)/results $(DEMO_OPTIONS)
-	$(BIN)/autotune top $(DEMO)/results -n 5
-	$(BIN)/autotune analyze $(DEMO)/results
-	$(BIN)/autotune plot violin $(DEMO)/results -o $(DEMO)/violin.png
-	$(BIN)/autotune plot centrality $(DEMO)/results -o $(DEMO)/centrality.png
-	$(BIN)/autotune report $(DEMO)/results cache/tridiagonal-* -o $(DEMO)/report
+	$(BIN)/autotune report cache/tridiagonal-float64-* cache $(DEMO)/results -o $(DEMO)/report
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 8 $(PYTEST_OPTIONS)

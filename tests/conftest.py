@@ -23,7 +23,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 QUICK = (
     *("problem/test_expression", "problem/test_plan", "problem/test_covering", "results/"),
     *("search/test_priors", "search/test_guidance", "measure/test_stopping", "measure/test_timing"),
-    *("landscape/test_measures", "landscape/test_study", "report/test_curves", "files/"),
+    *("landscape/test_measures", "landscape/test_study", "report/test_page", "files/"),
     *("frontends/t1/test_reader", "frontends/kernel_tuner/test_answers", "kernels/test_physics"),
     *("deploy/test_targets", "deploy/test_best", "nightly/test_history", "cli/test_compare"),
     *("sweep/test_front_ends", "devices/test_intrinsics"),

@@ -3,7 +3,8 @@
 import pytest
 
 import autotune
-from benchmarks import drop_in, kernels, kills, placement, spaces, waiting
+from autotune.paths import bundled
+from benchmarks import drop_in, kernels, kills, placement, report, spaces, waiting
 
 
 def test_the_kernel_benchmark_sweeps_once_and_prints_a_row(tmp_path, capsys):
@@ -22,6 +23,11 @@ def test_the_placement_benchmark_prints_a_row_for_each_layout(capsys):
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
     names = [row.split("|")[1].strip() for row in rows[2:]]
     assert names == ["tridiagonal, column", "tridiagonal, level", "rayleigh_damping"]
+
+
+def test_the_report_benchmark_makes_a_problem_of_each_file(tmp_path):
+    report.write_files(tmp_path / "files", count := len([*bundled("cache").glob("*.gz")]) + 1)
+    assert len(autotune.analyze(tmp_path / "files").groups) == count
 
 
 def rows_of(capsys):

@@ -60,8 +60,9 @@ def test_analyze_gives_the_fixed_keys(run, folder):
     assert (one["local_minima"], one["max_over_median"]) == (2, 3)
     assert (len(two["centrality"]), two["best"]) == (16, {"block": 32, "unroll": 1})
     assert summary["portability"]["rows"] == ["Two", "One", "AMD", "Other", "All"]
-    assert summary["portability"]["matrix"][0] == [1, 0.25]
-    assert summary["portability"]["best_all_score"] == pytest.approx(0.4)
+    # On One it takes 4 ms, and the winner took 2.25 ms in the final.
+    assert summary["portability"]["matrix"][0] == [1, 2.25 / 4]
+    assert summary["portability"]["best_all_score"] == pytest.approx(2 / (1 + 4 / 2.25))
     assert err == ""
     summary, _ = run("analyze", folder / "b.json", "--neighbours", "hamming", "--paper", "--json")
     assert (summary["spaces"][0]["edges"], summary["paper"]) == (9, True)
@@ -75,7 +76,7 @@ def test_analyze_prints_conclusions_and_tables_and_notes_go_apart(run, tmp_path)
     assert "not comparable" in err
 
 
-@pytest.mark.parametrize("command", ["top", "analyze"])
+@pytest.mark.parametrize("command", ["top", "analyze", "show"])
 def test_names_from_files_cannot_steer_a_terminal(run, tmp_path, command):
     content = document(
         {HOSTILE: [HOSTILE, 2]}, [1.0, 2.0], device_name=HOSTILE, kernel_name=HOSTILE
@@ -126,6 +127,17 @@ def test_nothing_valid_is_the_answer_no(run, tmp_path, monkeypatch, command):
     ("arguments", "cause"),
     [
         ("top absent.json", "No such file"),
+        ("top a.json -n 1 -n 2", "-n is given more than once"),
+        ("tune tridiagonal --budget 1 --budget=2", "--budget is given more than once"),
+        ("inspect tridiagonal --config a=1 --config b=2", "--config is given more than once"),
+        ("top a.json --label a=One --label a=Two", "names 'a' twice"),
+        ("show a.json --config block=32,block=64", "gives block twice"),
+        ("show a.json --config block=33", "Unknown value of block"),
+        ("plot importance a.json -o a.png --log x", "None of its axes"),
+        ("plot violin a.json -o a.png --size 3", "Write it as 3.4x2.5"),
+        ("plot violin a.json -o a.png --size nanx2", "from 1 to 100 inches"),
+        ("plot violin a.json -o a.png --style ggplt", "Did you mean 'ggplot'"),
+        ("table portability a.json", "two or more devices"),
         ("analyze a.json --label One", "--label FILE=NAME"),
         ("analyze a.json --objective GB/s", "Unknown objective"),
         ("report a.json -o b.json", "is not a folder"),
@@ -137,6 +149,34 @@ def test_nothing_valid_is_the_answer_no(run, tmp_path, monkeypatch, command):
 def test_bad_input_names_its_cause(run, folder, monkeypatch, arguments, cause):
     monkeypatch.chdir(folder)
     assert cause in run(*arguments.split(), code=2)[1]
+
+
+def test_the_version(run):
+    assert run("--version")[0] == f"autotune {autotune.__version__}\n"
+    assert run("--version", "--json")[0] == {"version": autotune.__version__}
+
+
+def test_show_gives_rank_samples_and_neighbours_on_every_device(run, folder):
+    two, one = run("show", folder, "--config", "block=64", "--json")[0]["devices"]
+    assert one["config"] == two["config"] == {"block": 64, "unroll": 1}
+    assert (one["rank"], one["value"], one["samples_ms"]) == (1, 2.25, [2.0] * 5)
+    assert (two["rank"], two["efficiency"], two["local_minimum"]) == (3, 1 / 3, False)
+    assert [(n["parameter"], n["to"], n["value"], n["failure"]) for n in one["neighbours"]] == [
+        ("block", 32, 4, None),
+        ("block", 128, 2.5, None),
+        ("unroll", 2, None, "wrong_answer"),
+    ]
+    lines = [line.split() for line in run("show", folder, "--config", "block=64")[0].splitlines()]
+    assert lines[-1] == ["unroll=2", "25.0%", "wrong_answer"]
+    assert "wrong_answer: off" in run("show", folder, "--config", "block=64,unroll=2")[0]
+    far = run("show", folder / "b.json", "--neighbours", "hamming", "--json")[0]["devices"]
+    assert [near["to"] for near in far[0]["neighbours"]] == [64, 128, 2]
+
+
+def test_show_needs_every_value_where_there_is_no_default_and_says_no_if_unmeasured(run, tmp_path):
+    file = write(tmp_path / "a.json", document(times=[1.0, None, 2.0, 3.0, 4.0, 5.0]))
+    assert "no value for unroll" in run("show", file, "--config", "block=32", code=2)[1]
+    assert "not measured" in run("show", file, "--config", "block=32,unroll=2", code=1)[0]
 
 
 def imported(*arguments):

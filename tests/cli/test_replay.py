@@ -49,6 +49,22 @@ def test_text_and_figure_of_a_budget_above_a_partial_sweep(run, tmp_path):
     assert b"<svg" in (tmp_path / "curve.svg").read_bytes()
 
 
+def test_several_files_and_strategies_side_by_side(run, file, tmp_path):
+    names = ["guided", "genetic_algorithm:popsize=4", "genetic_algorithm:popsize=12"]
+    options = [tmp_path, "--budget", 14, "--repeats", 4, *(f"--strategy={name}" for name in names)]
+    answer, _ = run("replay", *options, "--json")
+    replays = answer["replays"]
+    assert [each["strategy"] for each in replays] == names * 2
+    assert replays[1]["curve"] != replays[2]["curve"]
+    for entry in answer["scores"]:
+        own = [each["score"] for each in replays if each["strategy"] == entry["strategy"]]
+        assert (entry["score"], entry["scored_spaces"]) == (pytest.approx(np.mean(own)), 2)
+    out, _ = run("replay", *options, "--prior", tmp_path, "-o", tmp_path / "a.png", "--log", "x")
+    assert "guided with prior" in out
+    assert out.splitlines()[-3].startswith("guided")
+    assert "cannot use a prior" in run("replay", file, "--strategy=pso", "--prior", file, code=2)[1]
+
+
 def test_another_objective_has_another_optimum(run, tmp_path):
     file = write_sweep(tmp_path / "a.json")  # The default takes 4 ms; the others, 1 to 8.
     options = ["--budget", 1, "--json"]
@@ -65,6 +81,14 @@ def test_another_objective_has_another_optimum(run, tmp_path):
         (["--strategy", "guide"], "Did you mean 'guided'"),
         (["--prior", "absent.json"], "absent.json"),
         (["-o", "curve.txt"], ".png"),
+        (["--log", "x"], "Add -o"),
+        (["--budget", 5, "--cutoff", 0.9], "only one of"),
+        (["--cutoff", 95], "1 at most"),
+        (["--time-limit", 5], "does not store how long"),
+        (["--strategy", "pso:popsze=4"], "Did you mean 'popsize'"),
+        (["--strategy", "pso:popsize=many"], "cannot be 'many'"),
+        (["--strategy", "pso:w=1,w=2"], "each option once"),
+        (["--strategy", "guided:x=1"], "has no options"),
     ],
 )
 def test_bad_input_is_named(run, file, options, words):

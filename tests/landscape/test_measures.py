@@ -13,6 +13,8 @@ from scipy import stats
 
 from autotune import load
 from autotune.landscape.basins import basins_of, passes_between
+from autotune.landscape.centrality import proportions, proportions_of_each, ranker
+from autotune.landscape.graph import flow_on
 from autotune.landscape.statistics import effects_of
 from autotune.landscape.study import analyze
 from autotune.paths import bundled
@@ -102,11 +104,30 @@ def test_the_interval_is_a_point_without_noise_and_spans_what_noise_can_do():
     assert quiet.centrality_interval.low == pytest.approx(quiet.centrality)
     assert quiet.centrality_interval.high == pytest.approx(quiet.centrality)
     # The last time is drawn as 0.9, 1.1 or 1.3, so that either minimum can be the best.
-    noisy = line([[1.0] * 2, [3.0] * 2, [2.0] * 2, [0.9, 1.3]])
+    noisy = line([[1.0] * 3, [3.0] * 3, [2.0] * 3, [1.1, 0.9, 1.3]])
     first = quiet.centrality[0]
     assert noisy.centrality_interval.low[0] == pytest.approx(first)
     assert noisy.centrality_interval.high[0] == pytest.approx(1 - first)
     assert noisy.centrality_interval.high[15] == pytest.approx(1)
+
+
+def test_another_tools_first_launch_is_warm_up_and_moves_neither_noise_nor_band():
+    steady = [[time, 1.001 * time, time, 0.999 * time] for time in (1.0, 3.0, 2.0, 1.1)]
+    space = line([[1.5 * samples[0], *samples] for samples in steady])
+    assert space.noise.spread == pytest.approx([stats.variation(s, ddof=1) for s in steady])
+    assert space.centrality_interval.low[0] == pytest.approx(space.centrality_interval.high[0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_graphs_that_are_solved_together_give_what_each_gives_alone(seed):
+    terrain = analyze(results_of(PARAMETERS, rugged(PARAMETERS, seed, restricted=True)))
+    terrain = terrain.spaces[0].graph.terrain
+    # Few different values, so that there are ties and with them cycles.
+    draws = 1 + np.random.default_rng(seed).integers(12, size=(9, len(terrain.rows))) / 50
+    graphs = [flow_on(terrain, fitness) for fitness in draws]
+    alone = np.array([proportions(graph, ranker(terrain)(graph)) for graph in graphs])
+    together = proportions_of_each(terrain, iter(draws), paper=False)
+    assert np.array(together) == pytest.approx(alone, abs=1e-5)
 
 
 def test_our_own_samples_are_resampled_by_their_median(tmp_path):

@@ -49,7 +49,14 @@ def test_the_t4_file_gives_the_same_as_its_kernel_tuner_twin():
         summary_of(analyze(PUBLIC / file, resamples=10))["spaces"][0]
         for file in ("formats/t4-convolution-A100.json.gz", "convolution/A100.json.gz")
     )
+    for each in (t4, twin):  # The formats have their own words for the kinds.
+        each["failures"]["kinds"] = list(each["failures"]["kinds"].values())
     assert {key for key in twin if t4[key] != twin[key]} == {"file", "problem", "device_name"}
+
+
+def test_the_mi250x_is_not_the_quietest_once_warm_up_is_left_out():
+    noise = {space.label: space.noise.median for space in analyze(PUBLIC / "convolution").spaces}
+    assert sorted(noise, key=noise.get) == ["A100", "A4000", "MI250X", "W6600"]
 
 
 def test_only_the_partial_sweep_is_flagged():

@@ -79,13 +79,14 @@ def test_foreign_files_group_by_kernel_and_size():
 
 
 def test_a_file_without_name_or_size_joins_only_where_one_group_fits():
-    nameless = results_of(device_name="t4", kernel_name="", problem_size=[])
+    nameless = results_of(times=TIMES[::-1], device_name="t4", kernel_name="", problem_size=[])
     one, other = results_of(device_name="a"), results_of(device_name="b", problem_size=9)
     study = analyze([nameless, one])
     assert labels(study) == [["t4", "a"]]
     assert "taken to belong here" in study.groups[0].notes[0]
     assert study.groups[0].title == "stencil, 64 × 32"
-    assert "taken to belong here" in analyze([nameless] * 2).groups[0].notes[0]
+    another = results_of(kernel_name="", problem_size=[])
+    assert "taken to belong here" in analyze([nameless, another]).groups[0].notes[0]
     assert labels(analyze([nameless, one, other])) == [["t4"], ["a"], ["b"]]
 
 
@@ -122,12 +123,48 @@ def test_our_files_group_by_their_provenance(tmp_path, difference):
 def test_one_device_twice_gets_two_labels(tmp_path):
     write_sweep(tmp_path / "a.json", name="NVIDIA One", fingerprint="1" * 12)
     write_sweep(tmp_path / "b.json", name="NVIDIA One", fingerprint="2" * 12, source_hash="new")
-    for folder in ("monday", "tuesday"):
-        write(tmp_path / folder / "c.json", document(device_name="Two"))
+    for folder, times in (("monday", TIMES), ("tuesday", TIMES[::-1])):
+        write(tmp_path / folder / "c.json", document(times=times, device_name="Two"))
     study = analyze(tmp_path)
     assert labels(study) == [["One (111111)", "One (222222)"], ["Two (monday)", "Two (tuesday)"]]
     assert "different versions" in study.groups[0].notes[0]
-    assert labels(analyze([results_of(device_name="a")] * 3)) == [["a", "a #2", "a #3"]]
+    again = [results_of(times=[time] * 6, device_name="a") for time in (1.0, 2.0, 3.0)]
+    assert labels(analyze(again)) == [["a", "a #2", "a #3"]]
+
+
+def test_one_sweep_in_two_formats_counts_once(run, tmp_path):
+    file = write_sweep(tmp_path / "z.json")
+    for name in ("a.t4.json", "b.json"):
+        run("convert", file, "-o", tmp_path / name)
+    write(tmp_path / "c.json", document(device_name="", kernel_name="", problem_size=[]))
+    study = analyze([file, tmp_path])
+    assert [space.results.path for space in study.spaces] == [file]
+    assert [note.count("same sweep as") for note in study.skipped] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("factor", "questioned"), [(30, False), (1000, True), (0.001, True)])
+def test_times_far_apart_are_questioned(factor, questioned):
+    devices = [results_of({"x": [1, 2]}, [f, 2 * f], device_name=str(f)) for f in (1.0, factor)]
+    notes = analyze(devices).groups[0].notes
+    assert any("1,000 times" in note and "same unit" in note for note in notes) == questioned
+    assert len(notes) == questioned
+
+
+def test_two_gpus_with_one_winner_are_fully_portable_whatever_was_luckiest_at_first(tmp_path):
+    finals = {"32,1": 1.0, "32,2": 1.1}
+    write_sweep(tmp_path / "a.json", [1.05, 0.98, 2, 2, 3, 3], name="One", finals=finals)
+    write_sweep(tmp_path / "b.json", [1.0, 1.2, 3, 3, 2, 2], name="Two", finals=finals)
+    (group,) = analyze(tmp_path).groups
+    assert (group.portability.matrix == 1).all()
+    assert group.portability.choices[-1].config == group.spaces[0].best == group.spaces[1].best
+
+
+def test_a_note_of_several_files_is_given_once(tmp_path):
+    for precision in ("float32", "float64"):
+        write_sweep(tmp_path / f"{precision}.json", kind="cpu", precision=precision)
+    (note,) = analyze(tmp_path).notes
+    assert "float32.json; " in note
+    assert "float64.json: The kernel was emulated" in note
 
 
 def test_a_file_of_failures_is_passed_over_with_its_first_reason():

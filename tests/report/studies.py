@@ -67,6 +67,15 @@ def with_ceilings(study):
     return analyze([measured(n, space.results) for n, space in enumerate(study.spaces)])
 
 
+def with_failures(study):
+    def failing(results):
+        times = results.time_ms.copy()
+        times[1::4] = float("nan")
+        return replace(results, time_ms=times)
+
+    return analyze([failing(space.results) for space in study.spaces])
+
+
 def hostile():
     parameters = {HOSTILE: [HOSTILE, "b"], "x": [1, 2]}
     results = [

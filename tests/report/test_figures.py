@@ -16,6 +16,7 @@ from tests.report import studies
 from tests.results.files import results_of, write_sweep
 
 OF_GPUS = {"roofline", "resources"}
+PAIRED = {"portability", "versus"}
 STUDIES = {
     "1 device": cache(lambda: studies.devices(1)),
     "4 devices": cache(lambda: studies.devices(4)),
@@ -31,6 +32,11 @@ STUDIES = {
         )
     ),
 }
+
+
+@pytest.fixture(autouse=True)
+def _few_replays(monkeypatch):
+    monkeypatch.setattr("autotune.report.searches.RUNS", 2)
 
 
 def drawn(kind, study):
@@ -54,11 +60,16 @@ def drawn(kind, study):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [pair for pair in itertools.product(KINDS, STUDIES) if pair != ("portability", "1 device")],
+    [
+        pair
+        for pair in itertools.product(KINDS, STUDIES)
+        if pair[1] != "1 device" or pair[0] not in PAIRED
+    ],
 )
 def test_no_label_is_clipped_or_overlaps_another(kind, name):
     study = STUDIES[name]()
-    figure, texts = drawn(kind, studies.with_ceilings(study) if kind in OF_GPUS else study)
+    change = studies.with_ceilings if kind in OF_GPUS else studies.with_failures
+    figure, texts = drawn(kind, change(study) if kind in {*OF_GPUS, "failures"} else study)
     assert len(texts) > 5
     for text, box in texts:
         assert all(figure.bbox.padded(1).contains(*corner) for corner in box.corners()), text
@@ -115,7 +126,7 @@ def test_the_heat_map_prints_the_matrix():
     assert [cell.get_text() for cell in cells] == ["100%", "50%", "25%", "100%", "100%", "50%"]
 
 
-@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"portability"} - OF_GPUS))
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - PAIRED - OF_GPUS))
 def test_emulation_and_a_partial_sweep_are_marked(tmp_path, kind):
     file = write_sweep(tmp_path / "a.json", kind="cpu", space_size=99)
     words = " ".join(" ".join(text.split()) for text, _ in drawn(kind, analyze(file))[1])
@@ -161,4 +172,47 @@ def test_too_many_panels_or_devices_are_refused_and_one_problem_can_be_chosen(tm
     with pytest.raises(AutotuneError, match="Unknown problem"):
         plot("violin", sizes, tmp_path / "a.png", problem="stencil")
     with pytest.raises(AutotuneError, match="has 33 files"):
-        plot("violin", analyze([results_of()] * 33), tmp_path / "a.png")
+        plot(
+            "violin",
+            analyze([results_of(device_name=str(n)) for n in range(33)]),
+            tmp_path / "a.png",
+        )
+
+
+def test_a_figure_is_returned_in_the_callers_style_with_its_size_title_and_scale():
+    study, colours = STUDIES["4 devices"](), ["#111111", "#222222", "#333333", "#444444"]
+    style = {"font.size": 14, "font.family": "serif", "axes.prop_cycle": mpl.cycler(color=colours)}
+    with mpl.rc_context({**style, "axes.facecolor": "#eeeeee"}):
+        figure = plot("centrality", study, size=(8, 5), title="Mine", log="y")
+    (axes,) = figure.axes
+    assert (list(figure.get_size_inches()), figure.subfigs[0].get_suptitle()) == ([8, 5], "Mine")
+    assert (axes.get_xscale(), axes.get_yscale()) == ("linear", "log")
+    assert 0 < axes.get_ylim()[0] < min(space.centrality[0] for space in study.spaces)
+    for text in (axes.xaxis.label, *axes.get_yticklabels(), *axes.get_legend().get_texts()):
+        assert (text.get_fontsize(), text.get_fontfamily()) == (14, ["serif"])
+    assert [to_hex(line.get_color()) for line in axes.lines] == colours
+    assert to_hex(axes.get_facecolor()) == "#eeeeee"
+    assert not plot("violin", study, title="").subfigs[0].get_suptitle()
+
+
+@pytest.mark.filterwarnings("error", "ignore:Glyph")
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if kind.log])
+def test_a_returned_figure_with_log_axes_draws_any_name_outside_our_style(kind):
+    figure = plot(kind, STUDIES["hostile"](), log=KINDS[kind].log)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    for name in KINDS[kind].log:
+        assert {getattr(axes, f"get_{name}scale")() for axes in figure.axes} == {"log"}
+
+
+def test_the_maps_of_interactions_and_failures_and_two_devices_show_the_numbers():
+    square = {"a": [0, 1], "b": [0, 1]}
+    crossing = analyze(results_of(square, [1.0, 2.0, 2.0, 1.0]))
+    cells = plot("interactions", crossing).axes[0].texts
+    assert [cell.get_text() for cell in cells] == ["0%", "", "100%", "0%"]
+    cells = plot("failures", analyze(results_of(square, [1.0, "failed", None, 2.0]))).axes[0].texts
+    assert [cell.get_text() for cell in cells] == ["0%", "100%", "", "0%"]
+    times = {"One": [1.0, 2.0, 4.0], "Two": [4.0, 2.0, 1.0]}
+    both = analyze([results_of({"x": [1, 2, 3]}, t, device_name=n) for n, t in times.items()])
+    (axes,) = plot("versus", both).axes
+    assert axes.collections[0].get_offsets().tolist() == [[1, 0.25], [0.5, 0.5], [0.25, 1]]
+    assert axes.get_title() == "Rank correlation: -1.00"

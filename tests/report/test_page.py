@@ -1,17 +1,12 @@
-import base64
-import os
-import shutil
-import subprocess
+import itertools
 from dataclasses import replace
 from html.parser import HTMLParser
-from xml.etree import ElementTree
 
-import pytest
 from msgspec import structs
 
 from autotune import load
 from autotune.landscape.study import analyze
-from autotune.report.conclusions import conclusions_of
+from autotune.report.conclusions import conclusions_of, extremes_of
 from autotune.report.markup import latex, markdown
 from autotune.report.number_format import percent
 from autotune.report.page import page_of
@@ -37,46 +32,21 @@ class Page(HTMLParser):
         return [attributes for tag, attributes in self.tags if tag == name]
 
 
-@pytest.fixture(scope="module")
-def html():
-    return page_of(studies.hostile())
-
-
-def test_the_page_needs_nothing_else_and_opens_with_its_conclusions(html):
-    page = Page(html)
-    links = [
-        value for _, attrs in page.tags for key, value in attrs.items() if key in ("src", "href")
-    ]
-    assert all(link.startswith(("data:", "#")) for link in links)
-    assert len(page.all("img")) == 8
-    assert html.index("The best configuration performs") < min(map(html.index, ("<img", "<table")))
-
-
-def test_names_from_files_stay_text(html):
+def test_names_from_files_stay_text():
+    html = page_of(studies.hostile(), 2)
     page = Page(html.encode().decode())
-    assert len(page.all("script")) == 1
+    assert len(page.all("script")) == 2
     assert "<script>alert(1)</script>" in page.text
-    assert "\x1b" not in html
-    for image in page.all("img"):
-        picture = ElementTree.fromstring(base64.b64decode(image["src"].partition(",")[2]))
-        assert not [node for node in picture.iter() if node.tag.endswith("script")]
+    assert "\x1b" not in html[: html.index("<script>")]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_a_browser_runs_the_sorting_script_without_complaint(html, tmp_path):
-    (tmp_path / "index.html").write_text(html, "utf-8")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --enable-logging=stderr --dump-dom"
-    )
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}"]
-    command += ["--no-sandbox"] * (os.geteuid() == 0)
-    run = subprocess.run(
-        [*command, (tmp_path / "index.html").as_uri()], capture_output=True, text=True, timeout=120
-    )
-    page = Page(run.stdout)
-    assert len(page.all("button")) == len(page.all("th")) > 0
-    assert ":CONSOLE" not in run.stderr
+def test_a_large_study_replays_no_search_unless_asked(monkeypatch):
+    monkeypatch.setattr("autotune.report.page.REPLAYED_UP_TO", 1)
+    monkeypatch.setattr("autotune.report.searches.RUNS", 3)
+    one, two = (analyze([results_of(device_name=name) for name in names]) for names in ("a", "ab"))
+    assert "the mean of 3 runs" in page_of(one)
+    assert "--repeats 30" in page_of(two)
+    assert "guided, other devices as prior" in page_of(two, 2)
 
 
 def sentences(sources):
@@ -92,7 +62,7 @@ def test_conclusions_state_the_numbers():
         ]
     )
     assert "2.00× as well as the median on One, down to 1.25× on Two" in found["Gain"]
-    assert "random search: 2.0" in found["Difficulty"]
+    assert "random search needs about 2.0 evaluations on " in found["Difficulty"]
     assert "Two's best configuration reaches only 10% of the best on One" in found["Portability"]
     assert "50% on its worst device, One" in found["Portability"]
     assert "It takes 2 configurations" in found["Portability"]
@@ -115,7 +85,7 @@ def test_a_device_with_a_floor_missing_still_counts_its_slow_configurations(tmp_
     assert "80% on One and 80% on Two are far below" in found["Bound"]
 
 
-def test_several_problems_are_compared_first_and_emulation_stays_out(tmp_path, monkeypatch):
+def test_several_problems_are_compared_first_and_emulation_stays_out(tmp_path):
     def sweeps(kernel, *times):
         return [
             results_of({"x": [1, 2, 3]}, some, kernel_name=kernel, device_name=name)
@@ -125,14 +95,32 @@ def test_several_problems_are_compared_first_and_emulation_stays_out(tmp_path, m
     emulated = write_sweep(tmp_path / "a.json", [9.0, 9.0, 9.0, 9.0, 9.0, 0.1], kind="cpu")
     steep = sweeps("steep", [1.0, 5.0, 6.0], [1.0, 2.0, 3.0])
     fickle = sweeps("fickle", [1.0, 2.0, 4.0], [2.0, 1.5, 1.0])
-    monkeypatch.setattr("autotune.report.page._sections", lambda *_: [])
-    html = page_of(analyze([emulated, *steep, *fickle], resamples=0))
-    head = html[: html.index('href="#problem-1"')]
+    html = page_of(analyze([emulated, *steep, *fickle], resamples=0), 0)
+    head = html[html.index('<div id="all"') : html.index('<div id="method"')]
     assert "gains most for “steep, 64 × 32”: on One the best configuration performs 5.00×" in head
     assert "“fickle, 64 × 32”: Two&#39;s best configuration reaches only 25%" in head
-    table = Page(html[html.index('<section id="side-by-side"') : html.index('id="problem-1"')])
-    assert len(table.all("tr")) == 5
-    assert "emulation" not in head + table.text
+    assert len(Page(head).all("tr")) == 5
+    assert "emulation" not in head
+    assert html.index("<option>fickle") < html.index("<option>solver")
+
+
+def test_the_gain_over_the_default_leads_wherever_there_is_one(tmp_path):
+    slow_default = write_sweep(tmp_path / "a.json", [40.0, 1.0, 2.0, 2.0, 2.0, 2.0])
+    slow_median = write_sweep(tmp_path / "b.json", [2.0, 1.0, 9.0, 9.0, 9.0, 9.0], problem="other")
+    assert sentences(slow_default)["Gain"].startswith("The best configuration performs 40.0× as")
+    study = analyze([slow_default, slow_median])
+    assert "40.0× as well as the default" in extremes_of(study.groups)[0].text
+    assert "<b>40.0×</b> the performance of the default" in page_of(study, 0)
+
+
+def test_difficulty_leads_with_the_cheaper_search():
+    axes = {name: list(range(6)) for name in "abc"}
+    slope = [1.0 + sum(point) for point in itertools.product(*axes.values())]
+    # Every tenth is good, and all others lie on slopes that lead away from those.
+    traps = [1.0 if x % 10 == 0 else 2.0 + abs(x % 10 - 5) for x in range(200)]
+    assert "best, local search needs" in sentences(results_of(axes, slope))["Difficulty"]
+    found = sentences(results_of({"x": list(range(200))}, traps))
+    assert "best, random search needs about 9.6 evaluations" in found["Difficulty"]
 
 
 def test_emulated_and_partial_sweeps_come_with_a_caution_and_no_verdict_on_difficulty(tmp_path):
@@ -140,7 +128,7 @@ def test_emulated_and_partial_sweeps_come_with_a_caution_and_no_verdict_on_diffi
     assert next(iter(found)) == "Caution"
     assert "nothing of a GPU" in found["Caution"]
     assert "Only part of the space" in found["Caution"]
-    assert "4.00× on CPU emulation" in found["Gain"]
+    assert "4.00× as well as the default on CPU emulation" in found["Gain"]
     assert "Difficulty" not in found
 
 

@@ -80,7 +80,7 @@ def test_every_command_gives_the_same_verdict(tmp_path):
     (text,) = [c.text for c in conclusions_of(study.groups[0]) if c.topic == "Bound"]
     assert "bound by memory on Made-up (80% of the copy rate)" in text
     assert "Of all configurations, 80% on Made-up" in text
-    assert "the roofline figure" in page_of(study)
+    assert "Each floor as a share of the time" in page_of(study)
 
 
 def test_a_row_counts_its_own_launches(tmp_path):
