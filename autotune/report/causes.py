@@ -35,7 +35,7 @@ def interactions(panel: SubFigure, group: Group, looks: Looks) -> None:
         mesh = heat_map(axes, table, labels, labels, most=most)
         axes.tick_params(axis="x", labelrotation=90)
         axes.set_title(caption(space, 30))
-    colour_bar(panel, plots, mesh, "Variance explained\n(diagonal: alone; below: only as a pair)")
+    colour_bar(panel, plots, mesh, "Variance explained alone\n(diagonal), or only as a pair")
 
 
 def failures_size(group: Group) -> Inches:

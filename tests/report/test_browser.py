@@ -105,7 +105,7 @@ def test_brushing_filtering_hovering_and_sorting_agree_with_pandas(opened):
 
         drag(page, axes.last, (0.5, 0.05), (0.5, 0.6))
         low = page.evaluate(
-            "document.getElementById('lines').data[0].dimensions.at(-1).constraintrange[0]"
+            "document.getElementById('lines').data[0].dimensions.at(-1).constraintrange.flat()[0]"
         )
         assert 0.3 < low < 0.4
         selects(page, len(kept := kept[kept.share >= low]), len(frame))

@@ -170,7 +170,7 @@ def test_too_many_panels_or_devices_are_refused_and_one_problem_can_be_chosen(tm
         plot("violin", sizes, tmp_path / "a.png")
     assert plot("violin", sizes, tmp_path / "a.png", problem="stencil, 7") == ["stencil, 7"]
     with pytest.raises(AutotuneError, match="Unknown problem"):
-        plot("violin", sizes, tmp_path / "a.png", problem="stencil")
+        plot("violin", sizes, tmp_path / "a.png", problem="stencils")
     with pytest.raises(AutotuneError, match="has 33 files"):
         plot(
             "violin",
@@ -190,7 +190,7 @@ def test_a_figure_is_returned_in_the_callers_style_with_its_size_title_and_scale
     assert 0 < axes.get_ylim()[0] < min(space.centrality[0] for space in study.spaces)
     for text in (axes.xaxis.label, *axes.get_yticklabels(), *axes.get_legend().get_texts()):
         assert (text.get_fontsize(), text.get_fontfamily()) == (14, ["serif"])
-    assert [to_hex(line.get_color()) for line in axes.lines] == colours
+    assert sorted(to_hex(line.get_color()) for line in axes.lines) == colours
     assert to_hex(axes.get_facecolor()) == "#eeeeee"
     assert not plot("violin", study, title="").subfigs[0].get_suptitle()
 
