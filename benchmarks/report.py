@@ -1,21 +1,25 @@
 """How long `autotune report` takes for many files, and how that grows.
 
-    python -m benchmarks.report [--baseline CHECKOUT] [--files 50 150 500]
+    python -m benchmarks.report [--baseline CHECKOUT] [--files 50 150 500] [--browser]
 
 The files are the sweeps of cache/ in turn, each under another made-up size, so that each is a
 problem of its own. A baseline builds only the smallest report. With one, the exit code is 1 unless
 ours is five times as fast; and it is 1 if a file costs more than 1.25 times as much in the largest
 report as in the smallest.
+
+With --browser it times the page instead, in Chromium, for a made-up space of 100,000.
 """
 
 import argparse
 import gzip
 import json
+import random
 import resource
+import shutil
 import sys
 import tempfile
 import time
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
 from benchmarks.checkouts import OURS, Checkout, add_baseline, print_head, print_row
@@ -47,11 +51,56 @@ def build(checkout: Checkout, folder: Path) -> tuple[float, float, float]:
     return time.perf_counter() - started[0], cpu_s() - started[1], size_mb
 
 
+def time_the_page(scratch: Path) -> None:
+    """Each action counts until the page has handled it, and has drawn the next frame."""
+    from playwright.sync_api import sync_playwright
+
+    names, noise = list("abcde"), random.Random(0)
+    entries = {
+        str(point): {**dict(zip(names, point, strict=True)), "time": sum(point) + noise.random()}
+        for point in product(range(1, 11), repeat=5)
+    }
+    header = {"device_name": "Made-up", "tune_params": {n: [*range(1, 11)] for n in names}}
+    (folder := scratch / "large").mkdir()
+    (folder / "a.json").write_text(json.dumps({**header, "cache": entries}))
+    _, cpu_s, size_mb = build(OURS, folder)
+    print_head("step", "seconds")
+    print_row(f"build {size_mb:.1f} MB (CPU)", f"{cpu_s:.1f}")
+    flags = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(offline=True)
+        page.set_default_timeout(300_000)
+        filters = page.locator("#configurations select")
+        actions = {
+            "open": lambda: (
+                page.goto((scratch / "large-ours/index.html").as_uri()),
+                page.wait_for_selector("body[data-shown]"),
+            ),
+            "sort": page.locator("#configurations th", has_text="time").click,
+            "next page": page.locator("#next").click,
+            "filter to 10,000": lambda: filters.first.select_option("3"),
+            "filter to 1,000": lambda: filters.last.select_option("3"),
+            "clear": page.locator("#clear").click,
+        }
+        for name, action in actions.items():
+            started = time.perf_counter()
+            action()
+            page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+            print_row(name, f"{time.perf_counter() - started:.2f}")
+            page.wait_for_timeout(3000)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_baseline(parser)
     parser.add_argument("--files", type=int, nargs="+", default=[50, 150, 500])
+    parser.add_argument("--browser", action="store_true")
     arguments = parser.parse_args()
+    if arguments.browser:
+        with tempfile.TemporaryDirectory() as scratch:
+            time_the_page(Path(scratch))
+        return 0
     counts, figures = sorted(set(arguments.files)), {}
     print_head("checkout", "files", "wall, s", "CPU, s", "CPU per file, s", "page, MB")
     with tempfile.TemporaryDirectory() as scratch:

@@ -111,17 +111,11 @@ def _notes(results: Results) -> list[str]:
 
 
 def _titles(done: Standings) -> list[str]:
-    """The problem and the device of each space or, where those repeat, its whole title."""
-    from autotune.landscape.grouping import numbered, title_of
+    from autotune.landscape.grouping import numbered, short_titles
 
     spaces = [first.results for first, *_ in done.replays]
-    titles = [" on ".join(filter(None, [each.problem, each.label])) for each in spaces]
-    return numbered(
-        [
-            printable(title if titles.count(title) == 1 else f"{title_of([each])} on {each.label}")
-            for title, each in zip(titles, spaces, strict=True)
-        ]
-    )
+    titles = zip(short_titles([[each] for each in spaces]), spaces, strict=True)
+    return numbered([printable(f"{title} on {each.label}") for title, each in titles])
 
 
 def _name(done: Replay) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
-from autotune.problem.config import Value, describe
+from autotune.problem.config import Value
 from autotune.results.naming import EMULATION, stem_of
 from autotune.results.objective import TIME
 from autotune.results.table import Results
@@ -87,12 +87,25 @@ def file_name(results: Results) -> str:
 
 
 def title_of(members: Sequence[Results]) -> str:
+    return ", ".join(_title_parts(members))
+
+
+def short_titles(groups: Sequence[Sequence[Results]]) -> list[str]:
+    """Each group's kernel, with only what tells it from the other groups of that kernel."""
+    titles = [_title_parts(members) for members in groups]
+    common: dict[str, set[str]] = {}
+    for kernel, *rest in titles:
+        common[kernel] = common.get(kernel, set(rest)) & set(rest)
+    return [", ".join([k, *(p for p in rest if p not in common[k])]) for k, *rest in titles]
+
+
+def _title_parts(members: Sequence[Results]) -> list[str]:
     results = min(members, key=lambda results: _identity(results).count(None))
     if facts := results.provenance:
         parts = [
             facts.problem,
             # A size of zero is a feature that is off.
-            describe({name: value for name, value in facts.size.items() if value}),
+            *(f"{name}={value}" for name, value in facts.size.items() if value),
             facts.precision,
             f"{facts.layout} layout" if facts.layout else "",
             *(file.name for file in facts.files.values()),
@@ -104,7 +117,7 @@ def title_of(members: Sequence[Results]) -> str:
     if results.objective != TIME:
         parts.append(f"by {results.objective.name}")
     parts += [f"where {restriction}" for restriction in results.sliced_by]
-    return ", ".join(filter(None, parts))
+    return list(filter(None, parts))
 
 
 def distinct_labels(members: Sequence[Results]) -> list[str]:

@@ -68,8 +68,9 @@ def page_of(study: Study, repeats: int | None = None) -> str:
     scripts = [get_plotlyjs().replace("\r\n", "\n"), ours]
     return html(
         asset("autotune.report", "page.html"),
-        {"numeric_columns": numeric_columns, "headline": _headline},
+        {"numeric_columns": numeric_columns, "headline": _headline, "name": tables.device_name},
         study=study,
+        looks=looks,
         repeats=repeats,
         extremes=extremes_of(measured),
         side_by_side=tables.side_by_side(measured) if len(measured) > 1 else None,

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError, unknown
 from autotune.landscape.centrality import MARGINS
+from autotune.landscape.grouping import numbered, short_titles
 from autotune.landscape.space import MeasuredSpace
 from autotune.landscape.study import Group, Study
 from autotune.report.markup import FORMATS
@@ -22,15 +25,23 @@ from autotune.report.tables import (
     table_of,
 )
 
+# A problem's title, its rows' labels, its devices and its numbers.
+_Block: TypeAlias = tuple[str, tuple[object, ...], tuple[str, ...], NDArray[np.float64]]
+
 
 def _counts_in_means(space: MeasuredSpace) -> bool:
     return not (space.partial or space.results.emulated)
 
 
+def _titled(study: Study) -> Iterable[tuple[str, Group]]:
+    titles = short_titles([[space.results for space in group.spaces] for group in study.groups])
+    return zip(numbered(titles), study.groups, strict=True)
+
+
 def _statistics(study: Study) -> Table:
     rows: list[list[object]] = []
     members: dict[str, list[tuple[Group, MeasuredSpace]]] = {}
-    for group in study.groups:
+    for title, group in _titled(study):
         for space in group.spaces:
             results, spread = space.results, space.distribution
             values = [spread.min, spread.median, spread.max]
@@ -38,7 +49,7 @@ def _statistics(study: Study) -> Table:
             unit = "time in ms" if results.objective.name == "time" else results.objective.name
             rows.append(
                 [
-                    *(group.title, device_name(space), unit, count_cell(space.valid)),
+                    *(title, device_name(space), unit, count_cell(space.valid)),
                     *(TableCell(f"{value:.4g}", value) for value in values),
                     number_cell(space.max_over_median, factor),
                     number_cell(space.gain_over_default, factor),
@@ -70,16 +81,17 @@ def _mean_of(groups: Iterable[Group]) -> str:
 def _by_device(
     study: Study,
     heading: str,
-    block: Callable[[Group], tuple[Sequence[object], np.ndarray] | None],
+    block: Callable[[Group], tuple[Sequence[object], NDArray[np.float64]] | None],
     cell: Callable[[float], TableCell],
 ) -> Table:
     """A block of rows for each problem and a column for each device, then the mean block of
     the problems that have the same devices."""
-    blocks, alike = [], {}  # type: ignore[var-annotated]
-    for group in study.groups:
+    blocks: list[_Block] = []
+    alike: dict[frozenset[object], dict[Group, _Block]] = {}
+    for title, group in _titled(study):
         if found := block(group):
             labels, devices = tuple(found[0]), tuple(map(device_name, group.spaces))
-            blocks.append((group.title, labels, devices, found[1]))
+            blocks.append((title, labels, devices, found[1]))
             if all(map(_counts_in_means, group.spaces)):
                 alike.setdefault(frozenset([*labels, *devices]), {})[group] = blocks[-1]
     for some in alike.values():

@@ -52,7 +52,13 @@ def _named(names: Iterable[str], title: str = "", **more: Any) -> Spec:
     texts = list(names)
     step = 1 + len(texts) // 40
     ticks = {"tickvals": [*range(0, len(texts), step)], "ticktext": texts[::step]}
-    return {"title": {"text": title}, "showgrid": False, **ticks, **more}
+    return {
+        "title": {"text": title},
+        "showgrid": False,
+        "ticklabeloverflow": "allow",
+        **ticks,
+        **more,
+    }
 
 
 def _line(name: str, x: object, y: object, colour: str, **more: Any) -> Spec:
@@ -103,8 +109,9 @@ def histogram(group: Group, looks: Looks) -> Iterator[Chart]:
         marks = {"best": 1.0, "median": float(np.median(shares))}
         if space.default_row is not None:
             marks["default"] = float(space.settled_efficiency[space.default_row])
-        # The names stand at different heights, since the three may coincide.
-        heights = {name: counts.max() * (1.04 + 0.11 * n) for n, name in enumerate(marks)}
+        # Names point to the middle, and the outer ones stand higher, so no line crosses one.
+        inner_first = sorted(marks, key=lambda name: abs(marks[name] - 0.5))
+        heights = {name: counts.max() * (1.06 + 0.13 * n) for n, name in enumerate(inner_first)}
         lines = [
             _line(name, [x, x], [0, heights[name]], _INK, mode="lines+text", hoverinfo="x+name")
             | {"text": ["", f" {name} "], "textposition": "left" if x > 0.5 else "right"}
@@ -151,9 +158,11 @@ def effects(group: Group, looks: Looks) -> Iterator[Chart]:
             | {"mode": mode, "marker": {"color": looks[s.label].colour}}
             for s, e in curves
         ]
-        axes = {"xaxis": _named(map(_text, places)), "yaxis": _shares("", range=[0, 1.05])}
-        legend = len(group.spaces) > 1
-        yield Chart(name, data, {**axes, "height": 220, "showlegend": legend}, small=True)
+        axes = {
+            "xaxis": _named(_text(v, 14) for v in places),
+            "yaxis": _shares("", range=[0, 1.05]),
+        }
+        yield Chart(name, data, {**axes, "height": 220, "showlegend": False}, small=True)
 
 
 def failures(group: Group, looks: Looks) -> Iterator[Chart]:

@@ -122,7 +122,7 @@ def test_brushing_filtering_hovering_and_sorting_agree_with_pandas(opened):
         expect(page.locator("#page")).to_have_text("Page 2 of 96")
         page.locator("#points .point").first.hover(force=True)
         expect(page.locator("#points .hovertext")).to_contain_text("algorithm: tree")
-        drag(page, page.locator("#points .nsewdrag"), (0.01, 0.01), (0.99, 0.085))
+        drag(page, page.locator("#points .nsewdrag"), (0.01, 0.01), (0.99, 0.1))
         selects(page, (frame.share > 0.94).sum(), len(frame))
 
 
@@ -151,6 +151,8 @@ def test_problems_devices_and_views_can_be_navigated(opened, tmp_path):
         shown(page, "1 1 all")
         page.locator("#all th", has_text="problem").dblclick()
         expect(page.locator("#all td").first).to_contain_text("stencil")
+        page.locator("#all td", has_text="nabla2").click()
+        shown(page, "0 0 explore")
 
         page.locator("#problem").select_option(index=2)
         expect(page.locator("#headline .notes")).to_contain_text("say nothing of a GPU")

@@ -51,6 +51,13 @@ def test_the_numbers_are_the_studys_and_one_problem_needs_no_column():
     assert frame_of("portability", study).to_numpy()[0].tolist() == ["One", 1, 0.5]
 
 
+def test_a_problem_is_named_by_just_what_tells_it_apart(tmp_path):
+    for name, facts in enumerate([{}, {"precision": "float32"}, {"problem": "other"}]):
+        write_sweep(tmp_path / f"{name}.json", **facts)
+    names = frame_of("statistics", autotune.analyze(tmp_path)).problem.tolist()
+    assert names == ["solver, float64", "solver, float32", "other", "mean of 3 problems"]
+
+
 def test_a_partial_sweep_is_listed_but_enters_no_mean(tmp_path):
     frame = frame_of("statistics", study_of(write_sweep(tmp_path / "a.json", space_size=99)))
     assert "Made-up (partial)" in set(frame.device)

@@ -198,7 +198,9 @@ class Explorer {
 
   span(axis) {
     if (axis.texts) return [0, axis.texts.length - 1];
-    return [this.device.failures.length ? FAILED : 0, 1];
+    // There is room above the best, for a brush to start in.
+    const low = this.device.failures.length ? FAILED : Math.min(Math.floor(10 * this.device.shares.at(-1)) / 10, 0.9);
+    return [low, 1 + 0.05 * (1 - low)];
   }
 
   // Lines with one value fan out by their performance, or the best would hide all others. They
@@ -220,7 +222,7 @@ class Explorer {
       ...(axis.texts ? this.ticks(axis, 18) : { tickformat: ".0%" }),
     }));
     const colorscale = [[0, "#f0dfb4"], [0.6, "#7cc0bd"], [0.9, "#2f7fb0"], [1, "#10265c"]];
-    const line = { color: rows.map(this.share.at), cmin: 0, cmax: 1, colorscale };
+    const line = { color: rows.map(this.share.at), cmin: this.span(this.share)[0], cmax: 1, colorscale };
     const widest = 7 * Math.max(...dimensions.map((dimension) => dimension.label.length));
     const look = { labelangle: widest * this.axes.length > $("lines").clientWidth ? -15 : 0, rangefont: { size: 1, color: "rgba(0,0,0,0)" } };
     const fonts = { labelfont: { size: 12 }, tickfont: { size: 11 } };
@@ -252,7 +254,7 @@ class Explorer {
     ];
     const scale = across.texts ? this.ticks(across, 12) : across.isShare ? { tickformat: ".0%" } : {};
     const xaxis = { title: { text: short(across.name, 40) }, ...scale };
-    const yaxis = { title: { text: "Share of the best" }, tickformat: ".0%", range: [0, 1.03] };
+    const yaxis = { title: { text: "Share of the best" }, tickformat: ".0%", range: this.span(this.share) };
     const legend = { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" };
     const layout = { xaxis, yaxis, legend, height: 370, dragmode: "select", hoverlabel: { align: "left", bgcolor: "white" } };
     return plot($("points"), data, layout, { displayModeBar: false });

@@ -107,6 +107,12 @@ document.addEventListener("click", ({ target }) => {
   const [sign, column, body] = [nextOrder(heading), heading.cellIndex, heading.closest("table").tBodies[0]];
   body.append(...[...body.rows].sort((a, b) => compareCells(a.cells[column], b.cells[column], sign)));
 });
+$("all")?.querySelector("tbody").addEventListener("click", ({ target }) => {
+  const [title, name] = [...target.closest("tr").cells].map((cell) => cell.textContent);
+  const problem = [...$("problem").options].findIndex((option) => option.textContent === title);
+  const devices = [...$(`problem-${problem}`).content.querySelectorAll("[data-name]")];
+  go({ problem, device: devices.findIndex((part) => part.dataset.name === name), view: "explore" });
+});
 $("problem").onchange = () => go({ problem: $("problem").selectedIndex });
 $("device").onchange = () => go({ device: $("device").selectedIndex });
 addEventListener("hashchange", refresh);
