@@ -42,6 +42,7 @@ def export(
     timing: best.Timing = None,
     input_files: case.InputFiles = None,
     grid: case.Grid = None,
+    where: reading.WhereOption = None,
     objective: reading.ObjectiveOption = None,
     direction: reading.DirectionOption = None,
     as_json: JsonFlag = False,
@@ -58,7 +59,7 @@ def export(
 
     tables: list[ExportTable] = []
     if kind == "gt4py" and files and all(map(is_capture, files)):
-        if any((problem, size, levels, name, precision, layout, timing, input_files, grid)):
+        if any((problem, size, levels, name, precision, layout, timing, input_files, grid, where)):
             raise AutotuneError("A capture is exported whole.", "Only --device narrows it.")
         made, problems = export_of_captures(files, output, device or ())
     else:
@@ -71,6 +72,7 @@ def export(
                 files=case.files_of(input_files, grid),
                 objective=objective,
                 direction=direction,
+                where=where,
             )
             devices = targets_of(indexes[0], device) if device and "all" not in device else []
             request = (devices, size or (), precision, layout, _counts(levels or []), same_bits)

@@ -22,6 +22,7 @@ from autotune.problem.case import Case
 from autotune.problem.config import Config, Value, describe
 from autotune.results.naming import printable
 from autotune.results.records import Failure
+from autotune.results.slices import holds
 
 Check: TypeAlias = Callable[[Config, Query, TargetDevice], Failure | None]
 
@@ -123,6 +124,7 @@ class _Search:
         index, query = self._index, self._query
         fitting = index.evidence.ladder(self._targets[0], self._kind).fitting
         reason = why_nothing(self._targets[0].emulated, query, index, fitting)
+        reason += " within the restrictions given" * bool(index.where)
         explanation = f"The default of {printable(index.name)}, of unknown efficiency: {reason}."
         for default in (default for each in self._rules for default in each.defaults()):
             if (config := self._legal(default)) and not (self._rejected and self._fails(config)):
@@ -212,6 +214,8 @@ class _Search:
 
     def _legal(self, config: Config, trust_edits: bool = False) -> dict[str, Value] | None:
         if not self._only(config) or not (admitted := self._rules[0].admit(config)):
+            return None
+        if not holds(self._index.where, admitted, self._query.size):
             return None
         if not all(rules.admit(admitted) for rules in self._rules[1:]):
             return None

@@ -1,0 +1,201 @@
+"""A stored capture of two kernels from examples/gt4py_model.py. Nothing here needs GT4Py."""
+
+import dataclasses
+import json
+import runpy
+import shutil
+import sys
+import types
+import warnings
+from pathlib import Path
+
+import pytest
+
+import autotune
+from autotune.frontends.gt4py import outcome
+from autotune.frontends.gt4py.export import module_text
+from autotune.frontends.gt4py.model.kernels import CannotVary
+from autotune.frontends.gt4py.records import read_capture
+from autotune.problem.covering import pairwise_sample
+from autotune.problem.planner import Planner
+from tests.frontends.gt4py.test_models import VARIANT
+from tests.toolchains import compiler_or_skip
+
+STORED = Path(__file__).with_name("capture-v1")
+
+
+@pytest.fixture
+def step(tmp_path):
+    shutil.copytree(STORED, folder := tmp_path / "step")
+    (folder / "dace/runtime/include").mkdir(parents=True)
+    return folder
+
+
+def kernel_of(folder, program):
+    return next(folder.glob(f"kernels/{program}_*"))
+
+
+def edit(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+@pytest.mark.parametrize("program", ["diffusion", "mixing"])
+def test_variants_have_the_bits_of_the_kernel_as_built(spec, tmp_path, program):
+    problem = autotune.load_problem(kernel_of(STORED, program))
+    space = Planner(problem, problem.case()).space
+    some = [space.default, *pairwise_sample(space)[:8]]
+    few = dataclasses.replace(problem, restrictions=[lambda c: {n: c[n] for n in some[0]} in some])
+    sweep = autotune.tune(few, device=spec, cache=tmp_path)
+    assert (sweep.measured > 7, sweep.failures) == (True, ())
+
+
+def test_one_wrong_bit_fails_a_variant(tmp_path):
+    problem = autotune.load_problem(kernel_of(STORED, "diffusion"))
+
+    def source(case, config):
+        text = problem.source(case, config)
+        assert "* 4.0)" in text
+        return text if config["as_built"] else text.replace("* 4.0)", "* 4.000000000000001)")
+
+    sweep = autotune.tune(dataclasses.replace(problem, source=source), budget=3, cache=tmp_path)
+    assert (sweep.best.config["as_built"], sweep.failed) == (1, 2)
+
+
+def test_the_commands_take_a_capture(run, step, tmp_path, monkeypatch):
+    assert "not tuned" in run("step", step)[0]
+    assert "has not been tuned" in run("export", step, "--format=gt4py", "-o", tmp_path, code=1)[1]
+    edit(kernel_of(step, "mixing"), reason="it is <odd>", calls=30)
+
+    # Every variant counts as faster, so that both rounds are held whatever the emulator's times.
+    def variants(results):
+        return [row for row in results.ranking().tolist() if not results.config(row)["as_built"]]
+
+    monkeypatch.setattr(outcome, "_faster", variants)
+    (tuned,) = run("tune", step, "--budget=3", "--json")[0]["steps"]
+    fixed, varied = tuned["kernels"]
+    assert (fixed["remark"], fixed["tuned_ms"]) == ("it is <odd>", None)
+    (final,) = map(autotune.load, (step / outcome.PRODUCTION).glob("*.json"))
+    assert varied["tuned_ms"] == min(final.settled_time_ms[variants(final)])
+    assert tuned["saved_ms"] == pytest.approx(3 * (varied["time_ms"] - varied["tuned_ms"]))
+
+    assert varied["problem"] in run("top", step)[0]
+    assert len(run("analyze", step, "--json")[0]["problems"]) == 1
+    run("report", step, "-o", tmp_path, "--repeats=0")
+    assert "<td>it is &lt;odd&gt;</td>" in (tmp_path / "index.html").read_text()
+    run("export", step, "--format=gt4py", "-o", tmp_path, "--device=cpu")
+    assert "'as_built': 0" in (tmp_path / "tuned.py").read_text()
+
+    shutil.rmtree(step / outcome.PRODUCTION)
+    said = run("export", step, "--format=gt4py", "-o", tmp_path, "--device=cpu")[1]
+    assert "not timed as production builds" in said
+    assert "'as_built': 0" not in (tmp_path / "tuned.py").read_text()
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_inspect_compiles_a_variant(run, target):
+    compiler_or_skip(target)
+    config = ",".join(f"{name}={value}" for name, value in VARIANT.items())
+    printed = run("inspect", kernel_of(STORED, "diffusion"), "--arch", target, "--config", config)
+    assert "map_10_fieldop" in printed[0]
+
+
+def test_nightly_takes_a_captures_kernels(run, step):
+    plan = 'format = 1\nproblems = ["kernels/mixing*"]\ndevices = ["cpu"]\n[search]\nbudget = 2\n'
+    (step / "plan.toml").write_text(plan)
+    (cell,) = run("nightly", step / "plan.toml", "--json")[0]["cells"]
+    assert cell["time_ms"] > 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": 2}, "format version 2"),
+        ({"calls": "many"}, "not a captured kernel"),
+        ({"extents": [5]}, "damaged"),
+        ({"reason": "it is odd"}, "cannot be varied: it is odd"),
+        (
+            {"arrays": [{"name": "a", "written": 0, "itemsize": 8, "bytes": 8, "content": "../a"}]},
+            "not a",
+        ),
+    ],
+)
+def test_a_damaged_kernel_is_refused(step, changes, message):
+    edit(file := kernel_of(step, "mixing"), **changes)
+    with pytest.raises(autotune.AutotuneError, match=message):
+        autotune.load_problem(file)
+
+
+def test_what_cannot_be_captured_or_tuned_says_why(run, step, tmp_path):
+    assert "is not empty" in run("capture", "-o", step, "--", "true", code=2)[1]
+    assert "Cannot run" in run("capture", "-o", tmp_path / "a", "--", tmp_path / "b", code=2)[1]
+    assert "tuned alone" in run("tune", step, "--no-verify", code=2)[1]
+    for file in (step / "arrays").iterdir():
+        file.write_bytes(b"cut")
+    assert "missing or cut short" in run("tune", step, code=2)[1]
+
+
+def test_a_models_own_sitecustomize_still_runs_and_a_signal_is_its_status(
+    run, tmp_path, monkeypatch
+):
+    (tmp_path / "sitecustomize.py").write_text("import os; os.kill(os.getpid(), 15)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    run("capture", "-o", tmp_path / "step", "--", sys.executable, "-c", "", code=128 + 15)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("double __tlet_result;", "__syncthreads();"), ("(32 * blockIdx.x)", "(64 * blockIdx.x)")],
+)
+def test_a_kernel_of_another_form_is_not_varied(old, new):
+    kernel = read_capture(STORED)[kernel_of(STORED, "diffusion")].kernel
+    assert old in kernel.definition
+    with pytest.raises(CannotVary, match="its threads"):
+        dataclasses.replace(kernel, definition=kernel.definition.replace(old, new)).point()
+
+
+def test_a_key_follows_the_formula_and_not_the_range():
+    kernel = read_capture(STORED)[kernel_of(STORED, "diffusion")].kernel
+
+    def key(old, new):
+        assert old in kernel.definition
+        return dataclasses.replace(kernel, definition=kernel.definition.replace(old, new)).key
+
+    assert key("(ny - 2)", "1203") == key("gtir_tmp_", "gtir_tmp_1") == kernel.key
+    assert kernel.key not in (key("* 4.0)", "* 4.5)"), key("arg0 + __tlet", "arg0 - __tlet"))
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """An export for one GPU, with a variant for large meshes and one for small ones."""
+    (some,) = outcome.outcomes(STORED).values()
+    (each,) = (each for each in some if each.record.program == "diffusion")
+    each.record.extents[:] = [1000, 320, 80]
+    variants = [VARIANT | {"levels_per_thread": n} for n in (20, 1)]
+    gpus = {"One": [dataclasses.replace(each, variants=variants)]}
+    (file := tmp_path / "tuned.py").write_text(module_text(gpus))
+    monkeypatch.setitem(sys.modules, "gt4py", types.SimpleNamespace(__version__="0.9"))
+    monkeypatch.setitem(sys.modules, "autotune", None)
+    with pytest.warns(UserWarning, match="GT4Py 0.9 is not supported.*run as built"):
+        names = runpy.run_path(str(file), run_name="tuned")
+    return names["_editor_for"].__globals__, each.record.kernel
+
+
+@pytest.mark.parametrize(("blocks", "levels"), [("32, 40", 20), ("32, 5", 1), ("1, 1", None)])
+def test_a_smaller_mesh_gets_a_variant_with_enough_threads(module, blocks, levels):
+    names, kernel = module
+    names["GPU"] = "One"
+    launch = f"cudaLaunchKernel((void*){kernel.name}, dim3({blocks}, 80), dim3(32, 8, 1), {kernel.name}_args"
+    source = kernel.definition + launch
+    _, edited, changed = names["_editor_for"]("diffusion", None).edit(None, "", source)
+    assert not changed
+    assert f"l_ < {levels};" in edited if levels else edited == source
+
+
+def test_an_unknown_gpu_is_told_once(module):
+    names, _ = module
+    names["GPU"] = "Another"
+    with warnings.catch_warnings(record=True, action="always") as said:
+        assert [names["_editor_for"]("diffusion", None) for _ in range(2)] == [None, None]
+    assert [str(each.message) for each in said] == [
+        "tuned: nothing was tuned on Another, so all kernels run as built."
+    ]
