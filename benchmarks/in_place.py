@@ -2,7 +2,7 @@
 
     python -m benchmarks.in_place DIR [--cells 327680 44528] [--start 0] [--programs NAME...]
 
-programs/icon_step.py is captured at the first number of cells, tuned and exported, all in DIR, which
+programs/icon_step.py is captured at the first number of cells, tuned and exported, in DIR, which
 needs 30 GB. At each number a fresh process then times the export beside the untouched programs.
 """
 

@@ -18,11 +18,12 @@ LEVELS = 13
 def main():
     if "--tuned" in sys.argv:
         importlib.import_module("tuned").GPU = "Stand-in"
+    model_backends.GPU = model_backends.DeviceType.CUDA  # With no CuPy there would be none.
     vertices, start, rng = int(sys.argv[1]), int(sys.argv[2]), np.random.default_rng(0)
     table = np.asfortranarray(rng.integers(0, 3 * vertices, (vertices, 6), np.int32))
     call = model_options.setup_program(
         program=mo_intp_rbf_rbf_vec_interpol_vertex,
-        backend={"device": model_backends.DeviceType.CUDA},
+        backend={"device": model_backends.GPU},
         horizontal_sizes={
             "horizontal_start": np.int32(start),
             "horizontal_end": np.int32(vertices),

@@ -16,7 +16,7 @@ from autotune.frontends.gt4py import outcome
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.model.kernels import CannotVary
 from autotune.frontends.gt4py.records import read_capture
-from autotune.problem.covering import pairwise_sample
+from autotune.problem.covering import covering
 from autotune.problem.planner import Planner
 from tests.frontends.gt4py.test_models import VARIANT
 from tests.toolchains import compiler_or_skip
@@ -43,7 +43,7 @@ def edit(file, **changes):
 def test_variants_have_the_bits_of_the_kernel_as_built(spec, tmp_path, program):
     problem = autotune.load_problem(kernel_of(STORED, program))
     space = Planner(problem, problem.case()).space
-    some = [space.default, *pairwise_sample(space)[:8]]
+    some = [space.default, *covering(space)[:8]]
     few = dataclasses.replace(problem, restrictions=[lambda c: {n: c[n] for n in some[0]} in some])
     sweep = autotune.tune(few, device=spec, cache=tmp_path)
     assert (sweep.measured > 7, sweep.failures) == (True, ())
@@ -54,8 +54,8 @@ def test_one_wrong_bit_fails_a_variant(tmp_path):
 
     def source(case, config):
         text = problem.source(case, config)
-        assert "* 4.0)" in text
-        return text if config["as_built"] else text.replace("* 4.0)", "* 4.000000000000001)")
+        assert "= 4.0;" in text
+        return text if config["as_built"] else text.replace("= 4.0;", "= 4.000000000000001;")
 
     sweep = autotune.tune(dataclasses.replace(problem, source=source), budget=3, cache=tmp_path)
     assert (sweep.best.config["as_built"], sweep.failed) == (1, 2)
@@ -79,7 +79,7 @@ def test_the_commands_take_a_capture(run, step, tmp_path, monkeypatch):
     assert tuned["saved_ms"] == pytest.approx(3 * (varied["time_ms"] - varied["tuned_ms"]))
 
     assert varied["problem"] in run("top", step)[0]
-    assert len(run("analyze", step, "--json")[0]["problems"]) == 1
+    assert len(run("analyze", step, "--json")[0]["spaces"]) == 1
     run("report", step, "-o", tmp_path, "--repeats=0")
     assert "<td>it is &lt;odd&gt;</td>" in (tmp_path / "index.html").read_text()
     run("export", step, "--format=gt4py", "-o", tmp_path, "--device=cpu")
@@ -95,7 +95,7 @@ def test_the_commands_take_a_capture(run, step, tmp_path, monkeypatch):
 def test_inspect_compiles_a_variant(run, target):
     compiler_or_skip(target)
     config = ",".join(f"{name}={value}" for name, value in VARIANT.items())
-    printed = run("inspect", kernel_of(STORED, "diffusion"), "--arch", target, "--config", config)
+    printed = run("inspect", kernel_of(STORED, "diffusion"), "--target", target, "--config", config)
     assert "map_10_fieldop" in printed[0]
 
 
@@ -161,7 +161,7 @@ def test_a_key_follows_the_formula_and_not_the_range():
         return dataclasses.replace(kernel, definition=kernel.definition.replace(old, new)).key
 
     assert key("(ny - 2)", "1203") == key("gtir_tmp_", "gtir_tmp_1") == kernel.key
-    assert kernel.key not in (key("* 4.0)", "* 4.5)"), key("arg0 + __tlet", "arg0 - __tlet"))
+    assert kernel.key not in (key("= 4.0;", "= 4.5;"), key("arg0 + __tlet", "arg0 - __tlet"))
 
 
 @pytest.fixture
@@ -184,8 +184,10 @@ def module(tmp_path, monkeypatch):
 def test_a_smaller_mesh_gets_a_variant_with_enough_threads(module, blocks, levels):
     names, kernel = module
     names["GPU"] = "One"
-    launch = f"cudaLaunchKernel((void*){kernel.name}, dim3({blocks}, 80), dim3(32, 8, 1), {kernel.name}_args"
-    source = kernel.definition + launch
+    shape = f"dim3({blocks}, 80), dim3(32, 8, 1)"
+    source = (
+        kernel.definition + f"cudaLaunchKernel((void*){kernel.name}, {shape}, {kernel.name}_args"
+    )
     _, edited, changed = names["_editor_for"]("diffusion", None).edit(None, "", source)
     assert not changed
     assert f"l_ < {levels};" in edited if levels else edited == source

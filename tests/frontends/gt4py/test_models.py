@@ -54,11 +54,9 @@ def autotune(*arguments, code=0):
 
 
 def export_with_variants(folder, gpu):
-    """A module with a variant for every kernel, since the emulator's times would choose by chance."""
+    """With a variant for every kernel, since the emulator's times would choose by chance."""
     (some,) = outcomes(folder).values()
     forced = [dataclasses.replace(each, variants=[VARIANT]) for each in some]
-    for each in forced:  # Any range is large enough for it.
-        each.record.extents[0] = 1
     Path("tuned.py").write_text(module_text({gpu: forced}))
 
 
@@ -127,12 +125,12 @@ def test_a_plain_script_from_capture_to_export(python, monkeypatch):
 
 
 def test_gtfn_and_other_releases_are_refused_by_name(python):
-    script = (
-        f"import runpy, gt4py.next as gtx; mixing = runpy.run_path({str(EXAMPLE)!r})['mixing']\n"
-        "from gt4py.next.otf import runners\n"
-        "runners.SerialRunner.submit = lambda *_: exit()\n"
-        "mixing.with_backend(gtx.gtfn_cpu).compile(offset_provider={})"
-    )
+    script = f"""
+import runpy, gt4py.next as gtx
+from gt4py.next.otf import runners
+runners.SerialRunner.submit = lambda *_: exit()
+runpy.run_path({str(EXAMPLE)!r})["mixing"].with_backend(gtx.gtfn_cpu).compile(offset_provider={{}})
+"""
     serial = ["env", "GT4PY_BUILD_JOBS_MODE=serial", *python]
     Path("gtfn.py").write_text(script)
     assert "backend gtfn" in autotune("capture", "-o", "a", "--", *serial, "gtfn.py", code=2)[1]

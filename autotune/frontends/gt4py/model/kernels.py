@@ -210,5 +210,5 @@ def with_variant(
         (*kernel.helpers, kernel.definition), (*new.helpers, new.definition), strict=True
     ):
         source = source.replace(old, text)
-    shape = f"dim3({grid}), dim3{new.block}"
+    shape = f"dim3({grid}, 1, 1), dim3{new.block}"
     return source.replace(launch[0], f"{launch[1]}LaunchKernel((void*){kernel.name}, {shape}, ")
