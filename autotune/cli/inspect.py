@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -55,6 +56,7 @@ def inspect(
     from autotune.diagnose.inspection import Inspector
     from autotune.frontends.catalog import load_problem
 
+    warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
     names = dict.fromkeys(name.strip() for text in target for name in text.split(","))
     found: dict[str, list[Inspection]] = {}
     with problem_prints_aside():

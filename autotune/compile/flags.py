@@ -20,7 +20,7 @@ _ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|offload-arch|amdgpu-tar
 # These are for the host's code, the linker or the compiler's own output.
 _IDLE = (
     r"--(Xcompiler|compiler-options|Xcudafe|Xlinker|gencode|generate-code|code|ccbin|cudart|x"
-    r"|default-stream)=.*|--?(expt-|extended-lambda|res(ource)?-usage|allow-unsupported).*"
+    r"|default-stream|rdc)=.*|--?(expt-|extended-lambda|res(ource)?-usage|allow-unsupported).*"
     r"|-(l(?!ineinfo)|L|march=).+|-m64|-fopenmp|-pthread|-Wno-deprecated-gpu-targets"
 )
 _APPROXIMATE = "-fno-hip-fp32-correctly-rounded-divide-sqrt"
@@ -44,7 +44,7 @@ _AMD = (
         "--generate-line-info": "-gline-tables-only",
     },
     re.compile(
-        rf"{_IDLE}|--(ptxas-options|diag-suppress|rdc)=.*|--ftz=false|--prec-(div|sqrt)=true|-G"
+        rf"{_IDLE}|--(ptxas-options|diag-suppress)=.*|--ftz=false|--prec-(div|sqrt)=true|-G"
         r"|--?(restrict|extra-device-vectorization|default-device|device-as-default-.*)"
     ),
 )

@@ -82,6 +82,13 @@ _STAND_INS = {
         "hip/hip_fp16.h": "#include <cuda_fp16.h>\n",
     },
 }
+# From ROCm 7 on, hiprtc takes the host's own headers, and the C++ library needs those.
+_REAL_ONE_FIRST = """#if HIP_VERSION_MAJOR >= 7 && __has_include_next(<{0}>)
+#include_next <{0}>
+#else
+{1}
+#endif
+"""
 _VECTOR = re.compile(r"\b(?:make_)?((u?)(char|short|int|longlong|long|float|double)([234]))\b")
 _SIZED_INTEGER = r"\bu?int(8|16|32|64)_t\b"
 _OWN_INTEGER = re.compile(rf"typedef[^;{{(]*{_SIZED_INTEGER}\s*;|using\s+{_SIZED_INTEGER}")
@@ -95,8 +102,10 @@ def with_stand_ins(unit: CompileUnit, compiler: str) -> CompileUnit:
         text = f"#include <stdint.h>\n{text}"
     if compiler == "g++":
         text = _vectors_in(whole) + text
-    added = ((name, f"#pragma once\n{body}") for name, body in _STAND_INS[compiler].items())
-    return replace(unit, text=text, headers=(*unit.headers, *added))
+    added = {name: f"#pragma once\n{body}" for name, body in _STAND_INS[compiler].items()}
+    if compiler == "hiprtc":
+        added |= {name: _REAL_ONE_FIRST.format(name, added[name]) for name in _C_LIBRARY}
+    return replace(unit, text=text, headers=(*unit.headers, *added.items()))
 
 
 def _vectors_in(text: str) -> str:

@@ -62,5 +62,5 @@ def _toolkit_headers() -> list[str]:
     """The search path for cuda_fp16.h and its like."""
     from cuda.pathfinder import find_nvidia_header_directory
 
-    folders = map(find_nvidia_header_directory, ("cudart", "cccl", "curand"))
+    folders = dict.fromkeys(map(find_nvidia_header_directory, ("cudart", "nvcc", "cccl", "curand")))
     return [f"--include-path={folder}" for folder in folders if folder]

@@ -154,8 +154,9 @@ def nothing_valid(results: Results) -> str:
 
 def _cases_in(source: Source, objective: str | None, direction: Direction | None) -> list[Source]:
     """A wisdom file has results for each of its devices and sizes."""
-    if isinstance(source, Results) or ".wisdom" not in (path := Path(source)).suffixes:
+    if isinstance(source, Results) or ".wisdom" not in map(str.lower, Path(source).suffixes):
         return [source]
+    path = Path(source)
     if not path.is_file() or len(cases := from_wisdom(read_json(path).content, path)) == 1:
         return [source]
     return [to_results(case, path, objective, direction) for case in cases]

@@ -31,7 +31,7 @@ class _Wisdom(msgspec.Struct):
 def from_wisdom(content: dict[str, Any], path: Path) -> list[CacheDocument]:
     """A document for each device and size. ``content`` has the later lines as ``records``."""
     try:
-        wisdom = msgspec.convert(content, _Wisdom)
+        wisdom = msgspec.convert(content, _Wisdom, strict=False)
     except msgspec.ValidationError as error:
         raise AutotuneError(f"{path} is damaged wisdom: {error}.") from None
     names, objective = wisdom.tunable_parameters, wisdom.objective

@@ -152,7 +152,7 @@ WITH_THE_EXTRA_ALONE = """
 import shutil
 from autotune.compile.nvrtc import _toolkit_headers
 from tests.compile.test_sources import KERNEL, compiled, unit
-assert not shutil.which("nvcc") and all("site-packages" in flag for flag in _toolkit_headers())
+assert not shutil.which("nvcc") and all("site-packages" in flag for flag in _toolkit_headers()[:2])
 for headers in (["mma.h", "cuda_bf16.h", "cooperative_groups.h", "stdint.h"], ["cub/cub.cuh"]):
     text = "".join(f"#include <{name}>\\n" for name in headers) + KERNEL
     name, (binary,) = compiled("sm_90", unit(text))

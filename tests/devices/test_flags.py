@@ -49,6 +49,8 @@ def test_what_has_no_effect_is_named_and_changes_nothing(target):
         "-v",
         "-arch=sm_80",
         "--expt-relaxed-constexpr",
+        *("-rdc=false", "--default-stream", "per-thread", "-gencode", "arch=compute_80,code=sm_80"),
+        *("-lcuda", "-x", "cu", "--resource-usage"),
     ]
     assert code(target, *flags, "-std", "c++17") == code(target)
     with (

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from numbers import Integral
 from typing import Any
@@ -14,18 +14,32 @@ from kernel_tuner import util
 from autotune.devices import discovery, host
 from autotune.errors import AutotuneError
 from autotune.frontends.kernel_tuner.flags import read_flags
+from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names
 from autotune.frontends.kernel_tuner.source import ScriptKernel
 from autotune.measure.worker import list_devices
 
-LANGUAGES = ("CUDA", "CUPY", "NVCUDA", "PYCUDA", "HIP")
+_LANGUAGES = ("CUDA", "CUPY", "NVCUDA", "PYCUDA", "HIP")
 _DEVICE_SETTINGS = (
     *("nvml_pwr_limit", "nvml_gr_clock", "nvml_mem_clock"),
     *("tegra_gr_clock", "cuda_sm_percentage"),
 )
 
 
-def language_of(kernel: ScriptKernel, lang: Any) -> str:
-    return str(lang or util.detect_language(_text_of(kernel) or "__global__")).upper()
+def kernel_of(call: Mapping[str, Any], parameters: Any) -> tuple[ScriptKernel, str] | None:
+    """The kernel of a call and its language, or None if the call is for Kernel Tuner itself."""
+    if (language := str(call["lang"] or "").upper()) not in ("", *_LANGUAGES):
+        return None
+    divisors = call["grid_div_x"], call["grid_div_y"], call["grid_div_z"]
+    names = block_names(call["block_size_names"], parameters)
+    kernel = ScriptKernel(
+        name=call["kernel_name"],
+        source=call["kernel_source"],
+        shape=ScriptShape(call["problem_size"], divisors, names, call["smem_args"]),
+        defines=call["defines"],
+        compiler_options=call["compiler_options"],
+    )
+    language = language or util.detect_language(_text_of(kernel) or "__global__").upper()
+    return (kernel, language) if language in _LANGUAGES else None
 
 
 def check_call(

@@ -11,8 +11,6 @@ from autotune.frontends.kernel_tuner import dispatch
 from autotune.frontends.kernel_tuner.answers import Answers
 from autotune.frontends.kernel_tuner.arrays import Arguments
 from autotune.frontends.kernel_tuner.script import Script
-from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names
-from autotune.frontends.kernel_tuner.source import ScriptKernel
 from autotune.measure.gpu_executor import GpuExecutor
 from autotune.measure.method import Method, Task
 from autotune.measure.stopping import Turns
@@ -49,20 +47,11 @@ def run_kernel(
     A language other than CUDA and HIP is passed to Kernel Tuner.
     """
     call = dict(locals())
-    if lang and str(lang).upper() not in dispatch.LANGUAGES:
-        return list(kernel_tuner.run_kernel(**call))
     if not isinstance(params, Mapping):
         raise AutotuneError(f"params must be a dict with a value for each name, not {params!r}.")
-    names = block_names(block_size_names, params)
-    kernel = ScriptKernel(
-        name=kernel_name,
-        source=kernel_source,
-        shape=ScriptShape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
-        defines=defines,
-        compiler_options=compiler_options,
-    )
-    if (language := dispatch.language_of(kernel, lang)) not in dispatch.LANGUAGES:
+    if not (ours := dispatch.kernel_of(call, params)):
         return list(kernel_tuner.run_kernel(**call))
+    kernel, language = ours
     dispatch.start_log(kernel_name, log)
     given = Arguments(arguments, cmem_args).at(params)
     dispatch.check_call(kernel, given.values, params, texmem_args)

@@ -24,9 +24,8 @@ from autotune.frontends.kernel_tuner.observers import environment
 from autotune.frontends.kernel_tuner.runner import UNITS, ScriptRunner
 from autotune.frontends.kernel_tuner.script import Script
 from autotune.frontends.kernel_tuner.search import ScriptSearch
-from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names, threads_of
+from autotune.frontends.kernel_tuner.shape import threads_of
 from autotune.frontends.kernel_tuner.simulation import simulate
-from autotune.frontends.kernel_tuner.source import ScriptKernel
 from autotune.frontends.kernel_tuner.winner import decide
 from autotune.measure.executor import Executor
 from autotune.measure.gpu_executor import GpuExecutor
@@ -93,20 +92,10 @@ def tune_kernel(
     Other languages are passed to Kernel Tuner. docs/kernel-tuner.md says what differs.
     """
     call, started = dict(locals()), time.perf_counter()
-    if not simulation_mode and lang and str(lang).upper() not in dispatch.LANGUAGES:
+    names = [*map(str, tune_params)] if isinstance(tune_params, Mapping) else []
+    if not (simulation_mode or (ours := dispatch.kernel_of(call, names))):
         return kernel_tuner.tune_kernel(**call)  # type: ignore[no-any-return]
     parameters = formulas.value_lists(tune_params)
-    if not simulation_mode:
-        names = block_names(block_size_names, parameters)
-        kernel = ScriptKernel(
-            name=kernel_name,
-            source=kernel_source,
-            shape=ScriptShape(problem_size, (grid_div_x, grid_div_y, grid_div_z), names, smem_args),
-            defines=defines,
-            compiler_options=compiler_options,
-        )
-        if (language := dispatch.language_of(kernel, lang)) not in dispatch.LANGUAGES:
-            return kernel_tuner.tune_kernel(**call)  # type: ignore[no-any-return]
     dispatch.start_log(kernel_name, log)
     functions = formulas.metric_functions(metrics)
     goals = goals_of(objective, objective_higher_is_better, objectives)
@@ -130,6 +119,8 @@ def tune_kernel(
             raise AutotuneError(f"iterations must be 1 or more, not {iterations!r}.")
         if not isinstance(observers, list | tuple | None):
             raise AutotuneError(f"observers must be a list, not {observers!r}.")
+        assert ours
+        kernel, language = ours
         given = Arguments(arguments, cmem_args)
         answers = Answers(given, answer, atol, verify)
         dispatch.check_call(kernel, given.values, parameters, texmem_args)
