@@ -66,7 +66,12 @@ def time_the_page(scratch: Path) -> None:
     _, cpu_s, size_mb = build(OURS, folder)
     print_head("step", "seconds")
     print_row(f"build {size_mb:.1f} MB (CPU)", f"{cpu_s:.1f}")
-    flags = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
+    flags = [
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+    ]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(offline=True)

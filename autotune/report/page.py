@@ -29,6 +29,7 @@ from autotune.results.naming import printable
 # Replaying `guided` takes seconds for each space, and all else a fraction of one.
 REPLAYED_UP_TO = 8
 
+_SCRIPTS = ("explore.js", "parallel.js", "report.js")
 _MakeTable: TypeAlias = Callable[[Group], Table | None]
 _OF_ONE_DEVICE = (tables.interactions, tables.failures, tables.minima)
 _PLAN: dict[str, tuple[list[views.MakeCharts], list[_MakeTable]]] = {
@@ -64,7 +65,7 @@ def page_of(study: Study, repeats: int | None = None) -> str:
     looks = looks_of(study)
     measured = [group for group in study.groups if not group.spaces[0].results.emulated]
     emulated = [group for group in study.groups if group.spaces[0].results.emulated]
-    ours = "\n".join(asset("autotune.report", name) for name in ("explore.js", "report.js"))
+    ours = "\n".join(asset("autotune.report", name) for name in _SCRIPTS)
     scripts = [get_plotlyjs().replace("\r\n", "\n"), ours]
     return html(
         asset("autotune.report", "page.html"),

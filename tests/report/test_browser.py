@@ -15,8 +15,13 @@ from tests.results.files import results_of, write_sweep
 from tests.search.landscapes import bowl, swept
 
 SCREEN = {"width": 1366, "height": 768}
-# With no GPU, WebGL runs in software. The others keep Chromium itself off the network.
-FLAGS = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
+# All but the first keep Chromium itself off the network.
+FLAGS = [
+    "--disable-gpu",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+]
 expect.set_options(timeout=60_000)
 
 
@@ -35,7 +40,7 @@ def opened(browser, tmp_path):
     def opened(study, repeats=0):
         (file := tmp_path / "index.html").write_text(page_of(study, repeats), "utf-8")
         page, faults = browser.new_page(viewport=SCREEN, offline=True), []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.on("console", lambda said: said.type == "error" and faults.append(said.text))
         page.on("request", lambda asked: asked.url == file.as_uri() or faults.append(asked.url))
         page.on("pageerror", lambda error: faults.append(error))
@@ -91,8 +96,8 @@ def test_brushing_filtering_hovering_and_sorting_agree_with_pandas(opened):
     frame = results.to_pandas().assign(share=lambda frame: 1 / frame.time_ms)
     with opened(analyze(results, resamples=0)) as page:
         selects(page, len(frame), len(frame))
-        axes = page.locator("#lines .axis-brush .background")
-        drag(page, axes.nth(1), (0.5, 0.1), (0.5, 0.36))
+        axes = page.locator("#axes .axis")
+        drag(page, axes.nth(1), (0.5, 0.12), (0.5, 0.38))
         selects(page, len(kept := frame.query("block in (96, 112)")), len(frame))
 
         page.get_by_label("Filter by algorithm").select_option("loop")
@@ -103,12 +108,17 @@ def test_brushing_filtering_hovering_and_sorting_agree_with_pandas(opened):
         option, text = shlex.split(page.locator("#where").inner_text())
         assert (option, len(results.where(text))) == ("--where", len(kept))
 
-        drag(page, axes.last, (0.5, 0.05), (0.5, 0.6))
-        low = page.evaluate(
-            "document.getElementById('lines').data[0].dimensions.at(-1).constraintrange.flat()[0]"
+        half = axes.last.get_by_text("40%").bounding_box()
+        top, height = (axes.last.bounding_box()[key] for key in ("y", "height"))
+        drag(
+            page,
+            axes.last,
+            (0.5, 0.01),
+            (0.5, (half["y"] + half["height"] / 2 - top) / height + 0.002),
         )
-        assert 0.3 < low < 0.4
-        selects(page, len(kept := kept[kept.share >= low]), len(frame))
+        selects(page, len(kept := kept[kept.share >= 0.4]), len(frame))
+        paths = [path.get_attribute("d") for path in page.locator("#lines .shapelayer path").all()]
+        assert "".join(paths[1:]).count("M") == len(kept)
         assert page.locator("#points .trace").last.locator(".point").count() == len(kept)
 
         page.locator("#configurations th", has_text="time").dblclick()
@@ -118,6 +128,8 @@ def test_brushing_filtering_hovering_and_sorting_agree_with_pandas(opened):
 
         page.get_by_role("button", name="Clear").click()
         selects(page, len(frame), len(frame))
+        axes.last.hover(position={"x": 20, "y": 0.048 * height})
+        expect(page.locator("#pointed")).to_contain_text("rank: 1 · time: 1 ms")
         page.get_by_role("button", name="Next").click()
         expect(page.locator("#page")).to_have_text("Page 2 of 96")
         page.locator("#points .point").first.hover(force=True)

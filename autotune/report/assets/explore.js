@@ -3,10 +3,9 @@
 // a sample of a large space, and a fresh one of whatever is selected.
 "use strict";
 
-const MOST_DRAWN = 1500;
+const MOST_DRAWN = 1000;
 const PAGE_ROWS = 12;
 const FAILED = -0.08; // Where a failure lies on the axis of performance.
-const MARGIN = { l: 90, r: 70, t: 60, b: 16 };
 
 const $ = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
@@ -58,14 +57,22 @@ function columnsOf(devices, device) {
   const duration = (ms) => (ms < 1 ? `${figure(1000 * ms)} µs` : `${figure(ms)} ms`);
   const rank = column("rank", (row) => (row < valid ? row + 1 : undefined), count);
   const value = column(own.objective, (row) => own.values[row], own.objective === "time" ? duration : figure);
+  // The axis leaves room above the best, for a brush to start in.
+  const low = own.failures.length ? FAILED : Math.min(Math.floor(10 * own.shares.at(-1)) / 10, 0.9);
+  const tenths = Array.from({ length: 11 }, (_, n) => [n / 10, `${10 * n}%`]).filter(([at], n) => at >= low && (low >= 0.5 || n % 2 === 0));
   const share = {
     name: "of the best",
+    fan: 0,
+    span: [low, 1 + 0.05 * (1 - low)],
+    ticks: [...tenths, ...(own.failures.length ? [[FAILED, "failed"]] : [])],
     at: (row) => own.shares[row] ?? FAILED,
     text: (row) => (row < valid ? percent(own.shares[row]) : own.failures[row - valid]),
   };
-  const parameters = own.parameters.map(({ name, texts, literals, places }) =>
-    column(name, (row) => places[row], (place) => texts[place], { texts, literals }),
-  );
+  const parameters = own.parameters.map(({ name, texts, literals, places }) => {
+    const room = 0.07 * texts.length;
+    const axis = { span: [-room, texts.length - 1 + room], ticks: [...texts.entries()], fan: Math.min(0.6 * room, 0.25) };
+    return column(name, (row) => places[row], (place) => texts[place], { texts, literals, ...axis });
+  });
   const others = devices.filter((other) => other !== own).map(({ name, keys, shares }) => {
     let byKey;
     const at = (row) => (byKey ??= new Map(keys.map((key, n) => [key, shares[n]]))).get(own.keys[row]);
@@ -86,6 +93,8 @@ class Explorer {
     this.choices = [...others, ...parameters, ...measures, rank];
     this.ranges = new Map(); // From an axis to the ranges that are kept of it.
     this.box = null;
+    const listeners = { changed: () => this.update(), pointed: (row) => this.point(row) };
+    this.parallel = new ParallelAxes(this.axes, this.ranges, listeners);
     this.wire();
   }
 
@@ -123,22 +132,15 @@ class Explorer {
 
   async start() {
     await this.update();
-    const listen = (chart, name, handler) => {
-      chart.removeAllListeners(name);
-      chart.on(name, handler);
+    const listeners = {
+      plotly_hover: ({ points }) => this.point(points[0].customdata),
+      plotly_unhover: () => this.point(null),
+      plotly_selected: (event) => event?.range && this.keep(event.range),
     };
-    // Brushing and dragging an axis both end here.
-    listen($("lines"), "plotly_restyle", () => {
-      const dimensions = $("lines").data[0].dimensions;
-      this.axes = dimensions.map(({ name }) => [...this.parameters, this.share][name]);
-      dimensions.forEach(({ constraintrange: kept }, number) => {
-        this.ranges.set(this.axes[number], kept?.length ? (Array.isArray(kept[0]) ? kept : [kept]) : []);
-      });
-      setTimeout(() => this.update());
-    });
-    listen($("points"), "plotly_hover", ({ points }) => this.trace(points[0].customdata));
-    listen($("points"), "plotly_unhover", () => this.trace(null));
-    listen($("points"), "plotly_selected", (event) => event?.range && this.keep(event.range));
+    for (const [name, listener] of Object.entries(listeners)) {
+      $("points").removeAllListeners(name);
+      $("points").on(name, listener);
+    }
   }
 
   keep(box) {
@@ -148,7 +150,7 @@ class Explorer {
 
   allows(axis, number) {
     const ranges = this.ranges.get(axis) ?? [];
-    return !ranges.length || ranges.some(([low, high]) => low - 1e-9 <= number && number <= high + 1e-9);
+    return !ranges.length || ranges.some(([low, high]) => low - axis.fan <= number && number <= high + axis.fan);
   }
 
   async update() {
@@ -168,7 +170,7 @@ class Explorer {
     // Against another device, its own best configurations matter as much as this one's.
     const theirs = across.isShare ? this.selected.filter((row) => across.at(row) >= 0.8) : [];
     const points = [...new Set([...drawn, ...thinned(theirs)])];
-    await Promise.all([this.drawLines(this.box ? drawn : [...drawn, ...rest]), this.drawPoints(across, points, rest)]);
+    await Promise.all([this.parallel.draw(drawn, rest), this.drawPoints(across, points, rest)]);
   }
 
   describe(limited) {
@@ -191,48 +193,9 @@ class Explorer {
     $("thinned").textContent = sampled ? "The charts draw a sample of so large a selection: its best, and some of every rank." : "";
   }
 
-  ticks({ texts }, most) {
-    const step = Math.ceil(texts.length / most);
-    return { tickvals: [...texts.keys()], ticktext: texts.map((text, n) => (n % step ? " " : short(text, 14))) };
-  }
-
-  span(axis) {
-    if (axis.texts) return [0, axis.texts.length - 1];
-    // There is room above the best, for a brush to start in.
-    const low = this.device.failures.length ? FAILED : Math.min(Math.floor(10 * this.device.shares.at(-1)) / 10, 0.9);
-    return [low, 1 + 0.05 * (1 - low)];
-  }
-
-  // Lines with one value fan out by their performance, or the best would hide all others. They
-  // stay within the quarter step that a brush takes in around a value.
-  height(axis, row) {
-    if (!axis.texts) return axis.at(row);
-    const steps = axis.texts.length - 1;
-    return axis.at(row) + Math.min(0.2, 0.1 * steps) * (Math.max(this.share.at(row), 0) - axis.at(row) / steps);
-  }
-
-  drawLines(rows) {
-    // An axis with named ticks snaps a brush to them, so that of performance has none.
-    const dimensions = this.axes.map((axis) => ({
-      name: String([...this.parameters, this.share].indexOf(axis)),
-      label: short(axis.name, 26),
-      values: rows.map((row) => this.height(axis, row)),
-      range: this.span(axis),
-      constraintrange: this.ranges.get(axis)?.length ? this.ranges.get(axis) : undefined,
-      ...(axis.texts ? this.ticks(axis, 18) : { tickformat: ".0%" }),
-    }));
-    const colorscale = [[0, "#f0dfb4"], [0.6, "#7cc0bd"], [0.9, "#2f7fb0"], [1, "#10265c"]];
-    const line = { color: rows.map(this.share.at), cmin: this.span(this.share)[0], cmax: 1, colorscale };
-    const widest = 7 * Math.max(...dimensions.map((dimension) => dimension.label.length));
-    const look = { labelangle: widest * this.axes.length > $("lines").clientWidth ? -15 : 0, rangefont: { size: 1, color: "rgba(0,0,0,0)" } };
-    const fonts = { labelfont: { size: 12 }, tickfont: { size: 11 } };
-    const data = { type: "parcoords", dimensions, line, unselected: { line: { color: "#d5dade", opacity: 0.25 } } };
-    return plot($("lines"), [{ ...data, ...look, ...fonts }], { height: 320, margin: MARGIN }, { displayModeBar: false });
-  }
-
   // Points with one value stand side by side, each in a place of its own.
   spread(column, row) {
-    return column.texts ? column.at(row) + 0.6 * (((row * 0.618034) % 1) - 0.5) : column.at(row);
+    return column.texts ? column.at(row) + 0.6 * (((1e4 * Math.abs(Math.sin(row + 1))) % 1) - 0.5) : column.at(row);
   }
 
   drawPoints(across, drawn, rest) {
@@ -248,13 +211,15 @@ class Explorer {
     };
     const start = { marker: { color: "#1d2329", symbol: "square-open", size: 10 }, name: "default", showlegend: true };
     const data = [
-      points(rest, "#d5dade", { showlegend: false }),
+      points(rest, "#d5dade", { showlegend: false, hoverinfo: "skip" }),
       points(drawn, this.device.colour, { showlegend: false }),
       points(this.device.default === null ? [] : [this.device.default], "", start),
     ];
-    const scale = across.texts ? this.ticks(across, 12) : across.isShare ? { tickformat: ".0%" } : {};
+    const ticks = across.ticks?.filter((_, n) => n % Math.ceil(across.ticks.length / 12) === 0);
+    const named = ticks && { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, text]) => short(text, 14)) };
+    const scale = named ?? (across.isShare ? { tickformat: ".0%" } : {});
     const xaxis = { title: { text: short(across.name, 40) }, ...scale };
-    const yaxis = { title: { text: "Share of the best" }, tickformat: ".0%", range: this.span(this.share) };
+    const yaxis = { title: { text: "Share of the best" }, tickformat: ".0%", range: [...this.share.span] };
     const legend = { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" };
     const layout = { xaxis, yaxis, legend, height: 370, dragmode: "select", hoverlabel: { align: "left", bgcolor: "white" } };
     return plot($("points"), data, layout, { displayModeBar: false });
@@ -276,7 +241,7 @@ class Explorer {
     const rows = this.listed.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS).map((row) => {
       const cells = this.columns.map((column) => element("td", {}, column.text(row)));
       if (row === this.device.default) cells[0].prepend("default, ");
-      return element("tr", { onmouseenter: () => this.trace(row), onmouseleave: () => this.trace(null) }, ...cells);
+      return element("tr", { onmouseenter: () => this.point(row), onmouseleave: () => this.point(null) }, ...cells);
     });
     $("configurations").tBodies[0].replaceChildren(...rows);
     $("page").textContent = `Page ${count(page + 1)} of ${count(pages)}`;
@@ -284,16 +249,11 @@ class Explorer {
     $("next").disabled = page === pages - 1;
   }
 
-  // Plotly cannot pick out one line, so the configuration under the pointer is drawn over it.
-  trace(row) {
-    const width = $("lines").clientWidth - MARGIN.l - MARGIN.r;
-    const height = $("lines").clientHeight - MARGIN.t - MARGIN.b - 4;
-    const corners = (row === null ? [] : this.axes).map((axis, number) => {
-      const [low, high] = this.span(axis);
-      const x = MARGIN.l + (width * number) / Math.max(this.axes.length - 1, 1);
-      return `${x},${MARGIN.t + 2 + (height * (high - this.height(axis, row))) / (high - low)}`;
-    });
-    $("trace").firstChild.setAttribute("points", corners.join(" "));
+  // Trace the configuration under the pointer, and spell it out.
+  point(row) {
+    this.parallel.trace(row);
+    const columns = row === null ? [] : [...this.columns.slice(0, 3), ...this.parameters];
+    $("pointed").textContent = columns.map((column) => `${column.name}: ${column.text(row)}`).join(" · ");
   }
 }
 
