@@ -27,8 +27,9 @@ def test_every_command_runs_and_prints_what_the_tutorial_shows(tmp_path):
     blocks = BLOCK.findall((ROOT / "docs/tutorial.md").read_text())
     assert len(blocks) > 5
     for language, text in blocks:
-        if text.startswith(" "):  # An excerpt of the new problem.
-            assert text in (tmp_path / "smooth.py").read_text()
+        if "# ..." in text:  # An excerpt of the new problem.
+            written = (tmp_path / "smooth.py").read_text().splitlines()
+            assert set(text.splitlines()) - set(written) == {"    # ..."}
         elif language == "python":
             assert "block_size_x" in run(sys.executable, "-c", text)[0]
         else:
@@ -48,8 +49,8 @@ def anchors_of(page):
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_every_link_leads_somewhere(page):
-    broken = []
-    for name, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+    prose, broken = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text()), []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
         target = page.parent / name if name else page
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(f"{name}#{anchor}")

@@ -37,8 +37,7 @@ def conclusions_of(group: Group) -> list[Conclusion]:
         ("Bound", _bounds(group.spaces)),
         ("Difficulty", _difficulty([space for space in group.spaces if not space.partial])),
         ("Portability", _portability(group)),
-        ("Parameters", _parameters(group.spaces)),
-        ("Failures", _failures(group.spaces)),
+        ("Parameters", [*_parameters(group.spaces), *_failures(group.spaces)]),
         ("Noise", _noise(group.spaces)),
     ]
     return [Conclusion(topic, printable(" ".join(parts))) for topic, parts in found if parts]
