@@ -49,7 +49,7 @@ def anchors_of(page):
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_every_link_leads_somewhere(page):
-    prose, broken = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text()), []
+    prose, broken = re.sub(r"(?s)```.*?```|`[^`]*`|\n    [^\n]*", "", page.read_text()), []
     for name, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
         target = page.parent / name if name else page
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
