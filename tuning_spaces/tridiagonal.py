@@ -24,7 +24,6 @@ from autotune import (
 )
 from autotune.icon import (
     GRID_COLUMNS,
-    NPROMA,
     adapter,
     called_size,
     epsilons,
@@ -256,6 +255,14 @@ def signature(call: Call) -> Signature:
     first = tuple(top * (axis == "levels") for axis in extents)
     rhs = call.shapes["d"][:1] if len(call.shapes.get("d", ())) > len(shape) else ()
     one_column = {name: len(call.shapes.get(name, ())) == 1 for name in "abc"}
+    sides_or_blocks = all(one_column.values()) and not rhs and "mask" not in call.shapes
+    if ends and sides_or_blocks and len(shape) > 2 and shape[0] > 1:
+        start, end, width = ends["horizontal_start"], ends["horizontal_end"], columns // shape[0]
+        if end <= width or (end == columns and 0 < start < width):
+            raise AutotuneError(
+                "The range may count the columns of one right-hand side, or those of all of 'd'.",
+                f"Give d and x {max(AXES[call.layout]) + 1} axes, with the right-hand sides first.",
+            )
     size = ends and {
         "columns": columns,
         "levels": ends["vertical_end"] - top,
@@ -315,7 +322,7 @@ problem = Problem(
         # In these, 0 is the plain case, as a C struct's members are that are left out.
         "skip_first": Dimension(0, minimum=0, maximum="columns - 1"),
         "skip_last": Dimension(0, minimum=0, maximum="columns - skip_first - 1"),
-        **NPROMA,
+        "nproma": Dimension(0, minimum=0),
         **dict.fromkeys(
             ("in_place", "shared_a", "shared_b", "shared_c"), Dimension(0, 0, 1, structural=True)
         ),

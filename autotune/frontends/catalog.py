@@ -35,6 +35,8 @@ def load_problem(name: PathLike) -> Problem:
     built_in = built_in_files()
     file = built_in.get(str(name), Path(name).expanduser())
     if not is_problem_file(file):
+        if (file / "kernels").is_dir():
+            raise AutotuneError(f"{file} is a folder.", f"Give one of {file}/kernels/*.kernel.")
         if file.is_file():
             raise AutotuneError(
                 f"{file} is not a problem file.",

@@ -31,7 +31,8 @@ GRID_COLUMNS = {name: {"columns": grid["cells"]} for name, grid in GRIDS.items()
 
 MOST_COLUMNS = 2**31 - 2**16  # so that the last block's indices fit an int
 PADDING = {"padding": Dimension(0, minimum=0)}
-NPROMA = {"nproma": Dimension(0, minimum=0, maximum=MOST_COLUMNS)}  # 0 is for no blocks
+# 0 is for no blocks. Blocks are dense, and so cannot have padding.
+NPROMA = {"nproma": Dimension(0, minimum=0, maximum=f"0 if padding else {MOST_COLUMNS}")}
 DISTINCT_COLUMNS = 4099  # a prime, so that no block lines up with the repetition
 BLOCK = ("block_size_x", "block_size_y")
 THREADS = "block_size_x * block_size_y"

@@ -144,6 +144,20 @@ def test_coefficients_may_be_one_column_for_all(spec, layout, shape, axis, share
     np.testing.assert_allclose(back(x), solution(arrays | spread, axis), rtol=0, atol=1e-12)
 
 
+def test_a_range_that_may_mean_two_things_is_refused():
+    column, d = systems(np.random.default_rng(0), (11,)), np.ones((3, 11, 10))
+    with pytest.raises(autotune.AutotuneError, match="Give d and x 4 axes"):
+        solver("cpu", "column")(**column | {"d": d}, horizontal_end=8)
+    for sides, end, solved in ((d[:, None], 8, 24), (d, 25, 25)):
+        x = solver("cpu", "column")(**column | {"d": sides}, horizontal_end=end)["x"]
+        assert np.count_nonzero(x) == 11 * solved
+
+
+def test_blocks_that_must_be_dense_take_no_padding():
+    with pytest.raises(autotune.AutotuneError, match="cannot take nproma=32"):
+        autotune.load_problem("w_solver").case(size="nproma=32,padding=8")
+
+
 @pytest.mark.gpu
 def test_a_field_of_a_climacore_array_is_used_where_it_lies():
     import cupy

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError
 from autotune.frontends.gt4py.model.kernels import CannotVary, tiles
@@ -20,6 +21,8 @@ from autotune.problem.launch import Launch
 
 _STAND_IN = '#include "dace.cuh"\n'
 _DACE = f"#ifdef PORTABLE_CPU_WARP_SIZE\n{_STAND_IN}#else\n#include <dace/dace.h>\n#endif\n"
+_REALS = {"float": "float32", "double": "float64"}
+_UNIFORM = 4  # different values, padding included
 _THREADS = "block_size_x * block_size_y"
 _FINE = f"levels_first and {_THREADS} == 128"
 # To keep a step's sweep short, the finer tunables are tried with two shapes of block.
@@ -73,13 +76,30 @@ def as_production_builds(file: Path, configs: Sequence[Config]) -> Problem:
     assert isinstance(problem.default, dict)
     wanted = {key_of(config) for config in (*configs, problem.default)}
     names = [*problem.default]
+    reals = {p.name: _REALS[p.type] for p in record.kernel.parameters if p.type in _REALS}
+
+    def inputs(_: Case, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
+        arrays = {a.name: _content(file, a) for a in record.arrays if a.content}
+        return arrays | {n: _telling(a, reals[n], rng) for n, a in arrays.items() if n in reals}
+
     return replace(
         problem,
+        inputs=inputs,
         source=lambda _, config: _DACE + _text(record, config),
         include_dirs=[file.absolute().parents[1] / "dace/runtime/include"],
         flags=[*problem.flags, "-std=c++20"],  # type: ignore[misc]
         restrictions=[lambda config: key_of({name: config[name] for name in names}) in wanted],
     )
+
+
+def _telling(bits: NDArray[Any], real: str, rng: np.random.Generator) -> NDArray[Any]:
+    """With noise if it is uniform, as a model's first winds are: those hide how sums round."""
+    if len(np.unique(bits[rng.integers(len(bits), size=4096)])) > _UNIFORM:
+        return bits
+    noise = rng.random(len(bits), real) / 1024  # type: ignore[call-overload]
+    with np.errstate(all="ignore"):
+        noisy: NDArray[Any] = bits.view(real) * (1 + noise) + noise * (bits == 0)
+    return noisy.view(bits.dtype)
 
 
 def _space(record: CapturedKernel) -> tuple[dict[str, list[int]], dict[str, int], list[str]]:
@@ -139,7 +159,7 @@ def _declared(array: CapturedArray) -> Input | Output:
     return kind(array.bytes // array.itemsize, f"u{array.itemsize}")
 
 
-def _content(file: Path, array: CapturedArray) -> np.ndarray[Any, Any]:
+def _content(file: Path, array: CapturedArray) -> NDArray[Any]:
     path = file.absolute().parents[1] / "arrays" / f"{array.content}.bin"
     if not path.is_file() or path.stat().st_size != array.bytes:
         raise AutotuneError(f"{path} is missing or cut short.", "Capture the model again.")

@@ -9,12 +9,14 @@ import types
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import autotune
 from autotune.frontends.gt4py import outcome
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.model.kernels import CannotVary
+from autotune.frontends.gt4py.problem import as_production_builds
 from autotune.frontends.gt4py.records import read_capture
 from autotune.problem.covering import covering
 from autotune.problem.planner import Planner
@@ -164,12 +166,21 @@ def test_a_key_follows_the_formula_and_not_the_range():
     assert kernel.key not in (key("= 4.0;", "= 4.5;"), key("arg0 + __tlet", "arg0 - __tlet"))
 
 
+def compiled_in(kernel, columns, rows, levels):
+    """The kernel as DaCe writes it for a range that is known."""
+    text = kernel.definition
+    for name, last in {"(ny - 2)": columns, "(nx - 2)": rows, "(nz - 1)": levels - 1}.items():
+        text = text.replace(name, str(last))
+    return dataclasses.replace(kernel, definition=text)
+
+
 @pytest.fixture
 def module(tmp_path, monkeypatch):
     """An export for one GPU, with a variant for large meshes and one for small ones."""
     (some,) = outcome.outcomes(STORED).values()
     (each,) = (each for each in some if each.record.program == "diffusion")
-    each.record.extents[:] = [1000, 320, 80]
+    kernel, each.record.extents = each.record.kernel, [1000, 320, 80]
+    each.record.kernel = compiled_in(kernel, *each.record.extents)
     variants = [VARIANT | {"levels_per_thread": n} for n in (20, 1)]
     gpus = {"One": [dataclasses.replace(each, variants=variants)]}
     (file := tmp_path / "tuned.py").write_text(module_text(gpus))
@@ -177,20 +188,29 @@ def module(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "autotune", None)
     with pytest.warns(UserWarning, match="GT4Py 0.9 is not supported.*run as built"):
         names = runpy.run_path(str(file), run_name="tuned")
-    return names["_editor_for"].__globals__, each.record.kernel
+    return names["_editor_for"].__globals__, kernel
 
 
-@pytest.mark.parametrize(("blocks", "levels"), [("32, 40", 20), ("32, 5", 1), ("1, 1", None)])
-def test_a_smaller_mesh_gets_a_variant_with_enough_threads(module, blocks, levels):
+@pytest.mark.parametrize(
+    ("extents", "run"),
+    [((1000, 300, 80), 20), ((1000, 40, 80), 1), ((1000, 320, 65), 1), ((32, 8, 80), None)],
+)
+def test_other_meshes_and_levels_get_a_variant_that_suits_them(module, extents, run):
     names, kernel = module
     names["GPU"] = "One"
-    shape = f"dim3({blocks}, 80), dim3(32, 8, 1)"
-    source = (
-        kernel.definition + f"cudaLaunchKernel((void*){kernel.name}, {shape}, {kernel.name}_args"
-    )
+    launch = f"(void*){kernel.name}, dim3(1, 1, 1), dim3(32, 8, 1), {kernel.name}_args"
+    source = f"{compiled_in(kernel, *extents).definition}cudaLaunchKernel({launch}"
     _, edited, changed = names["_editor_for"]("diffusion", None).edit(None, "", source)
     assert not changed
-    assert f"l_ < {levels};" in edited if levels else edited == source
+    assert f"l_ < {run};" in edited if run else edited == source
+
+
+def test_uniform_arrays_get_noise_for_the_last_check(step):
+    for file in (step / "arrays").iterdir():
+        file.write_bytes(bytes(file.stat().st_size))
+    problem = as_production_builds(kernel_of(step, "diffusion"), [])
+    (field,) = problem.inputs(problem.case(), np.random.default_rng(0)).values()
+    assert 0 < field.view("f8").min() < field.view("f8").max() < 1e-3
 
 
 def test_an_unknown_gpu_is_told_once(module):

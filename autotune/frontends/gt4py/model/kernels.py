@@ -18,6 +18,11 @@ LAUNCH = re.compile(
 _SCAN_LOOP = re.compile(r"(?:#pragma unroll.*\s*)?(for \(\w+_gtx_vertical = )")
 _TASKLET = re.compile(r"// Tasklet code.*\n((?s:.*?))/////")
 _COOPERATION = re.compile(r"__shared__|__sync|\batomic|_atomic|(thread|block)Idx|(block|grid)Dim")
+_FAR = r"\(?\(1<<30\)(?:\+\d+\))?"
+_LITERAL = re.compile(
+    rf"\(int\(\(Min\((?:(?P<last>-?\d+),{_FAR}|{_FAR},(?P<late>-?\d+))\)\+1\)\)"
+    r"-int\((?:0|\(0(?P<start>[-+]\d+)\))\)\)"
+)
 _INDEX_FUNCTIONS = {"Min", "Max", "min", "max", "int_ceil", "int_floor"}
 _LOAD_ONCE = """
 template <typename T> DACE_DFI T {name}(const T* address) {{
@@ -165,13 +170,26 @@ def _walk(extents: Sequence[str], config: Mapping[str, int], call: str) -> Itera
     call = call.replace(
         "@", ", ".join([*(f"{a}_" for a in axes[:-1]), f"{last} + l_", "0", "0"][:3])
     )
+    unroll = f"#pragma unroll {min(levels, config['unroll_levels'] or 1)}"
+    if literal(extent) is None:
+        # A compiler may round a second loop otherwise, and the captured range might never enter it.
+        yield unroll
+        yield f"for (int l_ = 0; l_ < {levels}; ++l_) if ({last} + l_ < {extent}) {call}"
+        return
     yield f"if ({extent} % {levels} == 0 || {last} + {levels} <= {extent}) {{"
-    yield f"#pragma unroll {min(levels, config['unroll_levels'] or 1)}"
+    yield unroll
     yield f"    for (int l_ = 0; l_ < {levels}; ++l_) {call}"
     yield "} else {"
     yield "#pragma unroll 1"
     yield f"    for (int l_ = 0; {last} + l_ < {extent}; ++l_) {call}"
     yield "}"
+
+
+def literal(extent: str) -> int | None:
+    """An extent that was compiled in; None for one that is known only at run time."""
+    if not (found := _LITERAL.fullmatch(extent.replace(" ", ""))):
+        return None
+    return int(found["last"] or found["late"]) + 1 - int(found["start"] or 0)
 
 
 def _launch_bounds(threads: int, resident: int) -> str:

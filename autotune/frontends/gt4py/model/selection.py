@@ -3,7 +3,6 @@
 import hashlib
 import math
 import os
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ from functools import cache
 from typing import Any
 
 from .builds import intercept, wrong_version
-from .kernels import CannotVary, Kernel, kernels_in, with_variant
+from .kernels import CannotVary, Kernel, kernels_in, literal, with_variant
 
-# By GPU and program: each kernel's key, its columns and levels, and its variants, fastest first.
+# By GPU and program: each kernel, with its variants, fastest first. Run-time levels are None.
 WINNERS: dict[str, dict[str, list[dict[str, Any]]]] = {}
 RELEASE = ""
 
@@ -40,7 +39,7 @@ class _Tuning:
         changed = []
         for kernel, launch in list(kernels_in(device)):
             try:
-                if config := self._choose(kernel, launch[3]):
+                if config := self._choose(kernel):
                     device = with_variant(device, kernel, launch, config)
             except CannotVary:
                 changed.append(kernel.name)
@@ -52,26 +51,30 @@ class _Tuning:
                 f"{self.program} has kernels that are not those that were tuned, and run as built"
             )
 
-    def _choose(self, kernel: Kernel, grid: str) -> Mapping[str, int] | None:
+    def _choose(self, kernel: Kernel) -> Mapping[str, int] | None:
         key = kernel.key
         if not (alike := [each for each in self.kernels if each["key"] == key]):
             raise CannotVary
-        tuned, points = alike[0], alike[0]["columns"] * alike[0]["levels"]
-        if re.fullmatch(r"\d+, \d+, \d+", grid):  # Else the range is known only at run time.
-            x, y, z = (int(n) * size for n, size in zip(grid.split(","), kernel.block, strict=True))
-            columns, levels, points = x * y if z > 1 else x, z if z > 1 else y, x * y * z
-            tuned = min(
-                alike,
-                key=lambda e: _ratio(e["columns"], columns) * _ratio(e["levels"], levels) ** 2,
-            )
-        tuned_points = tuned["columns"] * tuned["levels"]
-        if _ratio(points, tuned_points) > _FARTHEST:
+        if not any(each["variants"] for each in alike):
+            return None
+        extents = [*map(literal, kernel.point()[1])]
+        if len(extents) != alike[0]["axes"]:
+            raise CannotVary
+        levels = extents[-1] if extents[1:] else 1
+        # One formula may have several kernels. Their levels tell them apart, or else their names.
+        tuned = min(alike, key=lambda e: (e["levels"] != levels, e["name"] != kernel.name))
+        same_levels = [each["levels"] for each in alike].count(levels)
+        if alike[1:] and tuned["name"] != kernel.name and same_levels != 1:
+            return None
+        known = [extent for extent in extents if extent is not None]
+        points = math.prod(known) if known == extents else tuned["points"]
+        if _ratio(points, tuned["points"]) > _FARTHEST:
             return None
         for config in tuned["variants"]:
-            levels = config["levels_per_thread"]
-            if tuned["axes"] != len(kernel.point()[1]):
-                raise CannotVary
-            if levels == 1 or points >= min(tuned_points, levels * _ENOUGH_THREADS):
+            run = config["levels_per_thread"]
+            enough = points >= min(tuned["points"], run * _ENOUGH_THREADS)
+            # Over other levels, a compiler may round a thread's loop in another way.
+            if run == 1 or (enough and levels == tuned["levels"]):
                 return dict(config)
         return None
 
