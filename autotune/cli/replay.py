@@ -174,7 +174,7 @@ def _print_all(done: Standings) -> None:
             for title, (first, *rest) in zip(_titles(done), done.replays, strict=True)
         ),
     )
-    print("\nScore over the whole budget: 0 is random sampling, 1 the optimum at once")
+    print("\nScore while there is much to gain: 0 is random sampling, 1 the optimum at once")
     print_table(
         ["strategy", "score", "spaces scored"],
         (

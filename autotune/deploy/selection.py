@@ -124,7 +124,11 @@ class _Search:
         index, query = self._index, self._query
         fitting = index.evidence.ladder(self._targets[0], self._kind).fitting
         reason = why_nothing(self._targets[0].emulated, query, index, fitting)
-        reason += " within the restrictions given" * bool(index.where)
+        if index.where:
+            reason += " within the restrictions given"
+            reason += " (only your own sweeps and the shipped winners were searched)" * (
+                not index.named
+            )
         explanation = f"The default of {printable(index.name)}, of unknown efficiency: {reason}."
         for default in (default for each in self._rules for default in each.defaults()):
             if (config := self._legal(default)) and not (self._rejected and self._fails(config)):

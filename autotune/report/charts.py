@@ -57,10 +57,16 @@ def violin(panel: SubFigure, group: Group, looks: Looks, scale: str = "linear") 
         q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
         axes.plot([values.min(), 1], [row, row], color=ink(), linewidth=0.6)
         axes.plot([q1, q3], [row, row], color=ink(), linewidth=3.5, solid_capstyle="butt")
-        axes.plot(median, row, "o", markersize=4.5, color=paper(), markeredgecolor=ink())
+        axes.plot(median, row, "o", markersize=4.5, color=paper(), mec=ink(), mew=1)
         if space.gain_over_default:
             axes.plot(
-                min(1 / space.gain_over_default, 1), row, "s", color=paper(), mec=ink(), ms=5.5
+                min(1 / space.gain_over_default, 1),
+                row,
+                "s",
+                color=paper(),
+                mec=ink(),
+                mew=1,
+                ms=5.5,
             )
     _device_rows(
         axes, group.spaces, "best /\nmedian", [factor(s.max_over_median) for s in group.spaces]

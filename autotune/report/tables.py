@@ -256,7 +256,7 @@ def failures(group: Group) -> Table | None:
         for region in space.failures.regions
     ]
     header = ["device", "configurations with", "failed", "of", "share of all failures"]
-    return table_of("Where the failures lie", header, rows) if rows else None
+    return table_of("Where the failures lie (regions may overlap)", header, rows) if rows else None
 
 
 def correlations(group: Group) -> Table | None:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.errors import AutotuneError
 from autotune.results.load import nothing_valid
@@ -13,6 +15,9 @@ from autotune.results.table import Results
 from autotune.search.grid import Floats, Grid
 from autotune.search.priors import Prior
 
+Rows: TypeAlias = Sequence[int] | NDArray[np.intp]
+
+_RANDOM_ORDERS = 2000
 _OVERHEADS = ("compile_time", "verification_time", "framework_time")
 
 
@@ -68,15 +73,26 @@ class Recording:
             return self._default
         return int(np.random.default_rng(seed % 2**64).integers(len(self.results)))
 
-    def curve(self, rows: Sequence[int], count: int = 0) -> Floats:
+    def curve(self, rows: Rows, count: int = 0) -> Floats:
         """The fraction of the optimum in hand after each evaluation, drawn out to ``count``."""
         curve = np.maximum.accumulate(self.efficiency[rows])
         return np.pad(curve, (0, max(count - len(rows), 0)), "edge")
 
-    def curve_in_time(self, rows: Sequence[int], seconds: Floats) -> Floats:
+    def curve_in_time(self, rows: Rows, seconds: Floats) -> Floats:
         """The same at each of these moments. An evaluation counts once it has ended."""
         ended = np.searchsorted(self.cost_s[rows].cumsum(), seconds, "right")
         return np.append(0, self.curve(rows))[ended]
+
+    def random_curves_in_time(self, count: int, seconds: Floats) -> Floats:
+        """Those of many random orders that start as a search does, each paying its own costs."""
+        rng, size = np.random.default_rng(0), len(self.results)
+        curves = []
+        for _ in range(_RANDOM_ORDERS):
+            rows = rng.choice(size, count, replace=False)
+            if self._default is not None:
+                rows = np.append(self._default, rows[rows != self._default])
+            curves.append(self.curve_in_time(rows, seconds))
+        return np.array(curves)
 
     def guided_curve(self, count: int, seed: int, priors: Sequence[Prior] = ()) -> Floats:
         from autotune.search.guided import guided_search  # scikit-learn is slow to import

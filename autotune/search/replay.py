@@ -39,7 +39,7 @@ class Replay:
 
     With a budget in stored time, it is that after ``seconds[n]``. ``random_curve`` is the mean of
     the same for random sampling. ``score`` is 0 for random sampling and 1 for the optimum at once;
-    None where random sampling leaves nothing to gain. ``proposal_ms`` is the strategy's own time
+    None where random sampling leaves little to gain. ``proposal_ms`` is the strategy's own time
     for each configuration.
     """
 
@@ -143,24 +143,20 @@ def replay(
     runs = [run(int(seed) + repeat) for repeat in range(repeats)]
     proposal_ms = 1000 * (time.perf_counter() - started) / sum(map(len, runs))
     if seconds is None:
-        evaluations = np.arange(1.0, count + 1)
         curves = np.array([recording.curve(visited, count) for visited in runs])
+        random = recording.random_curve(count)
+        ranks = recording.random_curve(count, recording.ranks_of(recording.efficiency))
     else:
-        evaluations = np.minimum(seconds / recording.cost_s.mean(), len(results))
         curves = np.array([recording.curve_in_time(visited, seconds) for visited in runs])
-
-    def random(values: Floats) -> Floats:
-        curve = np.append(0, recording.random_curve(math.ceil(evaluations[-1]), values))
-        return np.asarray(np.interp(evaluations, np.arange(len(curve)), curve))
-
-    ranks = random(recording.ranks_of(recording.efficiency))
+        baseline = recording.random_curves_in_time(count, seconds)
+        random, ranks = baseline.mean(0), recording.ranks_of(baseline).mean(0)
     score, error = score_of(recording, curves, ranks, cutoff or CUTOFF) or (None, None)
     return Replay(
         results=results,
         strategy=strategy,
         priors=tuple(used.results for used in guidance.priors),
         curves=curves,
-        random_curve=random(recording.efficiency),
+        random_curve=random,
         seconds=seconds,
         score=score,
         score_error=error,

@@ -2,7 +2,7 @@
 
 At each point of the budget, a strategy has closed some part of the gap between random sampling and
 the optimum. The score is the mean of that part: 0 is random sampling, 1 the optimum at once.
-Runs are averaged by rank, which random sampling's is known for exactly.
+Runs are averaged by rank.
 """
 
 import math
@@ -15,6 +15,9 @@ from autotune.search.recording import Recording
 # Points count while random sampling is between these shares of the way from median to optimum.
 # Beyond them the gap is so small that dividing by it would drown all else.
 START, CUTOFF = 0.01, 0.95
+
+# Where random sampling is that far within so few evaluations, a strategy has had no time to learn.
+FEWEST_EVALUATIONS = 10
 
 _RESAMPLES = 200
 
@@ -29,7 +32,7 @@ def evaluations_to(cutoff: float, recording: Recording) -> int:
 def score_of(
     recording: Recording, curves: Floats, random_ranks: Floats, cutoff: float
 ) -> tuple[float, float | None] | None:
-    """The score and its standard error; None if random sampling leaves no point that counts."""
+    """The score and its standard error; None if random sampling leaves too little that counts."""
     ladder = recording.ladder
 
     def value_at(ranks: Floats) -> Floats:
@@ -38,7 +41,7 @@ def score_of(
     baseline = value_at(random_ranks)
     progress = _progress(baseline, ladder)
     counts = (progress >= START) & (progress < 1) & (np.append(0, progress[:-1]) < cutoff)
-    if not counts.any():
+    if not counts.any() or evaluations_to(CUTOFF, recording) < FEWEST_EVALUATIONS:
         return None
     ranks, baseline = recording.ranks_of(curves[:, counts]), baseline[counts]
 

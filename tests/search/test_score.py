@@ -32,6 +32,16 @@ def test_random_sampling_scores_nothing(budget):
     assert abs(done.score) < 3 * done.score_error < 0.2
 
 
+def test_random_sampling_scores_nothing_where_fast_configurations_cost_most():
+    results = line(lambda time: {"time": time, "compile_time": 20_000 if time < 4 else 500})
+    done = replay(results, strategy="brute_force", repeats=400, time_limit=60)
+    assert abs(done.score) < 4 * done.score_error < 0.2
+
+
+def test_there_is_no_score_where_a_few_draws_find_the_optimum():
+    assert replay(line(lambda time: max(time, 6) + time / 1000), budget=20, repeats=2).score is None
+
+
 def test_the_optimum_at_once_scores_one_whichever_way_is_better():
     rates = line(lambda time: {"GB/s": 1 / time}, objective="GB/s")
     for results in (line(), rates):
