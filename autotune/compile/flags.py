@@ -10,6 +10,9 @@ from autotune.problem.source import CompileUnit
 # These keep vector and accumulation registers in one file, and double a requested cap.
 _UNIFIED_REGISTERS = ("gfx90a", "gfx940", "gfx941", "gfx942", "gfx950")
 
+# Clang stops at 256 terms in a fold expression, where nvcc has no limit. This changes no binary.
+DEEP_EXPRESSIONS = "-fbracket-depth=1024"
+
 # These take the next word as their value, unless they have one after = or a space.
 _WITH_VALUE = re.compile(
     r"--?(Xptxas|ptxas-options|Xcompiler|compiler-options|Xcudafe|Xlinker|maxrregcount|gencode|code"

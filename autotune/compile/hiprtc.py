@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from autotune.compile.compiler import Binary, CompileError, CompilerInfo
-from autotune.compile.flags import hiprtc_flags, hiprtc_text, native, target_for
+from autotune.compile.flags import DEEP_EXPRESSIONS, hiprtc_flags, hiprtc_text, native, target_for
 from autotune.compile.headers import with_stand_ins
 from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
@@ -41,7 +41,7 @@ class Hiprtc:
     def compile(self, unit: CompileUnit) -> Binary:
         unit, _ = native(unit, self._target)
         target = f"--offload-arch={target_for(self._target, unit)}"
-        flags = [target, *self.info.flags[1:], *hiprtc_flags(unit), *unit.flags]
+        flags = [target, *self.info.flags[1:], DEEP_EXPRESSIONS, *hiprtc_flags(unit), *unit.flags]
         unit = replace(unit, text=hiprtc_text(self._target, unit))
         return _api().compile(with_stand_ins(unit, "hiprtc"), flags)
 

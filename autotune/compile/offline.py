@@ -78,7 +78,7 @@ class Hipcc:
     def compile(self, unit: CompileUnit) -> Binary:
         unit, _ = flags.native(unit, self._target)
         own = [f"--offload-arch={flags.target_for(self._target, unit)}", *self.info.flags[1:]]
-        own += ["--no-gpu-bundle-output", *flags.hiprtc_flags(unit)]
+        own += ["--no-gpu-bundle-output", flags.DEEP_EXPRESSIONS, *flags.hiprtc_flags(unit)]
         # As under hiprtc, the runtime's header comes ahead of the parameters' macros.
         text = f"#include <hip/hip_runtime.h>\n{flags.hiprtc_text(self._target, unit)}"
         unit = with_stand_ins(replace(unit, text=text), "hipcc")

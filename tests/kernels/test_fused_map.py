@@ -11,6 +11,7 @@ from autotune.problem.arrays import make_workload
 from autotune.problem.parameters import choose_config
 from autotune.problem.planner import Planner
 from tests.kernels import bare
+from tests.toolchains import compiler_or_skip
 
 PROBLEM = autotune.load_problem("fused_map")
 
@@ -195,3 +196,11 @@ def test_a_temporary_of_numbers_and_scalars_suits_any_space():
 def test_constants_that_build_on_each_other_keep_the_source_small():
     made = planner(["_k = 1", *["_k = _k * _k"] * 200, "c = a * _k"])
     assert len(made.plan(made.space.default).unit.text) < 20_000
+
+
+def test_the_widest_kernel_compiles_for_amd():
+    lines = [f"y{n} = " + " + ".join(f"a{n}_{m}" for m in range(99)) for n in range(5)]
+    made = planner(lines)
+    plan = made.plan(made.space.default)
+    assert len(kernels(lines)[0]) == 500
+    assert compiler_or_skip("gfx90a").compile(plan.unit).symbols

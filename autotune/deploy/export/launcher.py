@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from autotune.compile.flags import DEEP_EXPRESSIONS
 from autotune.deploy.export.formulas import Printer
 from autotune.deploy.export.kernels import Variant
 from autotune.deploy.export.lookup import Lookup, render
@@ -78,6 +79,7 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
         "cases": cases,
         "vendors": vendors,
         "needs": needs,
+        "deep_expressions": DEEP_EXPRESSIONS,
     }
     files = {f"{p}_{name}": render(f"{name}.j2", lookup, **facts) for name in _FILES}
     for variant, builds in variants.items():
