@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,15 +12,10 @@ from autotune.files.text import decode
 from autotune.problem.config import Value
 
 MOST_BYTES = 64 * 2**20
-# Nsight Systems' columns, and rocprofv3's.
-_CALLS = ("Instances", "Calls")
-_TOTALS = {
-    **{
-        f"Total Time ({unit})": ms
-        for unit, ms in {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3}.items()
-    },
-    "TotalDurationNs": 1e-6,
-}
+# Nsight Systems' columns, and rocprofv3's, in lower case.
+_CALLS = ("instances", "calls")
+_UNITS_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3}
+_TOTALS = {"totaldurationns": 1e-6, **{f"total time ({u})": ms for u, ms in _UNITS_MS.items()}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,18 +70,19 @@ def read_summary(file: Path) -> Step:
     try:
         if file.stat().st_size > MOST_BYTES:
             raise AutotuneError(f"{file} is over {MOST_BYTES >> 20} MiB, so it is no summary.")
-        rows = csv.reader(io.StringIO(decode(file.read_bytes(), file), newline=""))
-        # nsys prints a few lines of its own ahead of the table.
-        for header in ([cell.strip() for cell in row] for row in rows):
-            if "Name" in header and {*_CALLS} & {*header} and _TOTALS.keys() & header:
-                kernels = [
-                    _kernel(zip(header, row, strict=False)) for row in rows if "".join(row).strip()
-                ]
-                return Step(file.stem, kernels)
+        text = decode(file.read_bytes(), file)
+        for delimiter in ",\t;":
+            rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+            # nsys prints a few lines of its own ahead of the table.
+            for header in ([cell.strip().lower() for cell in row] for row in rows):
+                if "name" in header and {*_CALLS} & {*header} and _TOTALS.keys() & header:
+                    if kernels := [_kernel(header, row) for row in rows if "".join(row).strip()]:
+                        return Step(file.stem, kernels)
+                    raise AutotuneError(f"{file} lists no kernel.")
     except OSError as error:
         raise AutotuneError(f"Cannot read {file}: {error.strerror}.") from None
-    except (csv.Error, ValueError, KeyError, StopIteration) as error:
-        raise AutotuneError(f"{file}, line {rows.line_num}, is damaged: {error!r}.") from None
+    except (csv.Error, ValueError) as error:
+        raise AutotuneError(f"{file}, line {rows.line_num}, is damaged: {error}.") from None
     raise AutotuneError(
         f"{file} is neither a capture nor a summary of kernels.",
         "Give the CSV of 'nsys stats --report cuda_gpu_kern_sum --format csv', or the "
@@ -94,17 +90,19 @@ def read_summary(file: Path) -> Step:
     )
 
 
-def _kernel(pairs: Iterable[tuple[str, str]]) -> KernelTime:
-    row = dict(pairs)
+def _kernel(header: Sequence[str], cells: Sequence[str]) -> KernelTime:
+    if len(cells) < len(header):
+        raise ValueError(f"it has {len(cells)} cells, and the header {len(header)}")
+    row = dict(zip(header, cells, strict=False))
     calls = int(next(row[name] for name in _CALLS if name in row))
     total_ms = next(float(row[name]) * ms for name, ms in _TOTALS.items() if name in row)
     if calls < 1 or not 0 <= total_ms < math.inf:
         raise ValueError(f"{calls} calls in {total_ms} ms")
     spread, mean = (
-        next((float(text) for name, text in row.items() if name.startswith(starts)), 0)
-        for starts in ("StdDev", ("Avg", "Average"))
+        next((float(text) for name, text in row.items() if name.startswith(starts)), math.nan)
+        for starts in ("stddev", ("avg", "average"))
     )
     noise = spread / mean if 0 < mean < math.inf and 0 <= spread < math.inf else None
     return KernelTime(
-        program="", kernel=row["Name"].strip(), calls=calls, time_ms=total_ms / calls, noise=noise
+        program="", kernel=row["name"].strip(), calls=calls, time_ms=total_ms / calls, noise=noise
     )

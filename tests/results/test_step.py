@@ -16,7 +16,9 @@ ROCPROF = """"Name","Calls","TotalDurationNs","AverageNs","Percentage","MinNs","
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_summaries_are_ranked_side_by_side(run, tmp_path, encoding):
     (one := tmp_path / "h100.csv").write_text(NSYS, encoding, newline="\r\n")
-    (other := tmp_path / "mi300.csv").write_text(ROCPROF, encoding)
+    (other := tmp_path / "mi300.csv").write_text(
+        ROCPROF.replace('",', '"\t').replace("0,", "0\t"), encoding
+    )
     _, solve, fill, _, *sentences = run("step", one, other)[0].splitlines()
     assert solve.split()[-5:] == ["2", "3", "ms", "±0.0%", "75.0%"]
     assert fill.split()[3:] == ["10", "1", "ms", "±2.0%", "25.0%", "2", "ms", "±5.0%", "100.0%"]
@@ -28,6 +30,7 @@ def test_summaries_are_ranked_side_by_side(run, tmp_path, encoding):
     [
         ("a,b\n1,2\n", "neither a capture nor a summary"),
         (ROCPROF.replace("2000000", "nan"), "line 2, is damaged"),
+        (ROCPROF.splitlines()[0], "lists no kernel"),
         (ROCPROF + '"cut",3', "line 3, is damaged"),
     ],
 )
