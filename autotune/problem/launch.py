@@ -25,8 +25,8 @@ class Launch:
 
     ``grid`` counts blocks and ``block`` threads, each in up to three dimensions. ``shared_bytes``
     is the dynamic shared memory of a block. Each count is a number, or a formula of the parameters
-    and the size. ``arguments`` are names of the problem's arguments, or scalars; None passes all
-    of the problem's, in their order.
+    and the size; the grid's may also name a stride. ``arguments`` are names of the problem's
+    arguments, or scalars; None passes all of the problem's, in their order.
     """
 
     kernel: str

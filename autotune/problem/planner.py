@@ -63,6 +63,12 @@ class Planner:
         fits = DeviceLimit(self._exceeded_limit, self._parameters)
         return Space(self._parameters, [*self.problem.restrictions, fits], self._facts, default)
 
+    @cached_property
+    def strides(self) -> list[str]:
+        """The arguments that a caller may raise above their ``dense`` value."""
+        fixed = {n: self.declared[n] for n in self.arguments if n not in self._names}
+        return [name for name, each in fixed.items() if isinstance(each, Scalar) and each.dense]
+
     def source(self, config: Config) -> Source:
         if self.fixed_source:
             return self.fixed_source
@@ -80,12 +86,16 @@ class Planner:
             raise AutotuneError("launches() must return a Launch, or a list of them.")
         return launches
 
-    def steps(self, config: Config) -> tuple[ResolvedLaunch, ...]:
-        """The configuration's launches."""
+    def steps(
+        self, config: Config, given: Mapping[str, Any] | None = None
+    ) -> tuple[ResolvedLaunch, ...]:
+        """The configuration's launches. A grid may name a stride, which a call may have given."""
+        values: Mapping[str, Any] = given or self.arguments
+        strides = {name: int(values[name]) for name in self.strides}
         return tuple(
             resolved(
                 launch.kernel,
-                self._counts(launch.grid, config),
+                self._counts(launch.grid, config, **strides),
                 self._counts(launch.block, config),
                 (self._value_of(item) for item in self._passed(launch, config)),
                 self._counts(launch.shared_bytes, config),
@@ -223,7 +233,7 @@ class Planner:
     def _scalar(self, what: str, value: object, config: Config) -> np.generic:
         if isinstance(value, Scalar):
             dtype = self.dtype(value)
-            number = self._evaluate(str(value.formula), config, whole=dtype.kind in "iub")
+            number = self._evaluate(str(value.formula), config, dtype.kind in "iub")
             low, high = _range_of(what, dtype)
             if not low <= number <= high:
                 raise AutotuneError(
@@ -240,17 +250,17 @@ class Planner:
             )
         return value
 
-    def _counts(self, counts: Any, config: Config) -> Any:
+    def _counts(self, counts: Any, config: Config, /, **strides: int) -> Any:
         """A count or a sequence of them, with numbers in the place of formulas."""
         if isinstance(counts, str):
-            return self._evaluate(counts, config, whole=True)
+            return self._evaluate(counts, config, True, **strides)
         if isinstance(counts, list | tuple):
-            return tuple(self._counts(count, config) for count in counts)
+            return tuple(self._counts(count, config, **strides) for count in counts)
         return counts
 
-    def _evaluate(self, formula: str, config: Config, whole: bool) -> Any:
-        expr = _parsed(formula, self._names, "formula")
-        scope = {n: config[n] if n in self._parameters else self._facts[n] for n in expr.names}
+    def _evaluate(self, formula: str, config: Config, whole: bool, /, **strides: int) -> Any:
+        expr, facts = _parsed(formula, (*self._names, *strides), "formula"), self._facts | strides
+        scope = {n: config[n] if n in self._parameters else facts[n] for n in expr.names}
         try:
             value = expr.evaluate(scope)
             if not isinstance(value, int | float) or (whole and value != int(value)):

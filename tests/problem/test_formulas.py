@@ -11,6 +11,8 @@ import pytest
 
 import autotune
 from autotune import AutotuneError, Form, InPlace, Input, Launch, Scalar, Scratch, Signature
+from autotune.deploy.launch.arrays import View
+from autotune.deploy.launch.binding import resolve
 from tests.deploy.programs import Launcher
 
 ROOT = Path(__file__).parents[2]
@@ -104,6 +106,35 @@ def test_an_export_at_a_size_that_was_not_tuned(tmp_path, monkeypatch):
     launcher.call.arrays.y, launcher.call.arrays.kept = y.ctypes.data, kept.ctypes.data
     assert launcher.launch() == 0
     np.testing.assert_array_equal(y, 2 * np.arange(777))
+
+
+BY_PITCH = autotune.Problem(
+    name="by_pitch",
+    source='extern "C" __global__ void count(double* y, long long pitch) { y[0] = gridDim.x; }',
+    size={"n": 8},
+    parameters={"threads": [4]},
+    arguments={"y": InPlace((2, "n")), "pitch": Scalar("n", np.int64, dense="n")},
+    launches=Launch("count", "ceil(pitch / threads)", "threads"),
+    signature=lambda call: Signature(
+        {"n": call.shapes["y"][1]}, {"y": Form(call.shapes["y"], ("pitch", 1))}
+    ),
+)
+
+
+def test_a_grid_has_the_stride_that_a_caller_gives(tmp_path, monkeypatch):
+    views = {"y": View(0, (2, 8), (21 * 8, 8), np.dtype("f8"), True, False)}
+    binding = resolve(BY_PITCH, views, {}, BY_PITCH.case(), lambda _: ({"threads": 4}, None))
+    assert binding.launches[0].grid == (6, 1, 1)
+
+    monkeypatch.setenv("FAKE_NAME", "Tesla T4")
+    monkeypatch.setenv("FAKE_ARCH", "sm_75")
+    (problem := tmp_path / "p.py").write_text(f"from {__name__} import BY_PITCH as problem\n")
+    request = ["--problem", problem, "--device", "sm_75", "--precision", "float64"]
+    command("export", "--format", "c", "--output", tmp_path / "export", *request)
+    launcher, y = Launcher(tmp_path / "export", "by_pitch"), np.zeros(42)
+    assert launcher.prepare("float64", None, {"n": 8}) == 0
+    launcher.call.arrays.y, launcher.call.integers.pitch = y.ctypes.data, 21
+    assert (launcher.launch(), y[0]) == (0, 6)
 
 
 def test_a_case_evaluates_a_formula():

@@ -91,6 +91,8 @@ class RecipeWriter:
                 "Leave out --problem to export the header alone.",
             )
         members = {member.name: member for member in self._members()}
+        strides = {n: f"double(call.integers.{self._names[n]})" for n in self._planner.strides}
+        grid = replace(self._print, variables={**self._print.variables, **strides})
         steps = []
         for launch, step in zip(self._planner.launches(self._config), plan.steps, strict=True):
             items = self._planner.declared if launch.arguments is None else launch.arguments
@@ -98,8 +100,8 @@ class RecipeWriter:
             steps.append(
                 Enqueue(
                     plan.unit.kernels.index(step.kernel),
-                    self._counts(launch.grid),
-                    self._counts(launch.block),
+                    tuple(map(grid, _listed(launch.grid))),
+                    tuple(map(self._print, _listed(launch.block))),
                     self._print(launch.shared_bytes),
                     tuple(self._argument(members, *each) for each in passed),
                 )
@@ -180,9 +182,6 @@ class RecipeWriter:
         if _group(value.dtype, value):
             return f"{_REALS.get(value.dtype.str) or f'{value.dtype.name}_t'}({value.item()!r})"
         return f"Bytes<{value.nbytes}>{{{{{', '.join(map(str, value.tobytes()))}}}}}"
-
-    def _counts(self, counts: Any) -> tuple[str, ...]:
-        return tuple(map(self._print, _listed(counts)))
 
 
 def _listed(counts: Any) -> Sequence[Any]:

@@ -90,11 +90,12 @@ def resolve(
     forms = {name: signature.arrays[name] for name in dtypes}
     strides = checks.named_strides(forms, {name: views[name] for name in forms if name in views})
 
+    scalars = _scalars(planner, signature, strides)
     plan, launches, choice = None, [], None
     if signature.size is not None:
         config, choice = choose(planner)
         plan = planner.plan(config)
-        steps = zip(plan.steps, planner.argument_names(config), strict=True)
+        steps = zip(planner.steps(config, scalars), planner.argument_names(config), strict=True)
         launches = [replace(step, arguments=tuple(names)) for step, names in steps]
     return Binding(
         forms=forms,
@@ -102,7 +103,7 @@ def resolve(
         outputs=outputs,
         options=frozenset(told.options),
         free=signature.scalars,
-        scalars=_scalars(planner, signature, strides),
+        scalars=scalars,
         plan=plan,
         launches=launches,
         choice=choice,
