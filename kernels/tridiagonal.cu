@@ -22,8 +22,8 @@
 // Scratch, in multiples of LEVELS * columns values: 1 for thomas and 0 for the others. In place, or
 // with x in another type than REAL, 1 + RIGHT_HAND_SIDES for thomas and 1 for the others.
 //
-// Tunables. Launch ceil(columns in the range / block_size_x) blocks of (block_size_x,
-// threads_per_column, 1).
+// Tunables. Launch at least ceil(columns in the range / block_size_x) blocks (column_tile.cuh) of
+// (block_size_x, threads_per_column, 1).
 //   algorithm           thomas: a thread a column
 //                       pcr:    cyclic reduction, in parallel over all levels
 //                       hybrid: Thomas in registers on each thread's run of levels, and cyclic
@@ -41,7 +41,7 @@
 //   staged       (3 + RIGHT_HAND_SIDES) * (R | 1)
 //   else         0 with use_shuffle; without, 2 + RIGHT_HAND_SIDES, and R times that for pcr
 
-#include "block_order.cuh"
+#include "column_tile.cuh"
 #include "mixed.cuh"
 #include "pivoting.cuh"
 #include "portable.cuh"
@@ -491,9 +491,13 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(solver::kThreads, solver::kRes
                 int first_column = 0) {
   using namespace solver;
   const Place place = place_in_block();
-  const unsigned block = kLevelFastest ? blockIdx.x : block_order::spread();
-  const unsigned i = first_column + block * kColumns + place.column;
-  const bool active = i < unsigned(columns) && (mask == nullptr || mask[i]);
+  // Tiles cannot overlap, since a column that pivots works in x.
+  const unsigned i =
+      kLevelFastest
+          ? first_column + blockIdx.x * kColumns + place.column
+          : column_tile::Tile<Real, kColumns, false>(first_column, columns, stride).column;
+  const bool active =
+      i >= unsigned(first_column) && i < unsigned(columns) && (mask == nullptr || mask[i]);
   Index start = i;
   if (kLevelFastest || (element_columns && element_stride)) {
     start =

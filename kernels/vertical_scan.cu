@@ -9,8 +9,9 @@
 //
 // Fixed at compile time: REAL (float or double), LEVELS, and if wanted SINGLE_ARRAYS (mixed.cuh).
 //
-// Tunables. Launch ceil(columns in the range / block_size_x) blocks of (block_size_x,
-// threads_per_column, 1), with one value of dynamic shared memory a thread for `parallel`.
+// Tunables. Launch at least ceil(columns in the range / block_size_x) blocks (column_tile.cuh) of
+// (block_size_x, threads_per_column, 1), with one value of dynamic shared memory a thread for
+// `parallel`.
 //   algorithm           serial:   a thread a column
 //                       parallel: each thread scans a run of levels, and a scan joins the runs
 //   block_size_x        columns a block
@@ -20,6 +21,7 @@
 //   fast_division       1: a branch-free reciprocal of the temperature
 
 #include "block_order.cuh"
+#include "column_tile.cuh"
 #include "mixed.cuh"
 #include "portable.cuh"
 
@@ -55,6 +57,8 @@ constexpr bool kFastDivision = fast_division;
 
 static_assert(!kSerial || kParts == 1, "serial has one thread a column");
 
+using Tile = column_tile::Tile<Real, kColumns, true>;
+
 // One column's place in global memory. A run is kRun layers, counted upward from `lowest`.
 struct Column {
   const Stored<array::virtual_temperature>* temperature;
@@ -63,6 +67,7 @@ struct Column {
   Stored<array::pressure>* pressure;
   Index pitch;
   Real g_over_rd;
+  Tile tile;
 
   // The factor by which the pressure falls over half of each layer, which spares the square root.
   // All loads are issued before any is used.
@@ -87,8 +92,8 @@ struct Column {
 #pragma unroll
     for (int j = 0; j < kRun; ++j) {
       if (lowest - j < 0) continue;
-      pressure[(lowest - j) * pitch] = p *= falls[j];
-      pressure_half[(lowest - j) * pitch] = p *= falls[j];
+      tile.store(pressure + (lowest - j) * pitch, p *= falls[j]);
+      tile.store(pressure_half + (lowest - j) * pitch, p *= falls[j]);
     }
     return p;
   }
@@ -140,22 +145,23 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(scan::kThreads, scan::kResiden
         scan::Stored<scan::array::pressure>* __restrict__ pressure, REAL g_over_rd,
         portable::Index pitch, int horizontal_start, int horizontal_end) {
   using namespace scan;
-  // A thread past the end must reach the barriers. It reads the last column and writes nothing.
-  const int wanted = horizontal_start + block_order::spread() * kColumns + threadIdx.x;
-  const bool active = wanted < horizontal_end;
-  const int i = active ? wanted : horizontal_end - 1;
+  // A thread outside the range must reach the barriers. It reads a column and writes nothing.
+  const Tile tile(horizontal_start, horizontal_end, pitch);
+  const int i = min(max(tile.column, horizontal_start), horizontal_end - 1);
+  const bool active = i == tile.column;
   const Index ahead = block_order::columns_ahead(i, pitch), layer = i + ahead * (kLevels - 1);
   const Column column{virtual_temperature + layer,
                       dz + layer,
                       pressure_half + layer + ahead,
                       pressure + layer,
                       pitch,
-                      g_over_rd};
+                      g_over_rd,
+                      tile};
   const Real surface = surface_pressure[i];
   if constexpr (!kSerial) {
     scan_parallel(column, surface, active);
   } else if (active) {
     scan_serial(column, surface);
   }
-  if (active && threadIdx.y == 0) column.pressure_half[kLevels * pitch] = surface;
+  if (active && threadIdx.y == 0) tile.store(column.pressure_half + kLevels * pitch, surface);
 }

@@ -17,8 +17,8 @@
 // Fixed at compile time: REAL (float or double), LEVELS, and if wanted SINGLE_ARRAYS (mixed.cuh),
 // which may name any input.
 //
-// Tunables. Launch ceil(columns in the range / block_size_x) blocks of (block_size_x,
-// threads_per_column, 1).
+// Tunables. Launch at least ceil(columns in the range / block_size_x) blocks (column_tile.cuh) of
+// (block_size_x, threads_per_column, 1).
 //   algorithm           thomas: a thread a column; the outputs hold the elimination meanwhile
 //                       hybrid: elimination in registers on each thread's run of layers, and
 //                       parallel cyclic reduction between the runs
@@ -40,12 +40,9 @@
 
 namespace implicit {
 
-enum class Algorithm { thomas, hybrid };
 enum class Keep { registers, shared, reload };
 
-constexpr Algorithm kAlgorithm = Algorithm::algorithm;
 constexpr Keep kKeep = Keep::old_state;
-constexpr int kColumns = block_size_x;
 constexpr int kParts = threads_per_column;
 constexpr int kThreads = kColumns * kParts;
 constexpr int kUnroll = unroll_levels;
@@ -226,7 +223,7 @@ PORTABLE_INLINE void solve_hybrid(const Column& column) {
     if (first + j >= kLevels) continue;
     column.update(first + j, layers[j], bases[j], faces[j], winds[j], faces[j + 1], winds[j + 1]);
   }
-  if (part == 0) column.out.w[column.face_at(kLevels)] = column.w_surface;
+  if (part == 0) column.tile.store(column.out.w + column.face_at(kLevels), column.w_surface);
 }
 
 // A template, so that the algorithm that was not chosen is not even compiled.
@@ -261,11 +258,10 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(implicit::kThreads, implicit::
              int last_damped_level, portable::Index pitch, int horizontal_start,
              int horizontal_end) {
   using namespace implicit;
-  // In hybrid, a thread past the end repeats the last column, stores included. Around a branch the
-  // compiler would put off every load that only the stores need.
-  const int wanted = horizontal_start + block_order::spread() * kColumns + threadIdx.x;
-  const bool active = wanted < horizontal_end;
-  const int i = active ? wanted : horizontal_end - 1;
+  // In hybrid, a thread outside the range repeats the nearest column, stores included. Around a
+  // branch the compiler would put off every load that only the stores need.
+  const Tile tile(horizontal_start, horizontal_end, pitch);
+  const int i = min(max(tile.column, horizontal_start), horizontal_end - 1);
   const Index ahead = block_order::columns_ahead(i, pitch), top_layer = i + ahead * (kLevels - 1);
   const Column column{{rho, exner, theta_v, rho_explicit, exner_explicit, exner_reference, inv_dz,
                        w_explicit, rho_half, theta_v_half, dz_half, damping_factor},
@@ -278,6 +274,7 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(implicit::kThreads, implicit::
                       dt,
                       cpd,
                       rd * reciprocal(cvd),
-                      last_damped_level};
-  solve<kAlgorithm>(column, active);
+                      last_damped_level,
+                      tile};
+  solve<kAlgorithm>(column, i == tile.column);
 }

@@ -6,6 +6,7 @@
 #ifndef W_SOLVER_COLUMN_CUH
 #define W_SOLVER_COLUMN_CUH
 
+#include "column_tile.cuh"
 #include "mixed.cuh"
 #include "portable.cuh"
 
@@ -37,8 +38,14 @@ constexpr unsigned kSingle = SINGLE_ARRAYS;
 template <unsigned Array>
 using Input = const mixed::Stored<array::kSingle, Array>*;
 
+enum class Algorithm { thomas, hybrid };
+
+constexpr Algorithm kAlgorithm = Algorithm::algorithm;
 constexpr int kLevels = LEVELS;
+constexpr int kColumns = block_size_x;
 constexpr bool kFastDivision = fast_division;
+
+using Tile = column_tile::Tile<Real, kColumns, kAlgorithm == Algorithm::hybrid>;
 
 PORTABLE_INLINE Real reciprocal(Real value) {
   return kFastDivision ? portable::fast_reciprocal(value) : Real(1) / value;
@@ -84,6 +91,7 @@ struct Column {
   Index top_layer, top_face, pitch;
   Real weight, w_surface, dt, cpd, rd_over_cvd;
   int last_damped_level;
+  Tile tile;
 
   PORTABLE_INLINE Index layer_at(int k) const { return min(k, kLevels - 1) * pitch + top_layer; }
   PORTABLE_INLINE Index face_at(int k) const { return min(k, kLevels) * pitch + top_face; }
@@ -139,10 +147,10 @@ struct Column {
     // The linearised equation of state. Through beta, the old rho and theta_v need not be kept.
     const Real theta_v =
         old.inv_dz * (exner + (rd_over_cvd - 1) * old.exner) * reciprocal(old.beta * rho);
-    out.w[face_at(k)] = w_top;
-    out.rho[layer_at(k)] = rho;
-    out.exner[layer_at(k)] = exner;
-    out.theta_v[layer_at(k)] = theta_v;
+    tile.store(out.w + face_at(k), w_top);
+    tile.store(out.rho + layer_at(k), rho);
+    tile.store(out.exner + layer_at(k), exner);
+    tile.store(out.theta_v + layer_at(k), theta_v);
   }
 };
 

@@ -361,13 +361,13 @@ problem = Problem(
     reference=reference,
     launches=Launch(
         "tridiagonal",
-        grid=f"ceil({RANGE} / block_size_x)",
+        grid=f"ceil(({RANGE} + skip_first % block_size_x * (layout == 'column')) / block_size_x)",
         block=("block_size_x", "threads_per_column"),
         shared_bytes=f"({SHARED_PER_THREAD}) * {THREADS} * itemsize",
     ),
     signature=signature,
     arithmetic=["algorithm", "threads_per_column", "fast_division"],
-    adapt=adapter(parameters, {"resident_threads": 0}),
+    adapt=adapter(parameters, {"resident_threads": 0, "fast_division": 1}),
     bytes_moved=bytes_moved,
     # Thomas's count, a division as one: 3 a level for the matrix and 5 for each right-hand side.
     flops=lambda case: round(points(case) * (3 + 5 * case.size["rhs"])),

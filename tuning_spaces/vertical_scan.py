@@ -114,13 +114,13 @@ problem = Problem(
     reference=reference,
     launches=Launch(
         "vertical_scan",
-        grid=f"ceil({icon.HORIZONTAL} / block_size_x)",
+        grid=icon.tiles("True"),
         block=("block_size_x", "threads_per_column"),
         shared_bytes=f"{THREADS} * itemsize if algorithm == 'parallel' else 0",
     ),
     signature=signature,
     arithmetic=["algorithm", "threads_per_column", "fast_division"],
-    adapt=icon.adapter(parameters, {"resident_threads": 0}),
+    adapt=icon.adapter(parameters, {"resident_threads": 0}, "80 // itemsize"),
     bytes_moved=bytes_moved,
     # A division and an exponential count as one each.
     flops=lambda case: icon.length(case, "horizontal") * case.size["levels"] * 5,

@@ -147,6 +147,8 @@ def bytes_moved(case: Case) -> int:
 RUN = "ceil(levels / threads_per_column)"
 THREADS = "block_size_x * threads_per_column"
 PARKED = "((6 if old_state == 'shared' else 0) + 2 * early_loads)"  # values for each level of a run
+# In float32 a large block has a multiprocessor to itself, and no threads to spare.
+OVERLAP = f"algorithm == 'hybrid' and (itemsize == 8 or {THREADS} <= 256)"
 
 problem = Problem(
     name="w_solver",
@@ -188,14 +190,16 @@ problem = Problem(
     reference=reference,
     launches=Launch(
         "w_solver",
-        grid=f"ceil({icon.HORIZONTAL} / block_size_x)",
+        grid=icon.tiles(OVERLAP),
         block=("block_size_x", "threads_per_column"),
         shared_bytes=f"(6 + {PARKED} * {RUN}) * {THREADS} * itemsize"
         " if algorithm == 'hybrid' else 0",
     ),
     signature=signature,
-    arithmetic=["algorithm", "threads_per_column", "fast_division"],
-    adapt=icon.adapter(parameters, {"old_state": "shared", "early_loads": 0, "resident_blocks": 0}),
+    arithmetic=["algorithm", "threads_per_column", "unroll_levels", "fast_division"],
+    adapt=icon.adapter(
+        parameters, {"old_state": "shared", "early_loads": 0, "resident_blocks": 0}, "5"
+    ),
     bytes_moved=bytes_moved,
     flops=lambda case: icon.length(case, "horizontal") * case.size["levels"] * 42,
 )

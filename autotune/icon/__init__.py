@@ -36,6 +36,7 @@ NPROMA = {"nproma": Dimension(0, minimum=0, maximum=f"0 if padding else {MOST_CO
 DISTINCT_COLUMNS = 4099  # a prime, so that no block lines up with the repetition
 BLOCK = ("block_size_x", "block_size_y")
 THREADS = "block_size_x * block_size_y"
+_BLOCK = 512  # threads; a larger block leaves each too few registers for its run
 GT4PY_BLOCK = {"block_size_x": 32, "block_size_y": 8}
 
 # Parts of formulas: the lengths of the two ranges, and the values in a cache line.
@@ -100,6 +101,16 @@ BLOCK_PITCH_ARGUMENT = Scalar(
 )
 
 
+def tiles(overlapping: str) -> str:
+    """The grid for kernels/column_tile.cuh, whose tiles may overlap where that formula holds."""
+    overlap = "(32 // itemsize - 1)"
+    return (
+        f"ceil(({HORIZONTAL} + {overlap}) / (block_size_x - {overlap}))"
+        f" if {overlapping} and pitch * itemsize % 32 and block_size_x >= {LINE}"
+        " else ceil(horizontal_end / block_size_x) - horizontal_start // block_size_x"
+    )
+
+
 def in_blocks(rows: str | None = None) -> tuple[str, ...]:
     """The shape of an array that ``nproma`` may split into blocks. A surface field has no rows."""
     return (f"{BLOCKS} * ({rows})", BLOCK_PITCH) if rows else (f"{BLOCKS} * {BLOCK_PITCH}",)
@@ -131,23 +142,31 @@ def single_arrays(case: Case) -> dict[str, str | int]:
 
 
 def adapter(
-    parameters: Callable[[Case], Mapping[str, list[Any]]], lighter: Config
+    parameters: Callable[[Case], Mapping[str, list[Any]]],
+    lighter: Config,
+    longest_run: str = "levels",
 ) -> Callable[[Case, Config, Mapping[str, int]], list[Config]]:
     """The ``adapt`` of a problem whose threads share a column.
 
-    It keeps each thread's run of levels, which decides its registers, and the threads per block.
-    A shape that does not fit as it is gets a second try with the ``lighter`` values.
+    It keeps each thread's run of levels, which decides its registers, up to the formula
+    ``longest_run``. It also keeps the threads per block, and with the column fastest the block's
+    width. The ``lighter`` values ask less of a block that has changed, or that does not fit.
     """
 
     def adapt(case: Case, config: Config, measured: Mapping[str, int]) -> list[Config]:
         levels, threads = case.size["levels"], config["threads_per_column"]
-        run, block = math.ceil(measured["levels"] / threads), config["block_size_x"] * threads
+        run = min(math.ceil(measured["levels"] / threads), case.evaluate(longest_run))
+        width, level_fastest = config["block_size_x"], case.layout == "level"
+        block = width * threads if level_fastest else min(_BLOCK, width * measured["levels"] / run)
 
         def unlikeness(shape: tuple[int, ...]) -> float:
             columns, count = shape
-            own_run = math.ceil(levels / count)
-            idle, size = count * own_run / levels, columns * count / block
-            return abs(math.log(own_run / run)) + math.log(idle) + abs(math.log(size)) / 2
+            own_run, size = math.ceil(levels / count), abs(math.log(columns * count / block))
+            cost = abs(math.log(own_run / run)) + math.log(count * own_run / levels)
+            if level_fastest:
+                return cost + size / 2
+            narrower = max(0, math.log2(width / columns))
+            return cost + size / 4 + narrower**2 / 3 + (columns * count > _BLOCK)
 
         if threads == 1:
             return [config]
@@ -157,7 +176,7 @@ def adapter(
         return same + [
             {**dict(zip(names, shape, strict=True)), **more}
             for shape in shapes[:40]
-            for more in ({}, lighter)
+            for more in (({}, lighter) if level_fastest else (lighter, {}))
         ]
 
     return adapt

@@ -55,6 +55,14 @@ def test_every_rank_gets_a_parallel_solver_with_one_arithmetic(
     assert len(seen) == 1
 
 
+@pytest.mark.parametrize("name", ["tridiagonal", "w_solver", "vertical_scan"])
+@pytest.mark.parametrize(("precision", "line"), [("float64", 16), ("float32", 32)])
+def test_an_adapted_block_is_a_cache_line_wide(name, precision, line):
+    for levels in range(20, 200, 19):
+        case = {"precision": precision, "size": {"levels": levels}}
+        assert autotune.best(problem=name, device=H100, **case).config["block_size_x"] >= line
+
+
 def test_a_winner_is_adapted_and_never_claims_an_efficiency(tmp_path):
     problem = scaling(
         adapt=lambda case, config, size: [
