@@ -34,6 +34,16 @@ def poison_for(dtype: np.dtype[Any], number: int) -> int:
     return int.from_bytes(word.to_bytes(width, "little") * (8 // width), "little")
 
 
+def without_poison(array: NDArray[Any], poison: int | None) -> NDArray[Any]:
+    """The array, masked where it still holds the poison."""
+    if poison is None or not array.size:
+        return array
+    width = word_bytes(array.dtype)
+    words = array.reshape(-1).view(f"u{width}").reshape(array.size, -1)
+    poisoned = (words == poison % 256**width).all(axis=1)
+    return np.ma.masked_array(array, poisoned.reshape(array.shape))
+
+
 class Guarded:
     """``nbytes`` at ``address``, with poison on both sides. ``capacity`` allows for more."""
 
@@ -134,16 +144,15 @@ class Memory:
                 self.live[name] = larger
             self.live[name].nbytes = nbytes
 
-    def download(self, name: str, masked: bool) -> NDArray[Any]:
-        """An array as the last run left it; if ``masked``, without what still holds its poison."""
+    def download(self, name: str) -> NDArray[Any]:
+        """An array as the last run left it."""
         array = np.empty(self.buffers[name].model.shape, self.buffers[name].model.dtype)
         self._support.device.download(self.live[name].address, array)
-        if not masked or name in self.pristine or not array.size:
-            return array
-        width = word_bytes(array.dtype)
-        words = array.reshape(-1).view(f"u{width}").reshape(array.size, -1)
-        poisoned = (words == self.live[name].poison % 256**width).all(axis=1)
-        return np.ma.masked_array(array, poisoned.reshape(array.shape))
+        return array
+
+    def poison_of(self, name: str) -> int | None:
+        """What an array holds where a run has written nothing. None if it has a first content."""
+        return None if name in self.pristine else self.live[name].poison
 
     def restore(self, names: Iterable[str]) -> None:
         """Give arrays that kernels may overwrite their first content again."""

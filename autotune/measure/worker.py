@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from autotune.compile.compiler import Binary
 from autotune.devices.device import DeviceFault, DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.measure.lending import Lender
+from autotune.measure.memory import without_poison
 from autotune.measure.workspace import Job, Verdict
 from autotune.problem.config import Config
 from autotune.problem.workload import Workload
@@ -123,8 +124,14 @@ class Worker:
         return list(self.call("time", job, timing, count, timeout_s=timeout_s, deadline=deadline))
 
     def fetch(self, names: Sequence[str], masked: bool = False) -> list[NDArray[Any]]:
-        """Arrays as the last run left them. A new process would lack those, so none is tried."""
-        return list(self.call("fetch", names, masked, timeout_s=PATIENCE_S, retry=False))
+        """Arrays as the last run left them. A new process would lack those, so none is tried.
+
+        With ``masked``, what was never written is masked. That happens here, since pickling a
+        masked array copies it several times.
+        """
+        ask = partial(self.call, timeout_s=PATIENCE_S, retry=False)
+        arrays: list[NDArray[Any]] = ask("fetch", names)
+        return [*map(without_poison, arrays, ask("poisons", names))] if masked else arrays
 
     def call(
         self,

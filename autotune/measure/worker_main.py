@@ -63,8 +63,11 @@ class WorkerService:
     def time(self, job: Job, timing: str, count: int) -> list[float]:
         return self.workspace.time(job, timing, count)
 
-    def fetch(self, names: Sequence[str], masked: bool = False) -> list[NDArray[Any]]:
-        return [self.workspace.memory.download(name, masked) for name in names]
+    def fetch(self, names: Sequence[str]) -> list[NDArray[Any]]:
+        return [*map(self.workspace.memory.download, names)]
+
+    def poisons(self, names: Sequence[str]) -> list[int | None]:
+        return [*map(self.workspace.memory.poison_of, names)]
 
     def ceilings(self, precision: str, timing: str, bytes_moved: int | None) -> Ceilings:
         assert self._timer

@@ -1,7 +1,8 @@
 """What tuning has made of a capture: the variants that are faster as production builds them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,7 @@ from autotune.results.table import Results
 PRODUCTION = ".production"
 UNBUILT = "not timed as production builds them"
 LEAST_GAIN = 0.01
-# A kernel with less of the step's time is not worth its sweep.
-LEAST_SHARE = 0.002
+NEGLIGIBLE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,13 @@ class KernelOutcome:
     record: CapturedKernel
     variants: list[Config]
     time: KernelTime
+
+
+def negligible(records: Mapping[Path, CapturedKernel]) -> set[Path]:
+    """The smallest kernels, which together have too little of the step to be worth their sweeps."""
+    files = sorted(records, key=lambda file: records[file].total_ms)
+    sums = [*accumulate(records[file].total_ms for file in files)]
+    return {f for f, total in zip(files, sums, strict=True) if total < NEGLIGIBLE_SHARE * sums[-1]}
 
 
 def finalists(results: Results) -> list[Config]:
@@ -44,14 +51,14 @@ def outcomes(folder: Path) -> dict[str, list[KernelOutcome]]:
     records = read_capture(folder)
     searched, built = _newest(folder), _newest(folder / PRODUCTION)
     gpus = sorted({gpu for _, gpu in searched}) or [next(iter(records.values())).gpu]
-    least_ms = LEAST_SHARE * sum(record.total_ms for record in records.values())
+    small = negligible(records)
     found: dict[str, list[KernelOutcome]] = {gpu: [] for gpu in gpus}
     for file, record in records.items():
         for gpu in gpus:
             search, final = searched.get((file.stem, gpu)), built.get((file.stem, gpu))
             search = search and _if_current(search, problem_of(file))
             final = final and _if_current(final, as_production_builds(file, []))
-            remark = record.reason or "too small to tune" * (record.total_ms < least_ms)
+            remark = record.reason or "too small to tune" * (file in small)
             found[gpu].append(_outcome(file.stem, record, gpu, search, final, remark))
     return found
 

@@ -1,15 +1,15 @@
 """Tuning all kernels of a capture: a search each, then its finalists as production builds them."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterable
-from concurrent.futures import wait
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 from autotune.compile.pool import CompilePool
+from autotune.devices import host
 from autotune.errors import AutotuneError
-from autotune.frontends.gt4py.outcome import LEAST_SHARE, PRODUCTION, finalists
+from autotune.frontends.gt4py.outcome import PRODUCTION, finalists, negligible
 from autotune.frontends.gt4py.problem import as_production_builds, problem_of
 from autotune.frontends.gt4py.records import read_capture
 from autotune.problem.definition import Problem
@@ -17,6 +17,7 @@ from autotune.problem.planner import Planner
 from autotune.sweep.outcome import Sweep
 
 _SHORTEST_S = 0.5
+_BUILDS = 5  # the most that one kernel needs: its finalists and its default
 
 
 def tune_capture(
@@ -32,8 +33,8 @@ def tune_capture(
     warning, unless all have it.
     """
     records = read_capture(folder)
-    least_ms = LEAST_SHARE * sum(record.total_ms for record in records.values())
-    weights = {f: r.total_ms for f, r in records.items() if not r.reason and r.total_ms >= least_ms}
+    small, jobs = negligible(records), jobs or host.cores()
+    weights = {f: r.total_ms for f, r in records.items() if not r.reason and f not in small}
     sweeps: list[Sweep] = []
     troubles: list[AutotuneError] = []
     finals: list[Problem] = []
@@ -47,35 +48,37 @@ def tune_capture(
             return []
         return [first, *first.others]
 
-    for file in [*weights]:
-        share = weights[file] / (sum(weights.values()) or 1)
-        allowed = None if time_limit is None else max(_SHORTEST_S, share * time_limit)
-        some = attempt(lambda: problem_of(file), file.stem, cache=folder, time_limit=allowed)  # noqa: B023
-        del weights[file]
-        if some and time_limit is not None:
-            time_limit -= some[0].search_s
-        if configs := [config for sweep in some for config in finalists(sweep.results)]:
-            finals.append(as_production_builds(file, configs))
-        sweeps += some
+    # With DaCe's headers a build takes seconds, so those go on beside the later searches.
+    with ThreadPoolExecutor(max(1, jobs // _BUILDS)) as builders:
+        try:
+            for file in [*weights]:
+                share = weights[file] / (sum(weights.values()) or 1)
+                limit = None if time_limit is None else max(_SHORTEST_S, share * time_limit)
+                some = attempt(partial(problem_of, file), file.stem, cache=folder, time_limit=limit)
+                del weights[file]
+                if some and time_limit is not None:
+                    time_limit -= some[0].search_s
+                if configs := [config for sweep in some for config in finalists(sweep.results)]:
+                    finals.append(as_production_builds(file, configs))
+                    targets = {sweep.device.target for sweep in some}
+                    builders.submit(_build, finals[-1], targets, min(jobs, _BUILDS))
+                sweeps += some
+        except BaseException:
+            builders.shutdown(cancel_futures=True)
+            raise
     if troubles and not sweeps:
         raise troubles[0]
-    _compile_together(finals, {sweep.device.target for sweep in sweeps}, jobs)
     for final in finals:
         whole = {"strategy": "brute_force", "budget": None}
         attempt(lambda: final, final.name, cache=folder / PRODUCTION, **whole)  # noqa: B023
     return sweeps
 
 
-def _compile_together(
-    problems: Iterable[Problem], targets: Iterable[str], jobs: int | None
-) -> None:
-    """With DaCe's headers a build takes seconds, and one kernel's few would leave cores idle."""
-    planners = [Planner(problem, problem.case()) for problem in problems]
-    units = [each.plan(each.space.config(point)).unit for each in planners for point in each.space]
-    for target in targets if units else ():
-        with (
-            suppress(AutotuneError),
-            CompilePool(target, jobs or os.cpu_count() or 1) as pool,
-        ):  # Each sweep will say why.
+def _build(problem: Problem, targets: Iterable[str], jobs: int) -> None:
+    """Fill the cache of binaries. If that fails, the problem's sweep will say why."""
+    planner = Planner(problem, problem.case())
+    units = [planner.plan(planner.space.config(point)).unit for point in planner.space]
+    for target in targets:
+        with CompilePool(target, jobs) as pool:
             pool.choose(units[:1])
             wait([pool.submit(unit) for unit in units])

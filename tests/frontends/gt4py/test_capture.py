@@ -51,6 +51,12 @@ def test_variants_have_the_bits_of_the_kernel_as_built(spec, tmp_path, program):
     assert (sweep.measured > 7, sweep.failures) == (True, ())
 
 
+def test_the_smallest_kernels_are_left_out_only_while_their_sum_is_small():
+    times = {"a": 970, "b": 12, "c": 9, "d": 6, "e": 3}
+    records = {name: types.SimpleNamespace(total_ms=time) for name, time in times.items()}
+    assert outcome.negligible(records) == {"c", "d", "e"}
+
+
 def test_one_wrong_bit_fails_a_variant(tmp_path):
     problem = autotune.load_problem(kernel_of(STORED, "diffusion"))
 
