@@ -21,6 +21,7 @@ from autotune.problem.case import Limits
 from autotune.problem.launch import ResolvedLaunch
 
 _ALIGNMENT = 256
+_CLOEXEC = 1
 _FAULTS: dict[int, tuple[FaultKind, str]] = {
     1: ("launch_error", "has a warp with lanes at a warp function and others at __syncthreads"),
     2: ("out_of_bounds", "wrote outside its dynamic shared memory"),
@@ -39,7 +40,9 @@ class _Library:
 
     def __init__(self, image: bytes) -> None:
         # The descriptor stays open: the loader would take a reused path for the same library.
-        descriptor = os.memfd_create("kernel")
+        # conda-forge's Python lacks os.memfd_create.
+        if (descriptor := ctypes.CDLL(None, use_errno=True).memfd_create(b"kernel", _CLOEXEC)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         with open(descriptor, "wb", closefd=False) as file:
             file.write(image)
         self.symbols = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
