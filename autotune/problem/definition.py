@@ -138,6 +138,8 @@ class Problem:
         """Its one spelling: a mixed one names its arrays in the order of ``mixed``."""
         if wanted in self.precisions:
             return self.precisions[self.precisions.index(wanted)]
+        if self.mixed and wanted == "mixed":
+            return MIXED + ",".join(self.mixed)
         if not (self.mixed and str(wanted).startswith(MIXED)):
             example = [MIXED + ",".join(self.mixed[:2])] if self.mixed else []
             raise unknown("precision", wanted, [*self.precisions, *example])

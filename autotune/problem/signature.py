@@ -1,6 +1,6 @@
 """How a problem is called on a user's own arrays, through ``autotune.kernel``."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -15,7 +15,8 @@ class Form:
     ``strides`` count values. Each is a number, the name of the kernel's scalar argument that takes
     it, or a formula of such names; arrays that name the same one must agree. None is for a
     contiguous array. The kernel gets the address of the value at the index ``first``. The values
-    of a table of indices must be ``at_least`` one number and ``below`` another.
+    of a table of indices must be ``at_least`` one number and ``below`` another. ``origin`` is the
+    level at which a GT4Py field's domain must begin.
     """
 
     shape: tuple[int, ...]
@@ -24,6 +25,7 @@ class Form:
     first: tuple[int, ...] = ()
     at_least: int | None = None
     below: int | None = None
+    origin: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ class Signature:
 
 
 class Call:
-    """What a problem's ``signature`` is told: the shapes of the given arrays, and the numbers."""
+    """What a problem's ``signature`` is told: the shapes of the given arrays, and the numbers.
+
+    ``single`` are the arrays that hold float32 in a mixed precision.
+    """
 
     def __init__(
         self,
@@ -50,8 +55,10 @@ class Call:
         layout: str | None,
         files: Mapping[str, Path],
         places: Mapping[str, object] | None = None,
+        single: Collection[str] = (),
     ) -> None:
         self.shapes = shapes
+        self.single = single
         self.layout = layout
         self.files = files
         self.options: set[str] = set()

@@ -64,10 +64,11 @@ def resolve(
     assert problem.signature
     layout, files, limits = usual.layout, usual.files, usual.limits
     shapes = {name: view.shape for name, view in views.items()}
-    told = Call(shapes, numbers, layout, files, places(views))
+    precision = checks.precision_of(views, problem)
+    single = replace(usual, precision=precision).single
+    told = Call(shapes, numbers, layout, files, places(views), single)
     signature = call("signature()", problem.signature, told)
     _check_names(problem.name, signature, told, numbers)
-    precision = checks.precision_of(views, problem)
     case = problem.case(
         size=signature.size, precision=precision, layout=layout, files=files, limits=limits
     )

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from threading import get_ident
 from typing import Any
 
@@ -17,6 +17,7 @@ from autotune.deploy.launch import arrays
 from autotune.deploy.launch.arrays import View
 from autotune.deploy.launch.binding import Binding, resolve
 from autotune.deploy.launch.cache import LaunchCache, PlacedCall, put_bounded
+from autotune.deploy.launch.fields import FieldViews, check_origins, is_field
 from autotune.deploy.launch.loaded import Allocation, LoadedKernels, kernels_on
 from autotune.deploy.launch.tables import CheckedTables
 from autotune.deploy.loading import open_indexes
@@ -98,16 +99,24 @@ class TunedKernel:
         self._scratch: dict[object, Allocation] = {}
         self._launch_cache = LaunchCache()
         self._tables = CheckedTables()
+        self._field_views = FieldViews(transposed=self.case.layout != "level")
 
     def __call__(self, /, **given: Any) -> dict[str, Any]:
         """Launch, on ``stream`` if that is given, and return the outputs by name.
 
         On device arrays this does not wait, except to check a neighbour table that is new.
         """
-        stream = given.pop("stream", None)
+        return self._call(given, given.pop("stream", None), {})
+
+    def _call(
+        self, given: dict[str, Any], stream: object, fields: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """``fields`` are those of GT4Py whose views are given."""
         try:
             if (found := self._launch_cache.find(given, stream)) is None:
-                return self._checked_call(given, stream)
+                if "offset_provider" in given or any(map(is_field, given.values())):
+                    return self._call_on_fields(given, stream)
+                return self._checked_call(given, stream, fields)
             binding, launches = found
             for launch in launches:
                 launch()
@@ -116,7 +125,21 @@ class TunedKernel:
         self.choice = binding.choice
         return {name: given[name] for name in binding.outputs}
 
-    def _checked_call(self, given: Mapping[str, Any], stream: object) -> dict[str, Any]:
+    def _call_on_fields(self, given: dict[str, Any], stream: object) -> dict[str, Any]:
+        tables = {name.lower(): table for name, table in given.pop("offset_provider", {}).items()}
+        given |= {name: tables[name] for name in self._argument_names if name in tables}
+        fields = {name: value for name, value in given.items() if is_field(value)}
+        views = {name: self._field_views.of(field) for name, field in fields.items()}
+        outputs = self._call(given | views, stream, fields)
+        return {name: fields.get(name, output) for name, output in outputs.items()}
+
+    @cached_property
+    def _argument_names(self) -> list[str]:
+        return [*Planner(self._problem, self.case).declared]
+
+    def _checked_call(
+        self, given: Mapping[str, Any], stream: object, fields: Mapping[str, Any]
+    ) -> dict[str, Any]:
         numbers = {n: x for n, v in given.items() if (x := arrays.number_of(v)) is not None}
         views = {n: arrays.view_of(n, v) for n, v in given.items() if n not in numbers}
         on_host = (
@@ -132,6 +155,7 @@ class TunedKernel:
             )
         with kernels_on(self._kind, self._index if index is None else index) as loaded:
             binding = self._binding(loaded, views, numbers)
+            check_origins(fields, binding.forms)
             self.choice = binding.choice
             used = {name: view for name, view in views.items() if name in binding.arrays}
             if binding.plan:
@@ -187,7 +211,7 @@ class TunedKernel:
         if choice.stale or untuned:
             advice.append(f"{choice.explanation} Tune it{' again' if choice.stale else ''}.")
         for text in (*advice, *checker.unchecked):
-            warnings.warn(f"{choice.problem}: {text}", stacklevel=6)
+            warnings.warn(f"{choice.problem}: {text}", stacklevel=7)
         return choice.config, choice
 
     def _place(
