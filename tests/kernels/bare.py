@@ -28,6 +28,8 @@ RANGE = {"horizontal_start": 3, "horizontal_end": 190}
 LEVELS = {"levels": 13, "vertical_start": 2, "vertical_end": 11}
 AWKWARD = {
     "w_solver": {"columns": 70, "levels": 33, "horizontal_start": 3, "horizontal_end": 68},
+    "implicit_predictor": {"cells": 70, "edges": 101, "levels": 13},
+    "implicit_corrector": {"cells": 70, "edges": 101, "levels": 13},
     "vertical_scan": {"columns": 201, "levels": 37, **RANGE},
     "diffusion": {"nx": 139, "ny": 37, "x_start": 3, "x_end": 136, "y_start": 4, **LEVELS},
     "divergence": {"cells": 201, "edges": 290, **RANGE, **LEVELS},

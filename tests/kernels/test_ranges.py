@@ -17,7 +17,7 @@ def test_unaligned_starts_and_ragged_ends(spec, name):
 
 @pytest.mark.parametrize("name", bare.AWKWARD)
 def test_the_smallest_size(name):
-    least = {"nx": 5, "ny": 5, "sent": 1, "cells": 2}
+    least = {"nx": 5, "ny": 5, "sent": 1, "cells": 2, "levels": 3 if "implicit" in name else 1}
     size = {
         key: least.get(key, 1) for key in bare.AWKWARD[name] if not key.endswith(("start", "end"))
     }
