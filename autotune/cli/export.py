@@ -1,5 +1,6 @@
 """``autotune export``: the best configurations as files that need no tuner."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,6 +37,13 @@ def export(
     name: Annotated[
         str | None, typer.Option(help="What C and Fortran names begin with. Default: the problem.")
     ] = None,
+    fused_solver: Annotated[
+        bool,
+        typer.Option(
+            "--fused-solver",
+            help="For gt4py: our implicit steps replace ICON4Py's. The last bits differ.",
+        ),
+    ] = False,
     same_bits: best.SameBits = True,
     precision: case.Precision = None,
     layout: case.Layout = None,
@@ -51,6 +59,7 @@ def export(
     """Write the best configurations for C, C++, Fortran, Kernel Launcher or GT4Py."""
     from autotune.deploy.best import targets_of
     from autotune.deploy.export.captured import export_of_captures
+    from autotune.deploy.export.solvers import solvers_for
     from autotune.deploy.export.table import ExportTable, build_table
     from autotune.deploy.export.writing import export_of
     from autotune.deploy.loading import open_indexes
@@ -58,10 +67,21 @@ def export(
     from autotune.results.naming import printable
 
     tables: list[ExportTable] = []
-    if kind == "gt4py" and files and all(map(is_capture, files)):
-        if any((problem, size, levels, name, precision, layout, timing, input_files, grid, where)):
-            raise AutotuneError("A capture is exported whole.", "Only --device narrows it.")
-        made, problems = export_of_captures(files, output, device or ())
+    captures = [file for file in files or () if kind == "gt4py" and is_capture(file)]
+    if fused_solver and kind != "gt4py":
+        raise AutotuneError("--fused-solver is for --format gt4py.")
+    if fused_solver or (captures and captures == files):
+        narrowing = (problem, size, name, precision, layout, timing, input_files, grid, where)
+        if any(narrowing) or (levels and not fused_solver):
+            remedy = "Only --device narrows it, and --levels the fused solver."
+            raise AutotuneError("A model's module is exported whole.", remedy)
+        sweeps, counts = (
+            [file for file in files or () if file not in captures],
+            _counts(levels or []),
+        )
+        solvers, more = solvers_for(sweeps, device or (), counts) if fused_solver else ({}, [])
+        made, problems = export_of_captures(captures, output, device or (), solvers)
+        made = replace(made, notes=(*made.notes, *more))
     else:
         with problem_prints_aside():
             indexes = open_indexes(

@@ -1,7 +1,8 @@
 """A capture's export: one module that puts the tuned kernels into the model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from autotune.deploy.choice import NothingFits
 from autotune.deploy.export.writing import Export
@@ -13,7 +14,7 @@ from autotune.frontends.gt4py.outcome import UNBUILT, KernelOutcome, outcomes
 
 
 def export_of_captures(
-    folders: Sequence[Path], path: Path, devices: Sequence[str]
+    folders: Sequence[Path], path: Path, devices: Sequence[str], solvers: Mapping[str, Any]
 ) -> tuple[Export, list[str]]:
     """The export and its programs. Without ``devices``, it is for every GPU with results."""
     path = path / "tuned.py" if path.is_dir() or not path.suffix else path
@@ -26,7 +27,7 @@ def export_of_captures(
         wanted = named or (not target.emulated and {*devices} <= {"all"})
         if wanted and any(each.time.noise is not None for each in some):
             found.setdefault(usual_name(gpu), []).extend(some)
-    if not found:
+    if folders and not found:
         raise NothingFits(
             "The capture has not been tuned on such a GPU.", "Run 'autotune tune' on it."
         )
@@ -36,5 +37,9 @@ def export_of_captures(
         for remark in ("not tuned", UNBUILT)
         if (count := sum(each.time.remark == remark for each in some))
     ]
-    programs = sorted({each.record.program for some in found.values() for each in some})
-    return Export({path: module_text(found)}, OutputKind.SOURCE_EXPORT, tuple(notes)), programs
+    programs = sorted(
+        {each.record.program for some in found.values() for each in some} | {*solvers}
+    )
+    return Export(
+        {path: module_text(found, solvers)}, OutputKind.SOURCE_EXPORT, tuple(notes)
+    ), programs

@@ -4,6 +4,7 @@ import math
 import pprint
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from autotune.frontends.gt4py.capture import MODEL, release
@@ -17,13 +18,17 @@ Import this module before the model's programs are compiled. It needs GT4Py, and
 '''
 
 
-def module_text(outcomes: Mapping[str, Sequence[KernelOutcome]]) -> str:
-    """``outcomes`` are by the name that a GPU's driver reports."""
-    parts = [(MODEL / f"{name}.py").read_text() for name in ("kernels", "builds", "selection")]
+def module_text(
+    outcomes: Mapping[str, Sequence[KernelOutcome]], solvers: Mapping[str, Any] | None = None
+) -> str:
+    """``outcomes`` are by the name that a GPU's driver reports, and ``solvers`` by program."""
+    names = ("kernels", "builds", "selection", *["solvers"] * bool(solvers))
+    parts = [(MODEL / f"{name}.py").read_text() for name in names]
     code = re.sub(r"^from \.\w+ import .*\n", "", "\n\n".join(parts), flags=re.M)
     winners = {gpu: _by_program(some) for gpu, some in outcomes.items()}
-    literal = pprint.pformat(winners, width=100, sort_dicts=False)
-    return f"{_HEAD}\n{code}\n\nWINNERS = {literal}\nRELEASE = {release()!r}\nenable()\n"
+    spelt = partial(pprint.pformat, width=100, sort_dicts=False)
+    text = f"{_HEAD}\n{code}\n\nWINNERS = {spelt(winners)}\nRELEASE = {release()!r}\nenable()\n"
+    return text + (f"SOLVERS = {spelt(solvers)}\nreplace_solvers()\n" if solvers else "")
 
 
 def _by_program(outcomes: Sequence[KernelOutcome]) -> dict[str, list[dict[str, Any]]]:
