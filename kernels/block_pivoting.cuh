@@ -20,6 +20,11 @@ struct Window {
   static constexpr int kSide = 3 * kM;
   Value at[2 * kM][kSide + 1] = {};
 
+  template <int Width>
+  PORTABLE_INLINE Entry<Width> part(int half, int level) const {
+    return entry_of<Width>([&](int i, int j) { return at[half * kM + i][level * kM + j]; });
+  }
+
   // Moves on by a level. `convert` makes a line of values out of each of the new equations.
   template <typename Convert>
   PORTABLE_INLINE void advance(const Equation& next, Convert convert) {
@@ -119,12 +124,12 @@ PORTABLE_INLINE void balance(Real* line) {
 }
 
 // Leaves a triangle in the window's upper half, and the first level's unknowns out of its lower.
-PORTABLE_INLINE void eliminate(Window<Real>& window) {
+PORTABLE_INLINE void eliminate(Window<Real>& window, bool exchange) {
 #pragma unroll
   for (int k = 0; k < kM; ++k) {
-    window.choose_pivot(k);
+    if (exchange) window.choose_pivot(k);
     Real* pivot = window.at[k];
-    if (pivot[k] == 0) pivot[k] = pivoting::kEpsilon<Real> / 32;  // only rounding made it 0
+    if (pivot[k] == 0) pivot[k] = pivoting::kEpsilon<Real> / 32;  // the system is not singular
 #pragma unroll
     for (int i = k + 1; i < 2 * kM; ++i) {
       Real* line = window.at[i];
@@ -139,16 +144,8 @@ PORTABLE_INLINE void eliminate(Window<Real>& window) {
 // keeps that, and the way up eliminates again from it. One loop goes both ways, since every kernel
 // pays for compiling this.
 template <typename System, typename Rows>
-PORTABLE_INLINE void solve_with_pivoting(const System& system, const Rows& rows) {
-  if (is_singular(system)) {
-#pragma unroll 1
-    for (int level = 0; level < kLevels; ++level) {
-      rows[level].put_side(entry_of<1>([](int, int) { return nanf(""); }));
-    }
-    return;
-  }
-
-  Real x[3 * kM] = {};  // of this level and the next two
+PORTABLE_INLINE void solve_banded(const System& system, const Rows& rows, bool exchange) {
+  Vector next{}, after{};
 #pragma unroll 1
   for (int ahead = kLevels; ahead > -kLevels; --ahead) {
     const int level = kLevels - 1 - abs(ahead);
@@ -158,25 +155,63 @@ PORTABLE_INLINE void solve_with_pivoting(const System& system, const Rows& rows)
       window.advance({{}, rest.lower, rest.upper, rest.side, {}}, [](Real*) {});
     }
     window.advance(system.equation(level + 1), [](Real* line) { balance(line); });
-    if (level >= 0) eliminate(window);
+    if (level >= 0) eliminate(window, exchange);
     if (ahead > 0) {
-      const auto from = [&](int first) {
-        return [&window, first](int i, int j) { return window.at[kM + i][first + j]; };
-      };
       rows[level + 1].put_row(
-          {entry_of<kM>(from(kM)), entry_of<kM>(from(2 * kM)), entry_of<1>(from(3 * kM)), {}});
+          {window.part<kM>(1, 1), window.part<kM>(1, 2), window.part<1>(1, 3), {}});
       continue;
     }
-#pragma unroll
-    for (int j = 3 * kM - 1; j >= kM; --j) x[j] = x[j - kM];
+    Vector x = minus_product(window.part<1>(0, 3), window.part<kM>(0, 2), after);
+    x = minus_product(x, window.part<kM>(0, 1), next);
 #pragma unroll
     for (int k = kM - 1; k >= 0; --k) {
-      Real sum = window.at[k][3 * kM];
-#pragma unroll
-      for (int j = k + 1; j < 3 * kM; ++j) sum = minus_product(sum, window.at[k][j], x[j]);
-      x[k] = sum / window.at[k][k];
+      x.at[k][0] /= window.at[k][k];
+      for (int i = 0; i < k; ++i) {
+        x.at[i][0] = minus_product(x.at[i][0], window.at[i][k], x.at[k][0]);
+      }
     }
-    rows[level].put_side(entry_of<1>([&](int i, int) { return x[i]; }));
+    rows[level].put_side(x);
+    after = next, next = x;
+  }
+}
+
+// Whether every equation holds to within the rounding of its own terms, whatever their units.
+template <typename System, typename Rows>
+PORTABLE_INLINE bool is_solved(const System& system, const Rows& rows) {
+  bool solved = true;
+#pragma unroll 1
+  for (int level = 0; solved && level < kLevels; ++level) {
+    const Vector x[] = {rows[max(level - 1, 0)].side(), rows[level].side(),
+                        rows[min(level + 1, kLevels - 1)].side()};
+    Window<Real>().advance(system.equation(level), [&](Real* line) {
+      balance(line);
+      Real residual = line[3 * kM], size = 0;
+#pragma unroll
+      for (int j = 0; j < 3 * kM; ++j) {
+        residual = minus_product(residual, line[j], x[j / kM].at[j % kM][0]);
+        size = minus_product(size, -abs(line[j]), abs(x[j / kM].at[j % kM][0]));
+      }
+      solved &= size <= kLargest && abs(residual) <= 16 * pivoting::kEpsilon<Real> * size;
+    });
+  }
+  return solved;
+}
+
+// The equations' own order comes first. Where only the units of the unknowns made it look unsafe,
+// exchanges would follow those units, and lose the small unknowns.
+template <typename System, typename Rows>
+PORTABLE_INLINE void solve_with_pivoting(const System& system, const Rows& rows) {
+  if (is_singular(system)) {
+#pragma unroll 1
+    for (int level = 0; level < kLevels; ++level) {
+      rows[level].put_side(entry_of<1>([](int, int) { return nanf(""); }));
+    }
+    return;
+  }
+#pragma unroll 1
+  for (bool exchange = false;; exchange = true) {
+    solve_banded(system, rows, exchange);
+    if (exchange || is_solved(system, rows)) return;
   }
 }
 

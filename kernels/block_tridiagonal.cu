@@ -26,6 +26,7 @@
 //   threads_per_column  threads that share a column; 1 for thomas
 //   unroll_levels       levels an iteration
 //   resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for no cap
+//   streaming           1: tell the caches that inputs are read once, and x is written once
 //   staging             none:  each thread loads a level when it gets there
 //                       plain: the hybrid first copies its columns to shared memory, coalesced
 //                       async: the same, with all copies in flight at once (async_copy.cuh)
@@ -53,6 +54,7 @@ constexpr bool kStaged = kStaging != Staging::none;
 constexpr bool kLevelFastest = LEVEL_FASTEST;
 constexpr int kColumns = block_size_x;
 constexpr int kParts = threads_per_column;
+constexpr bool kStreaming = streaming;
 constexpr int kUnroll = unroll_levels;
 constexpr int kThreads = kColumns * kParts;
 constexpr int kResidentBlocks = resident_threads / kThreads;
@@ -68,12 +70,19 @@ struct Array {
   Value* values;
   Index pitch;
 
-  PORTABLE_INLINE Value& operator()(int column, int n) const {
-    return values[kLevelFastest ? column * pitch + n : n * pitch + column];
+  PORTABLE_INLINE Value& operator()(int column, Index n) const {
+    return kLevelFastest ? (values + column * pitch)[n] : (values + column)[n * pitch];
+  }
+  PORTABLE_INLINE Real read(int column, Index n) const {
+    return kStreaming ? portable::load_once(&(*this)(column, n)) : (*this)(column, n);
+  }
+  PORTABLE_INLINE void write(int column, Index n, Real value) const {
+    if constexpr (kStreaming) return portable::store_once(&(*this)(column, n), value);
+    (*this)(column, n) = value;
   }
   PORTABLE_INLINE Entry<Width> get(int column, int level) const {
     return entry_of<Width>(
-        [&](int i, int j) { return (*this)(column, (level * kM + i) * Width + j); });
+        [&](int i, int j) { return read(column, (Index(level) * kM + i) * Width + j); });
   }
 };
 
@@ -185,12 +194,14 @@ struct Share {
   static PORTABLE_INLINE void each(Field field, Move move) {
     // The remainders change nothing, but tell the compiler which values need no range check.
     const unsigned x = threadIdx.x % kColumns, y = threadIdx.y % kParts;
+    const unsigned first = kLevelFastest ? y * kColumns + x : y * kInRun;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const int column = kLevelFastest ? i / kTurns : x;
-      const unsigned n = kLevelFastest ? i % kTurns * kThreads + y * kColumns + x : y * kInRun + i;
-      const auto run = Tile{column}.at(kLevelFastest ? n / kInRun : y, 0);
-      if (n < kValues) move(i, column, n, run.value<Width>(field, kLevelFastest ? n % kInRun : i));
+      const unsigned step = kLevelFastest ? i % kTurns * kThreads : i, n = first + step;
+      const int part = kLevelFastest ? n / kInRun : y;
+      Real& shared = Tile{column}.at(part, 0).value<Width>(field, n - part * kInRun);
+      if (n < kValues) move(i, column, Index(first) + step, shared);
     }
   }
 };
@@ -199,13 +210,15 @@ template <int Width>
 PORTABLE_INLINE void stage(const Array<const Real, Width>& array, Field field, Columns columns) {
   // All loads are issued before any is used: their number in flight is what fills the memory bus.
   Real held[Share<Width>::kCount];
-  Share<Width>::each(field, [&](int i, int column, int n, Real& shared) {
-    const Real& value = array(columns.nearest(column), n);
-    if constexpr (kStaging == Staging::async) return async_copy::start(&shared, &value);
-    held[i] = value;
+  Share<Width>::each(field, [&](int i, int column, Index n, Real& shared) {
+    if constexpr (kStaging == Staging::async) {
+      async_copy::start(&shared, &array(columns.nearest(column), n));
+    } else {
+      held[i] = array.read(columns.nearest(column), n);
+    }
   });
   if constexpr (kStaging == Staging::plain) {
-    Share<Width>::each(field, [&](int i, int, int, Real& shared) { shared = held[i]; });
+    Share<Width>::each(field, [&](int i, int, Index, Real& shared) { shared = held[i]; });
   }
 }
 
@@ -224,7 +237,7 @@ PORTABLE_INLINE void solve_thomas(const System& system, Array<Real, 1> x, const 
   for (int level = kLevels - 1; level >= 0; --level) {
     const Row own = rows[level].row();
     below = safe ? minus_product(own.side, own.upper, below) : own.side;
-    for (int i = 0; i < kM; ++i) x(system.column, level * kM + i) = below.at[i][0];
+    for (int i = 0; i < kM; ++i) x.write(system.column, level * kM + i, below.at[i][0]);
   }
 }
 
@@ -287,7 +300,8 @@ PORTABLE_INLINE void substitute_run(Tile tile, int part) {
   Vector below = joint;
 #pragma unroll kUnroll
   for (int j = kRun - 2; j >= 0; --j) {
-    below = solution(tile.at(part, j).row(), above, j > 0 ? below : joint);
+    if (j == 0) below = joint;
+    below = solution(tile.at(part, j).row(), above, below);
     tile.at(part, j).put_side(below);
   }
 }
@@ -312,8 +326,8 @@ PORTABLE_INLINE void solve_hybrid(const System& system, Array<Real, 1> x, Column
     solve_with_pivoting(system, tile);
   }
   __syncthreads();
-  Share<1>::each(kSide, [&](int, int column, int n, Real shared) {
-    if (columns.has(column)) x(columns.first + column, n) = shared;
+  Share<1>::each(kSide, [&](int, int column, Index n, Real shared) {
+    if (columns.has(column)) x.write(columns.first + column, n, shared);
   });
 }
 

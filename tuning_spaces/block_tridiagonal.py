@@ -145,10 +145,11 @@ def parameters(case: Case) -> dict[str, list[Any]]:
     threads = {1} | {math.ceil(case.size["levels"] / run) for run in (1, 2, 3, 4, 6, 8, 16)}
     return {
         "algorithm": ["thomas", "hybrid"],
-        "block_size_x": [1, 2, 3, 4, 8, 16, 32, 64, 128],
+        "block_size_x": [1, 2, 3, 4, 6, 8, 16, 32, 64, 128],
         "threads_per_column": sorted(n for n in threads if n <= 256),
         "unroll_levels": [1, 2, 4],
         "resident_threads": [0, 512],
+        "streaming": [0, 1],
         "staging": ["none", "plain", "async"],
     }
 

@@ -117,6 +117,17 @@ def test_usual_systems_never_need_the_slow_way(precision, m):
         np.testing.assert_array_equal(np.isnan(x).any((1, 2)), slow, str(config))
 
 
+@pytest.mark.parametrize(("precision", "m"), [("float64", 3), ("float32", 2)])
+def test_the_units_of_the_unknowns_cost_no_accuracy(spec, precision, m):
+    rng, reach = np.random.default_rng(0), np.finfo(precision).maxexp // 3
+    (a, b, c, d), _ = systems.drawn([systems.dominant], rng, (40, 30, m), precision)
+    unit = (2.0 ** rng.integers(-reach, reach, d.shape)).astype(precision)[:, :, None]
+    scaled = a * np.roll(unit, 1, 1), b * unit, c * np.roll(unit, -1, 1), d
+    dense = systems.dense_solution(a, b, c, d)
+    for config, x in solutions(spec, "level", scaled, rng):
+        assert abs(x * unit[:, :, 0] - dense).max() < 100 * np.finfo(precision).eps, config
+
+
 @pytest.mark.parametrize("m", [2, 3])
 def test_the_reference_is_a_dense_solve(m):
     case = PROBLEM.case(size={"columns": 7, "levels": 40, "m": m}, layout="level")
