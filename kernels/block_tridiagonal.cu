@@ -20,8 +20,7 @@
 // (block_size_x, threads_per_column, 1).
 //   algorithm           thomas: a thread a column
 //                       hybrid: Thomas on each thread's run of levels, and cyclic reduction between
-//                               the runs, in shared memory; with runs of one, cyclic reduction
-//                               alone
+//                               the runs, in shared memory
 //   block_size_x        columns a block
 //   threads_per_column  threads that share a column; 1 for thomas
 //   unroll_levels       levels an iteration

@@ -54,7 +54,7 @@ def growth(case: Case) -> float:
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    pitches: list[Any] = [icon.pitch_argument(), np.int64(0)]
+    pitches: list[Any] = [icon.pitch_argument(), np.int64(0)]  # One serves all arrays.
     if case.layout == "level":
         pitches = [Scalar(column_pitch(name), np.int64, dense=column_pitch(name)) for name in "ad"]
     return {
@@ -154,6 +154,13 @@ def parameters(case: Case) -> dict[str, list[Any]]:
     }
 
 
+def parameters_that_fit(case: Case) -> dict[str, list[Any]]:
+    """Without the blocks that have too many columns for the hybrid's shared memory."""
+    most = case.evaluate(f"max_shared_bytes / (2 * ({MATRICES} + {VECTORS}) * itemsize)")
+    values = parameters(case)
+    return values | {"block_size_x": [n for n in values["block_size_x"] if n <= most]}
+
+
 def signature(call: Call) -> Signature:
     if call.layout == "level":
         columns, levels, m, other = call.shape("b", "columns", "levels", "m", "m")
@@ -198,12 +205,12 @@ SHARED_BYTES = f"(0 if algorithm == 'thomas' else ({RUN} * {SLOT} | 1) * {THREAD
 
 problem = Problem(
     name="block_tridiagonal",
-    description="A system of 2 x 2 or 3 x 3 blocks in every column: Thomas or a hybrid, and pivoting.",
+    description="A tridiagonal system of 2 x 2 or 3 x 3 entries in every column, with pivoting.",
     source="block_tridiagonal.cu",
     size={
         "columns": Dimension(86_400, maximum=icon.MOST_COLUMNS),
         "levels": Dimension(63, maximum=2**20),
-        "m": Dimension(3, minimum=2, maximum=3, structural=True),
+        "m": Dimension(2, minimum=2, maximum=3, structural=True),
         **icon.index_range("horizontal", "columns"),
         **icon.PADDING,
     },
@@ -248,7 +255,9 @@ problem = Problem(
     ),
     signature=signature,
     arithmetic=["algorithm", "threads_per_column"],
-    adapt=icon.adapter(parameters, {"unroll_levels": 1, "resident_threads": 0, "staging": "plain"}),
+    adapt=icon.adapter(
+        parameters_that_fit, {"unroll_levels": 1, "resident_threads": 0, "staging": "plain"}
+    ),
     bytes_moved=bytes_moved,
     flops=flops,
 )

@@ -10,18 +10,25 @@ from hypothesis import strategies as st
 import autotune
 from autotune.paths import bundled
 from autotune.problem.planner import Planner
+from tests.deploy.programs import Launcher, export
+from tests.deploy.sweeps import H100, store
+from tests.deploy.test_kernel import amd, foreign  # noqa: F401
+from tests.deploy.test_launcher import device  # noqa: F401
 from tests.kernels import bare, harness
 from tests.kernels import block_systems as systems
 from tests.kernels.harness import UNTOUCHED
+from tests.toolchains import compiler_or_skip
 
 PROBLEM = autotune.load_problem("block_tridiagonal")
+HYBRID = {"algorithm": "hybrid", "block_size_x": 16, "threads_per_column": 3, "staging": "plain"}
 
 
-def variants(planner, rng):
+def variants(spec, planner, rng):
     """A valid configuration, drawn at random, for each way through the kernel."""
     space, chosen = planner.space, {}
     for config in map(space.config, space.sample(len(space), rng)):
-        chosen.setdefault((config["algorithm"], config["staging"] == "none"), config)
+        staging = config["staging"] if spec == "cuda" else config["staging"] != "none"
+        chosen.setdefault((config["algorithm"], staging), config)
     return list(chosen.values())
 
 
@@ -39,7 +46,7 @@ def solutions(spec, layout, arrays, rng, problem=PROBLEM):
     for name, array in zip("abcd", arrays, strict=True):
         given[name] = np.full(planner.arguments[name].shape, np.nan, precision)
         in_range(given[name], array[0].size)[...] = array.reshape(count, -1)
-    for config in variants(planner, rng):
+    for config in variants(spec, planner, rng):
         after = bare.run(spec, planner.plan(config), given)
         x = in_range(after["x"], levels * m).reshape(count, levels, m).copy()
         in_range(after["x"], levels * m)[...] = UNTOUCHED
@@ -138,6 +145,10 @@ def test_the_reference_is_a_dense_solve(m):
     np.testing.assert_allclose(PROBLEM.reference(case, fields)["x"], dense, rtol=0, atol=atol)
 
 
+def held(layout, array):
+    return array if layout == "level" else np.moveaxis(array, 0, -1)
+
+
 @pytest.mark.parametrize(("layout", "m"), [("level", 3), ("column", 2)])
 def test_a_call_takes_m_and_its_range_from_the_arguments(spec, layout, m):
     kinds = [systems.dominant, systems.permuted]
@@ -146,15 +157,84 @@ def test_a_call_takes_m_and_its_range_from_the_arguments(spec, layout, m):
     b[7, 3, 0, 1], c[8, 0, 1, 1] = np.inf, np.nan
     expected[:5], expected[7:9], expected[33:] = 0, np.nan, 0
 
-    def held(array):
-        return array if layout == "level" else np.moveaxis(array, 0, -1)
+    given = {name: held(layout, array) for name, array in zip("abcd", (a, b, c, d), strict=True)}
+    solve = autotune.kernel("block_tridiagonal", layout=layout, device=spec, config=HYBRID)
+    x = solve(**given, horizontal_start=5, horizontal_end=33)["x"]
+    np.testing.assert_allclose(x, held(layout, expected), rtol=0, atol=1e-13)
 
-    config = {"algorithm": "hybrid", "block_size_x": 16, "threads_per_column": 3}
-    solve = autotune.kernel(
-        "block_tridiagonal", layout=layout, device=spec, config=config | {"staging": "plain"}
-    )
-    out = solve(a=held(a), b=held(b), c=held(c), d=held(d), horizontal_start=5, horizontal_end=33)
-    np.testing.assert_allclose(out["x"], held(expected), rtol=0, atol=1e-13)
+
+def padded_system(layout):
+    """Arrays with 3 more levels or columns, the index of the part that counts, and its solution."""
+    arrays, _ = systems.drawn([systems.dominant], np.random.default_rng(0), (20, 9, 2), "float64")
+    part = np.s_[:, :9] if layout == "level" else np.s_[..., :20]
+    wholes = {}
+    for name, array in zip("abcdx", (*arrays, np.zeros((20, 9, 2))), strict=True):
+        more = np.zeros((array.ndim, 2), int)
+        more[int(layout == "level"), 1] = 3
+        wholes[name] = held(layout, np.pad(array, more, constant_values=UNTOUCHED)).copy()
+    expected = wholes["x"].copy()
+    expected[part] = held(layout, systems.dense_solution(*arrays))
+    return wholes, part, expected
+
+
+@pytest.mark.parametrize("layout", PROBLEM.layouts)
+def test_padded_device_arrays_are_used_where_they_lie(amd, layout):  # noqa: F811
+    wholes, part, expected = padded_system(layout)
+    views = {}
+    for name, whole in wholes.items():
+        amd.upload(start := amd.allocate(whole.nbytes), whole)
+        views[name] = foreign(start, whole[part].shape, whole.strides, int(amd._stream))
+    autotune.kernel("block_tridiagonal", layout=layout, device="hip", config=HYBRID)(**views)
+    amd.download(start, wholes["x"])
+    np.testing.assert_allclose(wholes["x"], expected, rtol=0, atol=1e-13)
+
+
+def store_winner(folder, config, **case):
+    """A made-up sweep of one configuration."""
+    config = {"unroll_levels": 1, "resident_threads": 0, "streaming": 0, **config}
+    parameters = {name: [config[name]] for name in PROBLEM.parameters(PROBLEM.case())}
+    problem = dataclasses.replace(PROBLEM, parameters=parameters, default=config)
+    store(folder, H100, [1], problem=problem, **case)
+
+
+@pytest.mark.usefixtures("device")
+def test_one_launcher_takes_both_layouts_with_the_callers_pitches(tmp_path):
+    for layout in PROBLEM.layouts:
+        store_winner(tmp_path / "results", HYBRID, layout=layout, levels=9)
+    export(tmp_path / "results", "c", tmp_path, PROBLEM, ["T4"], levels=[9])
+    launcher = Launcher(tmp_path, "block_tridiagonal")
+    call, size = launcher.call, PROBLEM.case(size={"columns": 20, "levels": 9}).size
+    for layout, pitches in (
+        ("column", {"pitch": 23}),
+        ("level", {"pitch": 48, "vector_pitch": 24}),
+    ):
+        wholes, _, expected = padded_system(layout)
+        assert launcher.prepare("float64", layout, size) == 0
+        assert call.bytes.scratch == 0
+        for name, whole in wholes.items():
+            setattr(call.arrays, name, whole.ctypes.data)
+        for name, pitch in pitches.items():
+            setattr(call.integers, name, pitch)
+        assert launcher.launch() == 0
+        np.testing.assert_allclose(wholes["x"], expected, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("layout", PROBLEM.layouts)
+@pytest.mark.parametrize("gpu", ["H100", "MI300A"])
+def test_a_winner_carries_over_to_other_levels_and_entries(tmp_path, layout, gpu):
+    store_winner(tmp_path, {**HYBRID, "block_size_x": 8, "threads_per_column": 16}, layout=layout)
+    for size in ("levels=10", "levels=80", "levels=200", "m=3", "levels=137,m=3"):
+        choice = autotune.best(tmp_path, problem=PROBLEM, device=gpu, layout=layout, size=size)
+        assert (choice.carried, choice.config["algorithm"]) == (True, "hybrid"), size
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_the_largest_entries_fit_the_registers(run, target):
+    compiler_or_skip(target)
+    config = "algorithm=hybrid,block_size_x=4,threads_per_column=16,unroll_levels=2,staging=plain"
+    case = ("--layout=level", "--size=m=3", f"--config={config}")
+    (kernel,) = run("inspect", PROBLEM.name, f"--target={target}", *case, "--json")[0]["kernels"]
+    assert (kernel["spill_bytes"], kernel["local_bytes"]) == (0, 0)
 
 
 @pytest.mark.parametrize(
