@@ -27,6 +27,7 @@ MIXED_SPACES = [
 RANGE = {"horizontal_start": 3, "horizontal_end": 190}
 LEVELS = {"levels": 13, "vertical_start": 2, "vertical_end": 11}
 AWKWARD = {
+    "block_tridiagonal": {"columns": 201, "levels": 13, **RANGE},
     "w_solver": {"columns": 70, "levels": 33, "horizontal_start": 3, "horizontal_end": 68},
     "implicit_predictor": {"cells": 70, "edges": 101, "levels": 13},
     "implicit_corrector": {"cells": 70, "edges": 101, "levels": 13},

@@ -66,6 +66,7 @@ def test_a_named_size_gives_each_problem_its_own_extents():
 @pytest.mark.parametrize("problem", autotune.problems(), ids=lambda problem: problem.name)
 def test_the_default_is_the_launch_shape_of_gt4py(problem):
     column_by_column = ("tridiagonal", "w_solver", "vertical_scan", "surface_extrapolation")
+    column_by_column += ("block_tridiagonal",)
     planner = bare.planner_for("cpu", problem, small=True)
     blocks = {step.block for step in planner.steps(planner.space.default)}
     assert blocks == {(64, 1, 1) if problem.name in column_by_column else (32, 8, 1)}

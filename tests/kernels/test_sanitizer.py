@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from autotune.paths import bundled
-from tests.kernels import bare, harness
+from tests.kernels import bare, harness, test_block_tridiagonal
 
 SIZES = [
     {"columns": 77, "levels": 80},
@@ -73,6 +73,9 @@ def main(layout, *replacement):
 if __name__ == "__main__":
     if sys.argv[1] in bare.AWKWARD:
         bare.check_awkward_cases("cuda", sys.argv[1])
+        if sys.argv[1] == "block_tridiagonal":  # Its other layout, and its pivoting.
+            for layout in ("column", "level"):
+                test_block_tridiagonal.check("cuda", layout, "float64", 33, 3, seed=0, columns=2)
         print("all variants ran")
     else:
         main(*sys.argv[1:])
