@@ -1,51 +1,73 @@
-"""Pointwise assignments from a file, fused. kernels/fused_map.cu describes the tunables."""
+"""Pointwise assignments from a file, fused.
 
+kernels/fused_map.cu describes the tunables, and fused_strided.cuh those for strided arrays.
+"""
+
+from functools import partial
 from typing import Any
 
 import numpy as np
-from _fusion import values
-from _fusion.formula import Formula, Operation
+from _fusion import calling, values
+from _fusion.formula import Operation, terms
 from _fusion.grouping import Group, groups, reasons
-from _fusion.program import Program, read_program, temporary
+from _fusion.program import PROFILES, Field, Program, read_program, temporary
 from _fusion.source import argument_names, source
+from _fusion.storage import Storage
 
 import autotune
-from autotune import Call, Case, Dimension, Form, Launch, Problem, Scalar, Signature, icon
+from autotune import Call, Case, Dimension, Launch, Problem, icon
 from autotune.icon import Arrays, Config, pointwise
 
 DISTINCT_COLUMNS = 509
-PITCH = icon.pitch()
-SHAPES = {
-    "full": ("levels", PITCH),
-    "half": ("levels + 1", PITCH),
-    "surface": (PITCH,),
-    "profile": ("levels",),
-    "scalar": (),
-}
 LEVELS_IN_RANGE = {"full": icon.VERTICAL, "half": f"({icon.VERTICAL} + 1)"}
+STRIDED_PARAMETERS: dict[str, list[Any]] = {
+    "block_size_x": [64, 128, 256, 512],
+    "block_size_y": [1],
+    "vector_width": [1],
+    "thread_mapping": ["flat"],
+}
 
 
 def program_of(case: Case | Call) -> Program:
     return read_program(case.files["assignments"])
 
 
+def storage_of(case: Case) -> Storage:
+    return Storage(case, program_of(case))
+
+
+def levels_of(case: Case) -> values.Levels:
+    return values.Levels(*(case.size[n] for n in ("levels", "vertical_start", "vertical_end")))
+
+
 def groups_of(case: Case, config: Config) -> list[Group]:
     most, by_fields = config["assignments_per_kernel"], config["grouping"] == "shared_fields"
-    return groups(program_of(case), most, by_fields)
+    storage = storage_of(case)
+    return groups(storage.program, storage.most_fields, most, by_fields)
 
 
-def extent(case: Case, space: str) -> tuple[int, ...]:
-    """The shape of the part of a field that lies in the range."""
-    return values.shape_of(space, icon.length(case, "vertical"), icon.length(case, "horizontal"))
+def points(case: Case, space: str) -> int:
+    """How many values of a field lie in the range."""
+    lengths = icon.length(case, "vertical"), icon.length(case, "horizontal")
+    return int(np.prod(values.shape_of(space, *lengths)))
 
 
 def arguments(case: Case) -> dict[str, Any]:
-    program = program_of(case)
+    storage = storage_of(case)
+    program = storage.program
+    if program.needs_all_levels and icon.length(case, "vertical") < case.size["levels"]:
+        assignment, read = program.needs_all_levels
+        raise autotune.AutotuneError(
+            f"The assignment on {assignment} reads {read} beyond the vertical range, and "
+            f"{read.name} is computed only within it.",
+            f"Take all levels, or compute {read.name} in an earlier call.",
+        )
 
     def argument(name: str) -> Any:
-        shape = SHAPES[program.fields[name].space]
-        if not shape:
+        field = program.fields[name]
+        if field.space == "scalar":
             return case.dtype.type(values.scalar(program, name))
+        shape = storage.shape(name)
         if temporary(name):
             return autotune.Scratch(
                 lambda config: (
@@ -53,121 +75,130 @@ def arguments(case: Case) -> dict[str, Any]:
                 )
             )
         if name not in program.outputs:
-            return autotune.Input(shape)
+            return autotune.Input(shape, np.uint8 if field.mask else None)
         kind = autotune.InPlace if name in program.inputs else autotune.Output
         return kind(shape, rtol=icon.epsilons(case, values.TOLERANCE))
 
     names = [*program.inputs, *(assignment.target for assignment in program.assignments)]
     return {
         **{name: argument(name) for name in names},
-        "pitch": icon.pitch_argument(),
-        "scratch_pitch": Scalar(PITCH, np.int64),
+        **storage.arguments,
         **icon.range_arguments("horizontal", "vertical"),
     }
 
 
 def inputs(case: Case, rng: np.random.Generator) -> Arrays:
-    program, fields = program_of(case), {}
-    for name, drawn in values.draw(
-        program, case.size["levels"], DISTINCT_COLUMNS, case.dtype, rng
-    ).items():
-        if program.fields[name].space == "profile":
-            fields[name] = drawn
-        elif drawn.ndim:
-            fields[name] = icon.spread(case, drawn)
-            if name in program.outputs:
-                fields[name][..., case.size["columns"] :] = 1  # Unlike NaN, this shows a write.
+    storage, fields = storage_of(case), {}
+    program, plain = storage.program, storage.plain_case
+    drawn = values.draw(program, levels_of(case), DISTINCT_COLUMNS, case.dtype, rng)
+    for name, some in drawn.items():
+        field = program.fields[name]
+        if field.space in PROFILES:
+            fields[name] = some
+        elif some.ndim:
+            # Unlike NaN, a 1 shows a write, and fits a mask.
+            gaps = 1 if name in program.outputs or field.mask else np.nan
+            rows = icon.spread(plain, some)
+            rows[..., plain.size["columns"] :] = gaps
+            fields[name] = storage.packed(name, rows.astype(some.dtype, copy=False), gaps)
     return fields
 
 
 def reference(case: Case, fields: Arrays) -> Arrays:
-    program, levels = program_of(case), case.size["levels"]
+    storage, levels = storage_of(case), levels_of(case)
+    program = storage.program
     spaces = {name: field.space for name, field in program.fields.items()}
+    plain = {name: storage.unpacked(name, array) for name, array in fields.items()}
 
     def run(piece: slice) -> Arrays:
         given: dict[str, Any] = {n: case.dtype.type(values.scalar(program, n)) for n in spaces}
-        given |= {n: f if spaces[n] == "profile" else f[..., piece] for n, f in fields.items()}
-        return values.run(program, given)
+        given |= {n: f if spaces[n] in PROFILES else f[..., piece] for n, f in plain.items()}
+        return values.run(program, given, levels)
 
-    shapes = {name: values.shape_of(spaces[name], levels, 0)[:-1] for name in program.outputs}
-    answers = icon.in_pieces(case, shapes, run)
-    for name, answer in answers.items():
-        if shapes[name]:
-            answer[: case.size["vertical_start"]] = np.ma.masked
-            answer[case.size["vertical_end"] + (spaces[name] == "half") :] = np.ma.masked
-    return answers
+    shapes = {n: values.shape_of(spaces[n], levels.count, 0)[:-1] for n in program.outputs}
+    return {
+        name: np.ma.masked_array(
+            storage.packed(name, np.ma.getdata(answer), 0),
+            storage.packed(name, np.ma.getmaskarray(answer) | ~levels.in_range(spaces[name]), True),
+        )
+        for name, answer in icon.in_pieces(storage.plain_case, shapes, run).items()
+    }
 
 
 def parameters(case: Case) -> dict[str, list[Any]]:
     """Only what could change this file's kernels."""
-    program = program_of(case)
-    largest = max(len(group.assignments) for group in groups(program))
+    storage = storage_of(case)
+    grouped = partial(groups, storage.program, storage.most_fields)
+    largest = max(len(group.assignments) for group in grouped())
     limits = [2**n for n in range(8) if 2**n < largest]
-    matters = any(groups(program, most, True) != groups(program, most) for most in limits[1:])
+    matters = any(grouped(most, True) != grouped(most) for most in limits[1:])
     return {
         "assignments_per_kernel": [0, *limits],
         "grouping": ["in_order", "shared_fields"][: 1 + matters],
         **pointwise.PARAMETERS,
+        **(STRIDED_PARAMETERS if storage.strided else {}),
     }
 
 
 def launches(case: Case, config: Config) -> list[Launch]:
-    return [
-        pointwise.launch(
-            f"fused_map_{number}", LEVELS_IN_RANGE.get(g.space, "1"), argument_names(g)
+    storage = storage_of(case)
+
+    def launch(number: int, group: Group) -> Launch:
+        kernel, names = f"fused_map_{number}", argument_names(storage, group)
+        levels = LEVELS_IN_RANGE.get(group.space, "1")
+        if not storage.strided:
+            return pointwise.launch(kernel, levels, names)
+        width = f"min({storage.adjacent}, {icon.HORIZONTAL})"
+        count = f"ceil({icon.HORIZONTAL} / {width}) * {width} * {levels}"
+        return Launch(
+            kernel,
+            f"ceil({count} / (block_size_x * items_per_thread))",
+            icon.BLOCK,
+            arguments=names,
         )
-        for number, g in enumerate(groups_of(case, config))
+
+    return [launch(*each) for each in enumerate(groups_of(case, config))]
+
+
+def notes(case: Case) -> list[str]:
+    storage = storage_of(case)
+    program = storage.program
+    unmeant = [n for n in ("inf", "Inf") if n in program.inputs and program.fields[n] == Field()]
+    return [
+        *reasons(program, storage.most_fields),
+        *(f"{name} is an input here. For infinity, write math.inf." for name in unmeant),
     ]
-
-
-def signature(call: Call) -> Signature:
-    """The size comes from any given field of full or half levels, else from the others."""
-    program = program_of(call)
-    spaces = {n: program.fields[n].space for n in (*program.inputs, *program.outputs)}
-    given = {space: name for name, space in reversed(spaces.items()) if name in call.shapes}
-    levels = call.shape(given["profile"], "levels")[0] if "profile" in given else 1
-    if solid := given.get("full") or given.get("half"):
-        levels, columns = call.shape(solid, "levels", "columns")
-        levels -= spaces[solid] == "half"
-    else:
-        arrays = (name for name, space in spaces.items() if space not in ("scalar", "profile"))
-        name = given.get("surface") or next(arrays)
-        (columns,) = call.shape(name, *["levels"] * (spaces[name] != "surface"), "columns")
-        if "profile" not in given and {"full", "half"} & set(spaces.values()):
-            raise autotune.AutotuneError("No array tells the levels.", "Pass the outputs too.")
-    shapes = {name: values.shape_of(space, levels, columns) for name, space in spaces.items()}
-    size = {"columns": columns, "levels": levels}
-    return Signature(
-        icon.called_size(call, size, horizontal=columns, vertical=max(levels, 0)),
-        {n: Form(shape, ("pitch", 1)[-len(shape) :]) for n, shape in shapes.items() if shape},
-        {name: None for name, shape in shapes.items() if not shape},
-    )
 
 
 def bytes_moved(case: Case) -> int:
     program = program_of(case)
-    spaces = [program.fields[name].space for name in (*program.inputs, *program.outputs)]
-    count = sum(int(np.prod(extent(case, space))) for space in spaces if space != "scalar")
-    return count * case.dtype.itemsize
+    fields = [program.fields[name] for name in (*program.inputs, *program.outputs)]
+    arrays = (field for field in fields if field.space != "scalar")
+    return sum(points(case, f.space) * (1 if f.mask else case.dtype.itemsize) for f in arrays)
 
 
-def operations(formula: Formula) -> int:
-    return 1 + sum(map(operations, formula.operands)) if isinstance(formula, Operation) else 0
+def flops(case: Case) -> int:
+    return sum(
+        points(case, a.space) * sum(isinstance(term, Operation) for term in terms(a.formula))
+        for a in program_of(case).assignments
+    )
 
 
 problem = Problem(
     name="fused_map",
     description="Your own pointwise assignments (--file assignments=FILE), fused into few kernels.",
-    source=lambda case, config: source(program_of(case), groups_of(case, config)),
+    source=lambda case, config: source(storage_of(case), groups_of(case, config)),
     size={
         "columns": Dimension(81_920, maximum=icon.MOST_COLUMNS),
         "levels": Dimension(80, maximum=65_534),
         **icon.index_range("horizontal", "columns"),
         **icon.index_range("vertical", "levels"),
         **icon.PADDING,
+        "nproma": Dimension(0, minimum=0, maximum=icon.MOST_COLUMNS, structural=True),
     },
     cpu_size={"columns": 300},
-    named_sizes=icon.GRID_COLUMNS,
+    named_sizes={**icon.GRID_COLUMNS, "ClimaCore": {"columns": 86_400, "levels": 63, "nproma": 16}},
+    layouts=["column", "level"],
     files={"assignments": "fused_map.txt"},
     parameters=parameters,
     restrictions=[
@@ -175,18 +206,15 @@ problem = Problem(
         pointwise.FLAT_FITS,
         "grouping == 'in_order' or assignments_per_kernel > 1",
     ],
-    default=icon.GT4PY_BLOCK,
+    default=lambda case: {"block_size_x": 256} if storage_of(case).strided else icon.GT4PY_BLOCK,
     defines=lambda case, config: {"REAL": case.ctype},
     arguments=arguments,
     inputs=inputs,
     reference=reference,
     launches=launches,
-    notes=lambda case: reasons(program_of(case)),
-    signature=signature,
+    notes=notes,
+    signature=lambda call: calling.signature(program_of(call), call),
     arithmetic=["assignments_per_kernel", "grouping"],
     bytes_moved=bytes_moved,
-    flops=lambda case: sum(
-        operations(a.formula) * int(np.prod(extent(case, a.space)))
-        for a in program_of(case).assignments
-    ),
+    flops=flops,
 )

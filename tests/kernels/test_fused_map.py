@@ -135,7 +135,7 @@ def test_awkward_formulas_get_test_values_that_can_verify_them(precision):
         (["a + b"], "not one assignment"),
         (["a = b; c = d"], "not one assignment"),
         (["a[0] = b"], "not one assignment"),
-        (["a = b[k - 1]"], "not pointwise"),
+        (["a = b[i - 1]"], "not pointwise"),
         (["a = __import__('os').system('true')"], "not allowed"),
         (["a = b ^ 2"], "not allowed"),
         (["a = b < c"], "not allowed"),

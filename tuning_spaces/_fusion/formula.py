@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
@@ -13,6 +13,13 @@ import numpy as np
 from autotune import AutotuneError
 
 MOST_DEPTH = 150
+
+
+def _erf(value: Any) -> Any:
+    from scipy.special import erf  # Few maps need it, and it is slow to import.
+
+    return erf(value)
+
 
 # Each operation's spelling in C++, and what NumPy does for it.
 OPERATIONS: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -32,17 +39,21 @@ OPERATIONS: dict[str, tuple[str, Callable[..., Any]]] = {
     "And": ("({} && {})", np.logical_and),
     "Or": ("({} || {})", np.logical_or),
     "Not": ("(!{})", np.logical_not),
+    "is_set": ("({} != 0)", lambda mask: np.not_equal(mask, 0)),
     "where": ("({} ? {} : {})", np.where),
     "square": ("fused::square({})", np.square),
     "abs": ("fabs({})", np.abs),
     "min": ("fmin({}, {})", np.fmin),
     "max": ("fmax({}, {})", np.fmax),
+    "erf": ("erf({})", _erf),
     **{
         name: (f"{name}({{}})", getattr(np, name))
-        for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")
+        for name in ("sqrt", "cbrt", "exp", "log", "sin", "cos", "tanh")
     },
 }
-FUNCTIONS = ("abs", "sqrt", "exp", "log", "sin", "cos", "tanh", "min", "max", "where")
+UNARY = ("abs", "sqrt", "cbrt", "exp", "log", "erf", "sin", "cos", "tanh")
+FUNCTIONS = (*UNARY, "min", "max", "where")
+OFFSETS = {"k - 1": -1, "k": 0, "k + 1": 1}
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,26 @@ class Operation:
     operands: tuple["Formula", ...]
 
 
-Formula = Operation | str | float  # the last two are a field's name and a constant
+@dataclass(frozen=True)
+class Neighbour:
+    """A field on level k + ``offset``, where k is the level that is being assigned."""
+
+    name: str
+    offset: int
+
+    def __str__(self) -> str:
+        return f"{self.name}[{list(OFFSETS)[self.offset + 1]}]"
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """1 on the first or the last level of the space that is being assigned, and 0 elsewhere."""
+
+    last: bool
+
+
+Variable = str | Neighbour | Boundary  # the first is a field's name
+Formula = Operation | Variable | float
 
 
 def number(node: ast.expr, depth: int = 0) -> Formula:
@@ -79,16 +109,24 @@ def number(node: ast.expr, depth: int = 0) -> Formula:
             return Operation("where", (_condition(test, depth + 1), *of("", yes, no).operands))
         case ast.Call(ast.Name(id="min" | "max" as name), [_, _, *more] as args, []):
             return _chained(name, [number(child, depth + 1 + len(more)) for child in args])
-        case ast.Call(ast.Name(id=name), [operand], []) if name in FUNCTIONS[:-3]:
+        case ast.Call(ast.Name(id=name), [operand], []) if name in UNARY:
             return of(name, operand)
+        case ast.Attribute(ast.Name(id="math" | "np" | "numpy"), "inf") | ast.Call(
+            ast.Name(id="float"), [ast.Constant(value="inf")], []
+        ):
+            return math.inf
+        case ast.Call(ast.Name(id="float"), [ast.Constant(value="-inf")], []):
+            return Operation("USub", (math.inf,))
+        case ast.Subscript(ast.Name(id=name), index) if _text(index) in OFFSETS:
+            return Neighbour(name, OFFSETS[_text(index)])
         case ast.Subscript():
             raise AutotuneError(
-                f"{ast.unparse(node)!r} is not pointwise.",
-                "Name the whole field. A neighbour's value cannot be read.",
+                f"{_text(node)!r} is not pointwise, nor a field on a neighbouring level.",
+                "Name the whole field, or index it with [k - 1], [k] or [k + 1].",
             )
     raise AutotuneError(
-        f"{ast.unparse(node)!r} is not allowed here.",
-        f"Use + - * / **, 'a if x < y else b', and {', '.join(FUNCTIONS)}.",
+        f"{_text(node)!r} is not allowed here.",
+        f"Use + - * / **, 'a if x < y else b', math.inf, and {', '.join(FUNCTIONS)}.",
     )
 
 
@@ -103,40 +141,64 @@ def _condition(node: ast.expr, depth: int) -> Formula:
             return _chained(type(op).__name__, parts)
         case ast.UnaryOp(ast.Not(), operand) if depth < MOST_DEPTH:
             return Operation("Not", (_condition(operand, depth + 1),))
+        case ast.Name() | ast.Subscript():
+            return Operation("is_set", (number(node, depth + 1),))
+        case ast.Call(ast.Name(id="first_level" | "last_level" as name), [], []):
+            return Operation("is_set", (Boundary(name == "last_level"),))
     raise AutotuneError(
-        f"{ast.unparse(node)!r} is not a condition.", "Join comparisons with and, or and not."
+        f"{_text(node)!r} is not a condition.",
+        "Join comparisons, masks, first_level() and last_level() with and, or and not.",
     )
+
+
+def _text(node: ast.expr) -> str:
+    try:
+        return ast.unparse(node)
+    except RecursionError:
+        raise AutotuneError(f"It is nested more than {MOST_DEPTH} deep.", "Split it up.") from None
 
 
 def _chained(name: str, parts: list[Formula]) -> Formula:
     return reduce(lambda left, right: Operation(name, (left, right)), parts)
 
 
+def terms(formula: Formula) -> Iterator[Formula]:
+    """The formula and all its parts, from left to right."""
+    waiting = [formula]
+    while waiting:
+        yield (term := waiting.pop())
+        waiting += reversed(term.operands) if isinstance(term, Operation) else ()
+
+
+def variables_in(formula: Formula) -> list[Variable]:
+    return list(dict.fromkeys(term for term in terms(formula) if isinstance(term, Variable)))
+
+
 def names_in(formula: Formula) -> list[str]:
-    if isinstance(formula, Operation):
-        return [name for operand in formula.operands for name in names_in(operand)]
-    return [formula] if isinstance(formula, str) else []
+    """The fields that it reads, on any level."""
+    fields = (each for each in variables_in(formula) if not isinstance(each, Boundary))
+    return list(dict.fromkeys(each if isinstance(each, str) else each.name for each in fields))
 
 
-def size_of(formula: Formula) -> int:
-    return 1 + sum(map(size_of, formula.operands)) if isinstance(formula, Operation) else 1
-
-
-def substituted(formula: Formula, known: Mapping[str, Formula]) -> Formula:
+def substituted(formula: Formula, known: Mapping[Any, Formula]) -> Formula:
     if isinstance(formula, Operation):
         return Operation(formula.name, tuple(substituted(x, known) for x in formula.operands))
-    return known.get(formula, formula) if isinstance(formula, str) else formula
+    return known.get(formula, formula)
 
 
-def as_code(formula: Formula, prefix: str) -> str:
+def as_code(formula: Formula, spelt: Callable[[Variable], str]) -> str:
     if isinstance(formula, Operation):
-        return OPERATIONS[formula.name][0].format(*(as_code(x, prefix) for x in formula.operands))
-    return prefix + formula if isinstance(formula, str) else f"Real({formula!r})"
+        return OPERATIONS[formula.name][0].format(*(as_code(x, spelt) for x in formula.operands))
+    if isinstance(formula, Variable):
+        return spelt(formula)
+    return "fused::infinity()" if formula == math.inf else f"Real({formula!r})"
 
 
-def evaluate(formula: Formula, values: Mapping[str, Any], rounded: Callable[[Any], Any]) -> Any:
+def evaluate(
+    formula: Formula, values: Mapping[Variable, Any], rounded: Callable[[Any], Any]
+) -> Any:
     """With NumPy. Each number that a kernel would have to round goes through ``rounded``."""
-    if isinstance(formula, str):
+    if isinstance(formula, Variable):
         return values[formula]
     if not isinstance(formula, Operation):
         exact = math.ldexp(math.frexp(formula)[0], 24).is_integer()

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from _fusion.program import MOST_FIELDS, READABLE, Assignment, Program, read_first, temporary
+from _fusion.formula import Variable
+from _fusion.program import READABLE, Assignment, Program, read_first, temporary
+from autotune import AutotuneError
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,21 @@ class Group:
 
 
 @lru_cache(maxsize=128)
-def groups(program: Program, most: int = 0, by_shared_fields: bool = False) -> list[Group]:
+def groups(
+    program: Program, most_fields: int, most: int = 0, by_shared_fields: bool = False
+) -> list[Group]:
     """Kernels in launch order, of up to ``most`` assignments each; 0 sets no limit."""
+    if wide := next((a for a in program.assignments if len(a.room) > most_fields), None):
+        raise AutotuneError(
+            f"The assignment on {wide} has more than {most_fields} fields, the most that a kernel "
+            "takes of such arrays.",
+            "Split it up.",
+        )
     waiting, lists = list(program.assignments), []
     while waiting:
-        offers = {s: _grown(program, waiting, s, most, by_shared_fields) for s in READABLE}
+        offers = {
+            s: _grown(program, waiting, s, most_fields, most, by_shared_fields) for s in READABLE
+        }
         # Surfaces go first, since others read them; then a space that can be finished at once.
         finished = (
             offer
@@ -43,9 +55,9 @@ def groups(program: Program, most: int = 0, by_shared_fields: bool = False) -> l
     return found
 
 
-def reasons(program: Program) -> list[str]:
+def reasons(program: Program, most_fields: int) -> list[str]:
     """A sentence for each kernel, after the first, that even the fullest fusion needs."""
-    kernels, found = groups(program), []
+    kernels, found = groups(program, most_fields), []
     for place, group in enumerate(kernels[1:], start=1):
         first = group.assignments[0]
         earlier = [other for other in kernels[:place] if other.space == group.space]
@@ -57,11 +69,13 @@ def reasons(program: Program) -> list[str]:
             between = kernels[kernels.index(earlier[-1]) + 1 : place]
             needs = _needs(program)[first]
             blocker = next((a for other in between for a in other.assignments if a in needs), None)
-            why = (
-                f"it must follow {blocker}, which is on the {blocker.space} space and comes later"
-                if blocker
-                else f"a kernel's parameters have room for only {MOST_FIELDS} fields"
-            )
+            if rival := next((a for a in earlier[-1].assignments if _race(a, first)), None):
+                partner, why = rival, "one writes a field that the other reads on another level"
+            elif blocker:
+                where = f"on the {blocker.space} space"
+                why = f"it must follow {blocker}, which is {where} and comes later"
+            else:
+                why = f"a kernel's parameters have room for only {most_fields} fields"
         found.append(f"The assignment on {first} is not fused with {partner}: {why}.")
     return found
 
@@ -79,24 +93,35 @@ def _needs(program: Program) -> dict[Assignment, set[Assignment]]:
     }
 
 
+def _race(one: Assignment, other: Assignment) -> bool:
+    """Whether in one kernel, a thread would read what another writes."""
+    return one.reads_neighbour_of(other.target) or other.reads_neighbour_of(one.target)
+
+
 def _grown(
-    program: Program, waiting: list[Assignment], space: str, most: int, by_shared_fields: bool
+    program: Program,
+    waiting: list[Assignment],
+    space: str,
+    most_fields: int,
+    most: int,
+    by_shared_fields: bool,
 ) -> list[Assignment]:
     """The kernel that could come next on this space."""
     needs, left = _needs(program), set(waiting)
     group: list[Assignment] = []
-    touched: set[str] = set()
+    touched: set[Variable] = set()
     while not most or len(group) < most:
         ready = [
             a
             for a in waiting
             if a.space == space and a in left and needs[a].isdisjoint(left)
-            if len(touched) + len(a.touches - touched) <= MOST_FIELDS
+            if len(touched) + len(a.room - touched) <= most_fields
         ]
         if not ready:
             break
-        chosen = max(ready, key=lambda a: len(a.touches & touched) * by_shared_fields)
+        chosen = max(ready, key=lambda a: len(a.room & touched) * by_shared_fields)
         group.append(chosen)
-        touched |= chosen.touches
+        touched |= chosen.room
+        waiting = [a for a in waiting if not _race(a, chosen)]
         left.remove(chosen)
     return group
