@@ -13,6 +13,7 @@ from scipy.special import erf
 
 import autotune
 from autotune import AutotuneError
+from autotune.deploy.launch.loaded import _kernels_of
 from autotune.devices.discovery import open_device
 from autotune.problem.arrays import make_workload
 from tests.deploy.programs import Launcher
@@ -223,6 +224,15 @@ def test_a_mistake_is_reported_with_its_line(lines, message):
         planner(lines)
 
 
+def test_the_shipped_winners_are_of_the_column_layout_alone():
+    def choice(**request):
+        return autotune.best(problem=PROBLEM, device="H100", **request)
+
+    for each in (choice(), choice(layout="column")):
+        assert (each.match, each.stale, each.carried) == ("device", False, False)
+    assert choice(layout="level").match == "default"
+
+
 def test_a_call_says_which_array_is_wrong():
     fused = autotune.kernel(PROBLEM, layout="level", files={"assignments": MODEL})
     fields = arranged(state(12), "level", (3, 4))
@@ -258,8 +268,9 @@ def test_tune_verifies_infinities_and_quotients_of_differences(spec, tmp_path):
 
 
 @pytest.mark.hip
-def test_device_fields_may_be_views_of_different_parents():
+def test_device_fields_may_be_views_of_different_parents(request):
     """As ClimaCore's are: a parent is (elements, fields, j, i, levels)."""
+    request.addfinalizer(_kernels_of.cache_clear)
     device, rng = open_device("hip"), np.random.default_rng(0)
     parents = [rng.random((3, 4, 2, 2, 5)), rng.random((3, 2, 2, 2, 6))]
     addresses = [device.allocate(parent.nbytes) for parent in parents]
