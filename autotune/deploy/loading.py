@@ -97,6 +97,9 @@ def _index(
     notes: list[str],
     named: bool,
 ) -> ResultIndex:
+    if problem and problem.layouts:  # Sweeps from before it had several are of its first.
+        first = problem.layouts[0]
+        found = [e if e.foreign or e.layout else replace(e, layout=first) for e in found]
     other_timing = [e for e in found if timing and e.timing not in (None, timing)]
     found = _comparable([e for e in found if e not in other_timing], notes)
     dimensions = tuple(problem.size if problem else {n: 0 for e in found for n in e.size})

@@ -30,6 +30,8 @@ def test_a_command_prints_what_the_release_printed(upgraded, name):
     if name == "list":
         today = {problem["name"]: problem for problem in now["json"]}
         now["json"] = [today.get(problem["name"]) for problem in then["json"]]
+        (fused,) = (problem for problem in then["json"] if problem["name"] == "fused_map")
+        fused["layouts"] = ["column", "level"]  # It had the first alone, which needed no name.
     if name == "nightly":
         then["json"]["cells"][0]["warnings"] = []  # It warns if another configuration wins.
     assert not list(differences(then, now, PROSE | VARYING.get(name, set())))

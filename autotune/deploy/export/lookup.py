@@ -139,6 +139,12 @@ class Lookup:
                 groups.setdefault((("", bool(scope.device)), *rows), []).append(name)
         return [(" || \\\n    ".join(names), list(rows[1:])) for rows, names in groups.items()]
 
+    @property
+    def default_layout(self) -> str | None:
+        """What a caller gets who names none: the problem's first, as everywhere else."""
+        problem = self.table.index.problem
+        return next(iter(problem.layouts), None) if problem else None
+
     @cached_property
     def refused_macros(self) -> list[str]:
         """Conditions under which a build asks for a case that no entry has."""

@@ -135,6 +135,8 @@ def _scalars(
 ) -> dict[str, np.generic]:
     scalars = {n: a for n, a in planner.arguments.items() if isinstance(a, np.generic)}
     derived = {n: checks.value_of(value, strides) for n, value in signature.derived.items()}
+    if signature.size is None:  # The planner then has the default size, which may lack some.
+        strides = {name: value for name, value in strides.items() if name in scalars}
     for name in (*strides, *derived, *signature.scalars):
         if name not in scalars:
             raise unknown("scalar argument in signature():", name, scalars)
