@@ -124,11 +124,10 @@ def in_turns(
     arguments: Sequence[Any], options: dict[str, Any], configs: Sequence[dict[str, Any]]
 ) -> dict[str, list[float]]:
     """Each configuration's median time in ms, by timing mode."""
-    from autotune.frontends.kernel_tuner.refusals import device_spec
-
     from autotune.frontends.kernel_tuner.answers import Answers
     from autotune.frontends.kernel_tuner.arrays import Arguments
     from autotune.frontends.kernel_tuner.checks import ScriptChecks
+    from autotune.frontends.kernel_tuner.dispatch import device_spec
     from autotune.frontends.kernel_tuner.script import Script
     from autotune.frontends.kernel_tuner.shape import ScriptShape, block_names
     from autotune.frontends.kernel_tuner.source import ScriptKernel

@@ -27,6 +27,7 @@ import psutil
 
 import autotune
 from autotune.devices import host
+from autotune.results.kernel_tuner import read_document
 from benchmarks.checkouts import (
     OURS,
     PROGRAMS,
@@ -65,8 +66,13 @@ def stored_in(folder: Path) -> Stored:
             results = autotune.load(file)
         except autotune.AutotuneError as error:
             raise Fault(f"the file does not open: {error}") from None
+        # A script's final takes its finalists' entries, and their first times move to the header.
+        moved = read_document(file).get("autotune_first", {})
         for row, time_ms in enumerate(results.time_ms):
-            found[results.config(row)["block_size_x"]] = f"{time_ms} {results.samples_ms[row]}"
+            size = results.config(row)["block_size_x"]
+            first = {"time": time_ms, "times": results.samples_ms[row]}
+            first |= moved.get(str(size), {}).get("fields", {})
+            found[size] = f"{float(first['time'])} {[*map(float, first['times'])]}"
     return found
 
 

@@ -76,7 +76,7 @@ def test_the_watched_program_ends_with_one_run_on_the_verified_data(monkeypatch)
     monkeypatch.setitem(run.PROFILERS, "cpu", InProcess)
     run.profile(load_problem(Path(__file__).parents[3] / "examples/saxpy.py"), size={"n": 1000})
     x, y = (memories[0].buffers[name].initial for name in "xy")
-    assert memories[0].download("y", masked=False) == pytest.approx(2.5 * x + y)
+    assert memories[0].download("y") == pytest.approx(2.5 * x + y)
 
 
 def test_the_real_format_of_nsight_compute_is_read():
