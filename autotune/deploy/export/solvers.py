@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from autotune.deploy.best import targets_of
 from autotune.deploy.choice import NothingFits
 from autotune.deploy.export.table import build_table
 from autotune.deploy.loading import open_indexes
-from autotune.deploy.targets import usual_name
+from autotune.deploy.targets import identify, meant_by, usual_name
 from autotune.problem.arguments import Input, Output
 from autotune.problem.config import Config
 from autotune.problem.planner import Planner, shape_of
@@ -27,35 +27,44 @@ _INCLUDE = re.compile(r'^#include "([^"\n]+)"$', re.MULTILINE)
 def solvers_for(
     sources: Sequence[Path], devices: Sequence[str], levels: Sequence[int]
 ) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """The solvers by ICON4Py's program, and notes. An untuned default replaces nothing."""
-    solvers, notes = {}, []
+    """The solvers by ICON4Py's program, and notes. Only GPUs that have tuned them get them."""
+    solvers: dict[str, dict[str, Any]] = {}
+    notes: list[str] = []
     for name, program in PROGRAMS.items():
         (index,) = open_indexes(sources, name)
         problem = index.problem
         assert problem
-        targets = targets_of(index, devices) if devices and "all" not in devices else []
+        gpus = [*index.gpus]
+        if devices and "all" not in devices:
+            meant = [meant_by(identify(each), gpus) for each in devices]
+            gpus = [gpu for gpu in gpus if all(meant) and any(gpu in each for each in meant)]
+        if not gpus:
+            raise NothingFits(f"{name} has not been tuned on such a GPU.", _remedy(levels))
         single = any(sweep.precision == "float32" for sweep in index.sweeps)
         builds: dict[tuple[str, int, str], dict[str, Any]] = {}
-        for precision in ("float64", "mixed", *["float32"] * single):
-            usual = problem.case(precision=precision)
-            counts = levels or [usual.size["levels"]]
-            table = build_table(index, targets, precision=usual.precision, levels=counts)
-            notes += [note for row in table.rows for note in row.choice.notes]
-            for scope in table.scopes:
-                for row in scope.rows if scope.device else ():
-                    if row.elsewhere and row.elsewhere.match != "default":
-                        size = {"cells": _CELLS, "levels": row.query.size["levels"]}
-                        planner = Planner(problem, problem.case(size=size, precision=precision))
-                        key = (usual_name(scope.device), size["levels"], precision)
-                        builds.setdefault(key, _build(planner, row.elsewhere.config))
-        if not builds:
-            raise NothingFits(
-                f"{name} has not been tuned on such a GPU.",
-                f"Run 'autotune tune {' '.join(PROGRAMS)}' on it.",
-            )
+        counts = levels or [problem.case().size["levels"]]
+        for precision, count in product(("float64", "mixed", *["float32"] * single), counts):
+            case = problem.case(size={"cells": _CELLS, "levels": count}, precision=precision)
+            planner = Planner(problem, case)
+            table = build_table(index, gpus, precision=case.precision, levels=[count])
+            for gpu in gpus:
+                rows = (row for scope in table.scopes if scope.target == gpu for row in scope.rows)
+                choice = next((row.elsewhere for row in rows), None)
+                if not choice or choice.match == "default":
+                    raise NothingFits(
+                        f"Nothing that was tuned for {name} fits {gpu.label} at {count} levels.",
+                        _remedy([count]),
+                    )
+                notes += choice.notes
+                builds[usual_name(gpu.name), count, precision] = _build(planner, choice.config)
         assert planner.fixed_source
         solvers[program] = {"source": _whole(planner.fixed_source), "builds": builds}
     return solvers, [*dict.fromkeys(notes)]
+
+
+def _remedy(levels: Sequence[int]) -> str:
+    sizes = "".join(f" --size levels={count}" for count in levels[:1])
+    return f"Run 'autotune tune {' '.join(PROGRAMS)}{sizes}' on it."
 
 
 def _build(planner: Planner, config: Config) -> dict[str, Any]:

@@ -21,9 +21,16 @@ class FieldViews:
         self._transposed = transposed
         self._views: dict[object, tuple[Any, object]] = {}
 
-    def of(self, field: Any) -> Any:
+    def of(self, name: str, field: Any) -> Any:
         views, key = self._views, id(field)
         if (known := views.get(key)) is None:
+            axes = field.domain.dims
+            if len(axes) > 2 or any(axis.kind.name == "VERTICAL" for axis in axes[:-1]):
+                raise AutotuneError(
+                    f"'{name}' is a field over ({', '.join(axis.value for axis in axes)}), whose "
+                    "levels a kernel would take for columns.",
+                    "Give a field such as (Cell, K), or its ndarray with the kernel's axes.",
+                )
             view = field.ndarray.T if self._transposed else field.ndarray
             known = view, weakref.ref(field, lambda _: views.pop(key, None))
             put_bounded(views, key, known)

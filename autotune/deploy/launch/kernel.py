@@ -129,7 +129,7 @@ class TunedKernel:
         tables = {name.lower(): table for name, table in given.pop("offset_provider", {}).items()}
         given |= {name: tables[name] for name in self._argument_names if name in tables}
         fields = {name: value for name, value in given.items() if is_field(value)}
-        views = {name: self._field_views.of(field) for name, field in fields.items()}
+        views = {name: self._field_views.of(name, field) for name, field in fields.items()}
         outputs = self._call(given | views, stream, fields)
         return {name: fields.get(name, output) for name, output in outputs.items()}
 

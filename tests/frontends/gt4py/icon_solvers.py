@@ -1,7 +1,7 @@
 """Our implicit steps against ICON4Py's, on a mesh with boundaries: icon_solvers.py DEVICE WAY...
 
 A way is `kernel`, for autotune.kernel on GT4Py's fields, or `tuned`, for the exported module.
-FLOAT_PRECISION chooses ICON4Py's precision. It prints the largest error of each way.
+It prints the largest error of each way.
 """
 
 import importlib
@@ -119,9 +119,13 @@ def errors(step, device, ways, table):
                 )
                 yield way, name, np.abs(found[name] - array).max() / np.abs(array).max()
 
-    if "tuned" in ways:  # With the levels fastest, it is left to GT4Py, and the user is told.
+    def with_levels_fastest(current_rho, **given):
+        values = np.ascontiguousarray(current_rho.ndarray)
+        program(current_rho=gtx.common._field(values, domain=current_rho.domain), **given)
+
+    if "tuned" in ways:  # Such a call is left to GT4Py, and the user is told.
         with warnings.catch_warnings(record=True, action="always") as told:
-            found = run(program, switches, None)
+            found = run(with_levels_fastest, switches, None)
         assert any("runs as built, since" in str(each.message) for each in told)
         np.testing.assert_equal(found, wanted)
 
@@ -129,7 +133,23 @@ def errors(step, device, ways, table):
 ORIGINAL = type(solvers.vertically_implicit_solver_at_predictor_step).__call__
 
 
+def check_that_other_fields_are_refused():
+    solve, axis = autotune.kernel("tridiagonal", device="cpu"), gtx.Dimension("J")
+    for extents, words in [
+        ({dims.CellDim: 4, axis: 4, dims.KDim: 4}, "take for columns"),
+        ({dims.KDim: 4, dims.CellDim: 4}, "take for columns"),
+        ({dims.CellDim: 4, dims.KDim: (1, 5)}, "begins at K = 1"),
+    ]:
+        try:
+            solve(**{name: gtx.ones(extents) for name in "abcd"})
+        except autotune.AutotuneError as error:
+            if words in error.cause:
+                continue
+        raise SystemExit(f"A field over {extents} was not refused.")
+
+
 def main():
+    check_that_other_fields_are_refused()
     device, *ways = sys.argv[1:]
     warnings.filterwarnings("error", "tuned:")
     if "tuned" in ways:

@@ -62,7 +62,12 @@ def test_the_exported_sources_compile_on_their_own(target, tmp_path, monkeypatch
             assert compiler_or_skip(target).compile(unit).symbols.keys() == {*kernels}
 
 
-def test_an_untuned_default_replaces_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [("--device=GH200", "has not been tuned"), ("--levels=80,400", "--size levels=400")],
+)
+def test_what_was_not_tuned_is_refused(tmp_path, monkeypatch, option, words):
     monkeypatch.chdir(tmp_path)
-    assert "has not been tuned" in autotune(*EXPORT, "--device=MI250X", code=1)[1]
+    said = autotune(*EXPORT, made_up_winners("NVIDIA H200"), option, code=1)[1]
+    assert words in " ".join(said.split())
     assert not Path("tuned.py").exists()
