@@ -55,7 +55,7 @@ def test_the_manuals_signature_makes_saxpy_callable():
 
 
 def test_the_manuals_assignments_tune(tmp_path):
-    files = {"assignments": block_of("kernels.md", "w, w_tendency").splitlines()}
+    files = {"assignments": block_of("fused-map.md", "w, w_tendency").splitlines()}
     with pytest.warns(UserWarning, match="on the half space"):
         sweep = autotune.tune("fused_map", files=files, budget=2, cache=tmp_path)
     assert (sweep.measured, sweep.failed) == (2, 0)

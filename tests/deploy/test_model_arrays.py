@@ -279,6 +279,10 @@ SCALE = Problem(
 )
 
 
+def test_mixed_alone_names_every_array_that_it_can():
+    assert SCALE.case(precision="mixed").precision == "mixed:x,y"
+
+
 def test_a_users_problem_declares_mixed_precision(tmp_path):
     assert autotune.tune(SCALE, precision="mixed:y", cache=tmp_path).best
     scale, x = autotune.kernel(SCALE, cache=tmp_path), np.linspace(0, 1, 50)
@@ -292,7 +296,8 @@ def test_a_users_problem_declares_mixed_precision(tmp_path):
     ("problem", "precision", "message"),
     [
         (SCALE, "mixed:factor", "array for mixed precision: 'factor'"),
-        (SCALE, "mixed", "mixed:x,y"),
+        (SCALE, "half", "mixed:x,y"),
+        (dataclasses.replace(SCALE, mixed=[]), "mixed", "precision 'mixed'"),
         (dataclasses.replace(SCALE, mixed=[]), "mixed:x", "precision 'mixed:x'"),
         (dataclasses.replace(SCALE, mixed=["z"]), "mixed:z", "argument in mixed: 'z'"),
     ],
