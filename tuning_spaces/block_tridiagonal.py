@@ -20,7 +20,7 @@ from autotune import (
     Signature,
     icon,
 )
-from autotune.icon import Array, Arrays
+from autotune.icon import Array, Arrays, growth
 
 # The values in a column of each array.
 MATRICES, VECTORS = "levels * m * m", "levels * m"
@@ -46,11 +46,6 @@ def by_column(case: Case, name: str, array: Array) -> Array:
 
 def blank(case: Case, name: str, value: float, dtype: Any = None) -> Array:
     return np.full([case.evaluate(n) for n in shape(case, name)], value, dtype or case.dtype)
-
-
-def growth(case: Case) -> float:
-    """How many times more rounding error the weakly dominant systems gather than the others."""
-    return max(1.0, float(case.size["levels"] ** 1.5) / 16)
 
 
 def arguments(case: Case) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from autotune.icon import (
     adapter,
     called_size,
     epsilons,
+    growth,
     in_threads,
     pitch,
     single_arrays,
@@ -85,11 +86,6 @@ def shared(case: Case) -> list[str]:
 def sides(case: Case) -> str:
     """The array that holds the right-hand sides."""
     return "x" if case.size["in_place"] else "d"
-
-
-def growth(case: Case) -> float:
-    """How many times more rounding error the weakly dominant systems gather than the others."""
-    return max(1.0, float(case.size["levels"] ** 1.5) / 16)
 
 
 def arguments(case: Case) -> dict[str, Any]:

@@ -75,10 +75,8 @@ def export(
         if any(narrowing) or (levels and not fused_solver):
             remedy = "Only --device narrows it, and --levels the fused solver."
             raise AutotuneError("A model's module is exported whole.", remedy)
-        sweeps, counts = (
-            [file for file in files or () if file not in captures],
-            _counts(levels or []),
-        )
+        sweeps = [file for file in files or () if file not in captures]
+        counts = _counts(levels or [])
         solvers, more = solvers_for(sweeps, device or (), counts) if fused_solver else ({}, [])
         made, problems = export_of_captures(captures, output, device or (), solvers)
         made = replace(made, notes=(*made.notes, *more))

@@ -258,6 +258,11 @@ def piece_of(fields: Arrays, piece: slice, *names: str) -> list[Array]:
     return [fields[name][..., piece].astype(np.float64) for name in names]
 
 
+def growth(case: Case) -> float:
+    """How many times more rounding error a weakly dominant system gathers than a strong one."""
+    return max(1.0, float(case.size["levels"] ** 1.5) / 16)
+
+
 def epsilons(case: Case, count: float, output: str = "") -> float:
     """With one more of float32's, if a mixed precision rounds this output to it."""
     rounded = np.finfo(np.float32).eps if output in case.single else 0

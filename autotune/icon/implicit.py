@@ -78,7 +78,7 @@ ATMOSPHERE = {
     **{"current_w": "w_explicit", PERTURBED: "exner_explicit"},
 }
 # The size of the other fields' random values, where it is not 0.001.
-SIZES = {MASS_FLUX: 1e-6, HEAT_FLUX: 1e-3, PHYSICS: 1e-5, BUOYANCY: 1e-5, CORRECTION: 0.1}
+SIZES = {MASS_FLUX: 1e-6, PHYSICS: 1e-5, BUOYANCY: 1e-5, CORRECTION: 0.1}
 THREADS = "block_size_x * threads_per_column"
 SLOTS = "(6 + kept_fields) * levels"
 

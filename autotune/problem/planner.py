@@ -259,7 +259,8 @@ class Planner:
         return counts
 
     def _evaluate(self, formula: str, config: Config, whole: bool, /, **strides: int) -> Any:
-        expr, facts = _parsed(formula, (*self._names, *strides), "formula"), self._facts | strides
+        expr = _parsed(formula, self._names + tuple(strides), "formula")
+        facts = self._facts | strides if strides else self._facts
         scope = {n: config[n] if n in self._parameters else facts[n] for n in expr.names}
         try:
             value = expr.evaluate(scope)

@@ -28,7 +28,6 @@ def _address(array: Any) -> int:
     return int(array.data.ptr)
 
 
-@cache
 def _installed() -> str:
     return str(
         getattr(sys.modules.get("icon4py.model.atmosphere.dycore"), "__version__", "unknown")
