@@ -23,6 +23,7 @@ from .problem.launch import Launch as Launch
 from .problem.signature import Call as Call
 from .problem.signature import Form as Form
 from .problem.signature import Signature as Signature
+from .problem.tensor_map import TensorMap as TensorMap
 from .report.figures import plot as plot
 from .report.paper import table as table
 from .results.load import load as load

@@ -25,7 +25,7 @@
 //   threads_per_column  threads that share a column; 1 for thomas
 //   unroll_levels       levels an iteration
 //   resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for no cap
-//   streaming           1: tell the caches that inputs are read once, and x is written once
+//   prefetch_columns    the hybrid asks the L2 for the columns that lie this far ahead; 0 for none
 //   staging             none:  each thread loads a level when it gets there
 //                       plain: the hybrid first copies its columns to shared memory, coalesced
 //                       async: the same, with all copies in flight at once (async_copy.cuh)
@@ -39,6 +39,7 @@
 #include "block_rows.cuh"
 #include "column_tile.cuh"
 #include "portable.cuh"
+#include "prefetch.cuh"
 
 namespace block_solver {
 
@@ -53,7 +54,7 @@ constexpr bool kStaged = kStaging != Staging::none;
 constexpr bool kLevelFastest = LEVEL_FASTEST;
 constexpr int kColumns = block_size_x;
 constexpr int kParts = threads_per_column;
-constexpr bool kStreaming = streaming;
+constexpr int kAhead = prefetch_columns;
 constexpr int kUnroll = unroll_levels;
 constexpr int kThreads = kColumns * kParts;
 constexpr int kResidentBlocks = resident_threads / kThreads;
@@ -72,16 +73,9 @@ struct Array {
   PORTABLE_INLINE Value& operator()(int column, Index n) const {
     return kLevelFastest ? (values + column * pitch)[n] : (values + column)[n * pitch];
   }
-  PORTABLE_INLINE Real read(int column, Index n) const {
-    return kStreaming ? portable::load_once(&(*this)(column, n)) : (*this)(column, n);
-  }
-  PORTABLE_INLINE void write(int column, Index n, Real value) const {
-    if constexpr (kStreaming) return portable::store_once(&(*this)(column, n), value);
-    (*this)(column, n) = value;
-  }
   PORTABLE_INLINE Entry<Width> get(int column, int level) const {
     return entry_of<Width>(
-        [&](int i, int j) { return read(column, (Index(level) * kM + i) * Width + j); });
+        [&](int i, int j) { return (*this)(column, (Index(level) * kM + i) * Width + j); });
   }
 };
 
@@ -213,11 +207,25 @@ PORTABLE_INLINE void stage(const Array<const Real, Width>& array, Field field, C
     if constexpr (kStaging == Staging::async) {
       async_copy::start(&shared, &array(columns.nearest(column), n));
     } else {
-      held[i] = array.read(columns.nearest(column), n);
+      held[i] = array(columns.nearest(column), n);
     }
   });
   if constexpr (kStaging == Staging::plain) {
     Share<Width>::each(field, [&](int i, int, Index, Real& shared) { shared = held[i]; });
+  }
+}
+
+// Asks the L2 for the columns of a block that starts a little later, which then need not wait for
+// the memory. Shared memory has room for too few blocks to hide that wait behind one another.
+template <int Width>
+PORTABLE_INLINE void announce(const Array<const Real, Width>& array, int first) {
+  constexpr int kValues = kLevels * kM * Width, kStep = 64 / sizeof(Real);
+  constexpr int kAlong = portable::ceil_div(kLevelFastest ? kValues : kColumns, kStep);
+  constexpr int kCount = kAlong * (kLevelFastest ? kColumns : kValues);
+#pragma unroll 4
+  for (unsigned i = threadIdx.y * kColumns + threadIdx.x; i < kCount; i += kThreads) {
+    const int along = i % kAlong * kStep, across = i / kAlong;
+    prefetch::to_l2(kLevelFastest ? &array(first + across, along) : &array(first + along, across));
   }
 }
 
@@ -236,7 +244,7 @@ PORTABLE_INLINE void solve_thomas(const System& system, Array<Real, 1> x, const 
   for (int level = kLevels - 1; level >= 0; --level) {
     const Row own = rows[level].row();
     below = safe ? minus_product(own.side, own.upper, below) : own.side;
-    for (int i = 0; i < kM; ++i) x.write(system.column, level * kM + i, below.at[i][0]);
+    for (int i = 0; i < kM; ++i) x(system.column, level * kM + i) = below.at[i][0];
   }
 }
 
@@ -315,9 +323,15 @@ PORTABLE_INLINE void solve_hybrid(const System& system, Array<Real, 1> x, Column
     stage(system.b, kDiagonal, columns);
     stage(system.c, kUpper, columns);
     stage(system.d, kSide, columns);
-    if constexpr (kStaging == Staging::async) async_copy::wait();
-    if constexpr (kLevelFastest) __syncthreads();  // else each thread has staged its own run
   }
+  if (kAhead && columns.has(kAhead + kColumns - 1) && columns.has(kAhead)) {
+    announce(system.a, columns.first + kAhead);
+    announce(system.b, columns.first + kAhead);
+    announce(system.c, columns.first + kAhead);
+    announce(system.d, columns.first + kAhead);
+  }
+  if constexpr (kStaging == Staging::async) async_copy::wait();
+  if constexpr (kStaged && kLevelFastest) __syncthreads();  // else each thread staged its own run
   eliminate_run(system, tile, part);
   if (solve_joints(tile, part)) {
     substitute_run(tile, part);
@@ -326,7 +340,7 @@ PORTABLE_INLINE void solve_hybrid(const System& system, Array<Real, 1> x, Column
   }
   __syncthreads();
   Share<1>::each(kSide, [&](int, int column, Index n, Real shared) {
-    if (columns.has(column)) x.write(columns.first + column, n, shared);
+    if (columns.has(column)) x(columns.first + column, n) = shared;
   });
 }
 

@@ -15,10 +15,10 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(unstructured::kMaxThreads,
   using namespace unstructured;
   const Work work = work_of_thread(horizontal_start, horizontal_end, vertical_start, vertical_end);
   if (!work.exists) return;
-  const Neighbours<3> edges(c2e, cell_pitch, work.entity);
-  Real weight[3];
-  for (int s = 0; s < 3; ++s) weight[s] = edges.weight(s, weights[s * cell_pitch + work.entity]);
-
-  each_level(work, out, cell_pitch,
-             [&](int k) { return edges.sum(weight, flux + k * edge_pitch); });
+  Stencil<1, 3> stencil{{flux}, edge_pitch, out, cell_pitch};
+  for (int s = 0; s < 3; ++s) {
+    stencil.neighbours[s] = c2e[s * cell_pitch + work.entity];
+    stencil.weights[0][s] = weights[s * cell_pitch + work.entity];
+  }
+  stencil.apply(work);
 }

@@ -5,8 +5,7 @@
 // contravariant correction from edges to the interfaces flat_level_index_plus1 .. LEVELS. From
 // start_cell_index_nudging up to end_cell_index_local, it then takes the step, and also writes
 //   dwdz_at_cells_on_model_levels  if divdamp_type is 3 or more
-//   exner_dynamical_increment      at the first substep, from kstart_moist on: the old Exner
-//   pressure
+//   exner_dynamical_increment      at the first substep, from kstart_moist on: current_exner
 //
 // wgtfacq_c has three rows, for the three lowest layers.
 

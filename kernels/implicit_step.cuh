@@ -1,10 +1,10 @@
 // What implicit_predictor.cu and implicit_corrector.cu share: ICON's vertically implicit step, from
-// the fluxes on edges to the new state. The equations of the solve are those of w_solver.cu.
+// the fluxes on edges to the new state. implicit_column.cuh has the equations of the solve.
 //
-// A step has up to four phases, and only the solve goes through a column in order:
+// A step has up to four phases:
 //   correct  the predictor's contravariant correction
 //   prepare  flux divergences, explicit terms and coefficients, into the column's slots
-//   solve    Thomas's algorithm on the slots, without pivoting
+//   solve    the winds, from the slots and into them
 //   update   damping, the new state, and the step's own diagnostics
 //
 // Layout: level k of cell or edge i lies at k * pitch + i, and so does slot k of c2e or of its
@@ -15,28 +15,29 @@
 //
 // Tunables. Blocks are (block_size_x, threads_per_column, 1). Launch ceil(cells / block_size_x) of
 // them, whatever the ranges; for the solve alone, a thread a cell.
-//   fused               1: one launch of Phase::all, with the slots in dynamic shared memory
+//   fused               1: one launch of Phase::all, with the slots in dynamic shared memory. All
+//                          threads of a column solve it, so there must be no more than LEVELS
 //                       0: a launch for each phase, with the slots in the scratch
 //   block_size_x        columns a block
 //   threads_per_column  threads that take a column's levels in turn
-//   kept_fields         how many more fields the slots hold, so that update need not load them
-//   again resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for
-//   no cap fast_division       1: a branch-free reciprocal, for divisors between 1e-37 and 1e37 in
-//   float
+//   unroll_levels       levels that a thread prepares, or updates, at once
+//   kept_fields         how many more fields the slots hold, to spare update their loads
+//   resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for no cap
+//   fast_division       1: a branch-free reciprocal, for divisors between 1e-37 and 1e37 in float
 //
 // A column has (6 + kept_fields) * LEVELS slots. The scratch has them for a multiple of 32 cells.
+// If fused, each thread takes 6 more values of shared memory.
 
 #ifndef IMPLICIT_STEP_CUH
 #define IMPLICIT_STEP_CUH
 
 #include "column_tile.cuh"
+#include "implicit_column.cuh"
 #include "mixed.cuh"
-#include "portable.cuh"
 
 namespace step {
 
-using portable::Index;
-using Real = REAL;
+using namespace implicit;
 
 // The arrays that ICON holds in single precision, if it is built so.
 namespace array {
@@ -76,13 +77,11 @@ using Dynamics = Stored<array::exner_dynamical_increment>;
 
 enum class Phase { all, correct, prepare, solve, update };
 
-constexpr int kLevels = LEVELS;
 constexpr bool kFused = fused;
-constexpr int kColumns = block_size_x;
-constexpr int kParts = threads_per_column;
-constexpr int kThreads = kColumns * kParts;
+constexpr int kUnroll = unroll_levels;
 constexpr int kResidentBlocks = resident_threads / kThreads;
-constexpr bool kFastDivision = fast_division;
+
+static_assert(!kFused || kParts <= kLevels, "every thread needs a layer");
 
 constexpr Real kCpd = 1004.64, kRdOverCvd = 287.04 / (1004.64 - 287.04);
 constexpr int kKlemp = 2;  // the rayleigh_type that damps w
@@ -101,10 +100,6 @@ enum Slot {
   extra
 };
 constexpr int kSlots = rho_half + kept_fields;
-
-PORTABLE_INLINE Real reciprocal(Real value) {
-  return kFastDivision ? portable::fast_reciprocal(value) : Real(1) / value;
-}
 
 struct Pitches {
   Index wide, narrow;
@@ -127,8 +122,10 @@ struct Cell {
     const int i = Now == Phase::solve
                       ? blockIdx.x * kThreads + threadIdx.y * kColumns + threadIdx.x
                       : column_tile::Tile<Real, kColumns, false>(0, cells, pitches.wide).column;
-    if constexpr (kFused)
-      return {i, pitches, portable::dynamic_shared<Real>() + threadIdx.x, kColumns};
+    if constexpr (kFused) {
+      Real* const shared = portable::dynamic_shared<Real>() + Exchange::kValues;
+      return {i, pitches, shared + threadIdx.x, kColumns};
+    }
     return {i, pitches, scratch + i, portable::ceil_div(cells, 32) * 32};
   }
 
@@ -204,8 +201,6 @@ struct Result {
   Real w_top, w_bottom, rho_top, inv_dz, old_exner, exner;
 };
 
-PORTABLE_INLINE bool inner(int k) { return k > 0 && k < kLevels; }
-
 // The explicit part of the mass flux through interface k.
 PORTABLE_INLINE Real vertical_flux(const Fields& in, const Cell& cell, int k) {
   const Real speed = in.explicit_weight[cell.i] * cell(in.w, k) - cell(in.correction, k);
@@ -213,13 +208,21 @@ PORTABLE_INLINE Real vertical_flux(const Fields& in, const Cell& cell, int k) {
   return inner(k) ? flux : 0;
 }
 
+// The threads of a column take its levels in turn.
+template <typename Work>
+PORTABLE_INLINE void each_level(Work work) {
+  const int part = threadIdx.y % kParts;
+#pragma unroll kUnroll
+  for (int j = 0; j < kLevels / kParts; ++j) work(part + j * kParts);
+  if (part < kLevels % kParts) work(part + kLevels / kParts * kParts);
+}
+
 template <typename Step>
 PORTABLE_INLINE void prepare(const Fields& in, const Cell& cell, const Step& own) {
   const Edges edges(cell, in.c2e, in.geofac_div, in.edge_pitches);
   const Real weight = in.dt * in.implicit_weight[cell.i];
-#pragma unroll 1
-  for (int k = threadIdx.y; k < kLevels; k += kParts) {
-    // All loads come before the one branch, so that they are in flight together.
+  // No load lies behind a branch, so that all are in flight together.
+  each_level([&](int k) {
     const int below = min(k + 1, kLevels - 1);
     const Real top = vertical_flux(in, cell, k), beneath = vertical_flux(in, cell, below);
     const Real theta = cell(in.theta_v_half, k), rho_top = cell(in.rho_half, k);
@@ -244,30 +247,48 @@ PORTABLE_INLINE void prepare(const Fields& in, const Cell& cell, const Step& own
     cell.keep(inv_dz, k, h);
     cell.keep(exner, k, old_exner);
     cell.keep(extra, k, own.to_keep(in, cell, k));
-    if (in.assimilates) {
-      cell.slot(rho_explicit, k) += in.increment_weight * cell(in.rho_increment, k);
-      cell.slot(exner_explicit, k) += in.increment_weight * cell(in.exner_increment, k);
-    }
+  });
+  if (!in.assimilates) return;
+  each_level([&](int k) {
+    cell.slot(rho_explicit, k) += in.increment_weight * cell(in.rho_increment, k);
+    cell.slot(exner_explicit, k) += in.increment_weight * cell(in.exner_increment, k);
+  });
+}
+
+// The slots as the solvers read them, counted from level `first`. The surface has none.
+struct System {
+  const Cell& cell;
+  int first;
+
+  PORTABLE_INLINE Real at(Slot which, int j) const {
+    return cell.slot(which, j < kRun ? first + j : min(first + j, kLevels - 1));
+  }
+  PORTABLE_INLINE Real alpha(int j) const { return at(Slot::alpha, j); }
+  PORTABLE_INLINE Forcing forcing(int j) const { return {at(gamma, j), at(wind, j)}; }
+  PORTABLE_INLINE Layer layer(int j) const { return {at(beta, j), at(exner_explicit, j)}; }
+};
+
+PORTABLE_INLINE void solve_alone(const Cell& cell) {
+  eliminate<4>(System{cell, 0}, [&](int k, Real upper, Real side) {
+    cell.slot(gamma, k) = upper;
+    cell.slot(wind, k) = side;
+  });
+  Real w = 0;
+#pragma unroll 8
+  for (int k = kLevels - 1; k > 0; --k) {
+    cell.slot(wind, k) = w = cell.slot(wind, k) - cell.slot(gamma, k) * w;
   }
 }
 
-PORTABLE_INLINE void solve(const Cell& cell) {
-  Real upper = 0, w = 0;
-#pragma unroll 4
-  for (int k = 1; k < kLevels; ++k) {
-    const Real g = cell.slot(gamma, k), above = g * cell.slot(beta, k - 1),
-               below = g * cell.slot(beta, k);
-    const Real lower = -above * cell.slot(alpha, k - 1);
-    const Real side =
-        cell.slot(wind, k) - g * (cell.slot(exner_explicit, k - 1) - cell.slot(exner_explicit, k));
-    const Real inverse = reciprocal(1 + cell.slot(alpha, k) * (above + below) - lower * upper);
-    // The lowest interface's upper coefficient meets a wind of 0, so any finite one will do.
-    cell.slot(gamma, k) = upper = -below * cell.slot(alpha, min(k + 1, kLevels - 1)) * inverse;
-    cell.slot(wind, k) = w = (side - lower * w) * inverse;
+template <int Length>
+PORTABLE_INLINE void solve_together(const Cell& cell) {
+  const Run run = Run::of_thread();
+  Real winds[Length + 1];
+  solve_runs<Length>(System{cell, run.first}, run, winds);
+#pragma unroll
+  for (int j = 0; j < Length; ++j) {
+    if (j > 0 || !run.overlaps) cell.slot(wind, run.first + j) = winds[j];
   }
-#pragma unroll 8
-  for (int k = kLevels - 2; k > 0; --k)
-    cell.slot(wind, k) = w = cell.slot(wind, k) - cell.slot(gamma, k) * w;
 }
 
 template <typename Step>
@@ -278,27 +299,25 @@ PORTABLE_INLINE void update(const Fields& in, const Cell& cell, const Step& own)
     const Real factor = in.damping_factor[k];
     return (k <= in.last_damped_level ? factor : 1) * cell.slot(wind, k);
   };
-#pragma unroll 1
-  for (int k = threadIdx.y; k < kLevels; k += kParts) {
+  each_level([&](int k) {
     const int below = min(k + 1, kLevels - 1);
     const bool first = k == 0, last = k == kLevels - 1;
     const Real w_above = damped(k), w_beneath = damped(below);
     const Real w_top = first ? 0 : w_above, w_bottom = last ? w_surface : w_beneath;
-    const Real rho_top = cell.kept(rho_half, in.rho_half, k),
-               rho_beneath = cell.kept(rho_half, in.rho_half, below);
-    const Real h = cell.kept(inv_dz, in.inv_dz, k), old_exner = cell.kept(exner, in.exner, k);
-    const Real mass = (first ? 0 : rho_top * w_top) - (last ? rho_surface : rho_beneath) * w_bottom;
-    const Real heat = cell.slot(alpha, k) * w_top - (last ? 0 : cell.slot(alpha, below) * w_bottom);
-
-    const Real b = cell.slot(beta, k), rho = cell.slot(rho_explicit, k) - weight * h * mass;
-    const Real new_exner = cell.slot(exner_explicit, k) + cell(in.reference_exner, k) - b * heat;
+    const Real rho_top = cell.kept(rho_half, in.rho_half, k);
+    const Face top{cell.slot(alpha, k), first ? 0 : rho_top};
+    const Face beneath{cell.slot(alpha, below), cell.kept(rho_half, in.rho_half, below)};
+    const Layer old{cell.slot(beta, k), cell.slot(exner_explicit, k),
+                    cell.kept(inv_dz, in.inv_dz, k), cell.kept(exner, in.exner, k)};
+    const Base base{cell.slot(rho_explicit, k), cell(in.reference_exner, k)};
+    const State now = new_state(weight, kRdOverCvd, old, base, top, w_top,
+                                last ? Face{0, rho_surface} : beneath, w_bottom);
     cell(in.next_w, k) = w_top;
-    cell(in.next_rho, k) = rho;
-    cell(in.next_exner, k) = new_exner;
-    // The linearised equation of state. Through beta, the old rho and theta_v need not be kept.
-    cell(in.next_theta_v, k) = h * (new_exner + (kRdOverCvd - 1) * old_exner) * reciprocal(b * rho);
-    own.diagnose(in, cell, k, {w_top, w_bottom, rho_top, h, old_exner, new_exner});
-  }
+    cell(in.next_rho, k) = now.rho;
+    cell(in.next_exner, k) = now.exner;
+    cell(in.next_theta_v, k) = now.theta_v;
+    own.diagnose(in, cell, k, {w_top, w_bottom, rho_top, old.inv_dz, old.exner, now.exner});
+  });
   if (threadIdx.y == 0) cell(in.next_w, kLevels) = w_surface;
 }
 
@@ -307,9 +326,13 @@ template <Phase Now, typename Step>
 PORTABLE_INLINE void advance(const Fields& in, const Cell& cell, bool active, const Step& own) {
   static_assert(kFused == (Now == Phase::all), "the slots must be where the next phase looks");
   if (active && (kFused || Now == Phase::prepare)) prepare(in, cell, own);
-  if constexpr (kFused) __syncthreads();
-  if (active && (kFused ? threadIdx.y == 0 : Now == Phase::solve)) solve(cell);
-  if constexpr (kFused) __syncthreads();
+  if constexpr (Now == Phase::all) {
+    __syncthreads();
+    solve_together<kRun>(cell);
+    __syncthreads();
+  } else if (active && Now == Phase::solve) {
+    solve_alone(cell);
+  }
   if (active && (kFused || Now == Phase::update)) update(in, cell, own);
 }
 

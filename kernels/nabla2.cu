@@ -14,15 +14,10 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(unstructured::kMaxThreads,
   using namespace unstructured;
   const Work work = work_of_thread(horizontal_start, horizontal_end, vertical_start, vertical_end);
   if (!work.exists) return;
-  const Neighbours<3> cells(c2e2c, cell_pitch, work.entity);
-  const Real own = weights[work.entity];
-  Real weight[3];
-  for (int s = 0; s < 3; ++s) {
-    weight[s] = cells.weight(s, weights[(s + 1) * cell_pitch + work.entity]);
+  Stencil<1, 4> stencil{{field}, cell_pitch, out, cell_pitch};
+  for (int s = 0; s < 4; ++s) {
+    stencil.neighbours[s] = s ? c2e2c[(s - 1) * cell_pitch + work.entity] : work.entity;
+    stencil.weights[0][s] = weights[s * cell_pitch + work.entity];
   }
-
-  each_level(work, out, cell_pitch, [&](int k) {
-    const Real* const row = field + k * cell_pitch;
-    return own * row[work.entity] + cells.sum(weight, row);
-  });
+  stencil.apply(work);
 }

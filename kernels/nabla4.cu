@@ -20,18 +20,14 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(unstructured::kMaxThreads,
   const Work work = work_of_thread(horizontal_start, horizontal_end, vertical_start, vertical_end);
   if (!work.exists) return;
   const int edge = work.entity;
-  const Neighbours<4> vertices(e2c2v, edge_pitch, edge);
+  Stencil<2, 4, true> stencil{{u, v}, vertex_pitch, out, edge_pitch, nabla2};
   const Real along = 4 * inv_edge_length[edge] * inv_edge_length[edge];
   const Real across = 4 * inv_vertex_distance[edge] * inv_vertex_distance[edge];
-  Real weight_u[4], weight_v[4];
   for (int s = 0; s < 4; ++s) {
-    weight_u[s] = vertices.weight(s, normal_u[s * edge_pitch + edge] * (s < 2 ? along : across));
-    weight_v[s] = vertices.weight(s, normal_v[s * edge_pitch + edge] * (s < 2 ? along : across));
+    stencil.neighbours[s] = e2c2v[s * edge_pitch + edge];
+    stencil.weights[0][s] = normal_u[s * edge_pitch + edge] * (s < 2 ? along : across);
+    stencil.weights[1][s] = normal_v[s * edge_pitch + edge] * (s < 2 ? along : across);
   }
-
-  each_level(work, out, edge_pitch, [&](int k) {
-    const Real own = 2 * (along + across) * nabla2[k * edge_pitch + edge];
-    return vertices.sum(weight_u, u + k * vertex_pitch) +
-           vertices.sum(weight_v, v + k * vertex_pitch) - own;
-  });
+  stencil.own_weight = -2 * (along + across);
+  stencil.apply(work);
 }

@@ -8,19 +8,23 @@
 //
 // Fixed at compile time: REAL (float or double).
 //
-// Tunables. Blocks are (block_size_x, block_size_y, 1), of at most 512 threads. For a range of E
-// entities and L levels, let X = E / block_size_x and Y = L / (block_size_y * levels_per_thread),
-// each rounded up. Launch (X, Y) blocks, or X * Y of them with levels_first.
+// Tunables. Blocks are (block_size_x, block_size_y, 1), of at most 512 threads or resident_threads.
+// For a range of E entities and L levels, let X = E / block_size_x and Y = L / (block_size_y *
+// levels_per_thread), each rounded up. Launch (X, Y) blocks, or X * Y of them with levels_first.
 //   levels_per_thread  levels that a thread takes
 //   unroll_levels      how many of them it loads at once
 //   levels_first       1: successive blocks take the same entities, so that tables stay in the L2
 //   resident_threads   cap registers so that this many threads fit a multiprocessor; 0 leaves it to
 //                      the compiler
+//   streaming          1: tell the caches that the output, and a field that is not gathered, are
+//                      used once, which leaves them more room for the neighbours
+//   prefetch_levels    ask the L2 for the first neighbour's values this many levels ahead
 
 #ifndef UNSTRUCTURED_CUH
 #define UNSTRUCTURED_CUH
 
 #include "portable.cuh"
+#include "prefetch.cuh"
 
 namespace unstructured {
 
@@ -30,7 +34,9 @@ using Real = REAL;
 constexpr int kLevels = levels_per_thread;
 constexpr int kUnroll = unroll_levels;
 constexpr bool kLevelsFirst = levels_first;
-constexpr int kMaxThreads = 512;
+constexpr bool kStreaming = streaming;
+constexpr int kAhead = prefetch_levels;
+constexpr int kMaxThreads = resident_threads > 512 ? resident_threads : 512;
 constexpr int kResidentBlocks = resident_threads / kMaxThreads;
 
 static_assert(kLevels % kUnroll == 0, "a thread's levels must be whole batches");
@@ -55,49 +61,84 @@ PORTABLE_INLINE Work work_of_thread(int horizontal_start, int horizontal_end, in
           entity < horizontal_end && first < vertical_end};
 }
 
-// A missing neighbour gets a weight of 0, and the index of one that is present. So no load needs a
-// branch, and none meets a NaN that the result would not have met anyway.
-template <int Slots>
-struct Neighbours {
-  int stored[Slots], highest = -1;
+// out[k, i] = the sum over fields f and slots s of weights[f][s] fields[f][k, neighbours[s]]
+//           + own_weight own[k, i], if there is such a field
+template <int Fields, int Slots, bool WithOwn = false>
+struct Stencil {
+  const Real* fields[Fields];
+  Index field_pitch;
+  Real* out;
+  Index pitch;
+  const Real* own;
+  int neighbours[Slots];
+  Real weights[Fields][Slots], own_weight;
 
-  PORTABLE_INLINE Neighbours(const int* table, Index pitch, int entity) {
-#pragma unroll
-    for (int slot = 0; slot < Slots; ++slot) {
-      stored[slot] = table[slot * pitch + entity];
-      highest = max(highest, stored[slot]);
-    }
-  }
-
-  PORTABLE_INLINE Real weight(int slot, Real given) const { return stored[slot] < 0 ? 0 : given; }
-
-  // The weighted sum over the neighbours in one level's row.
-  PORTABLE_INLINE Real sum(const Real (&weights)[Slots], const Real* row) const {
-    Real total = 0;
-#pragma unroll
-    for (int slot = 0; slot < Slots; ++slot) {
-      total += weights[slot] * row[unsigned(stored[slot] < 0 ? max(highest, 0) : stored[slot])];
-    }
-    return highest < 0 ? 0 : total;
-  }
-};
-
-// Writes result(k) on each of the thread's levels. A batch is computed before any of it is stored,
-// so that its loads can all be in flight; past the end it repeats the last level.
-template <typename Result>
-PORTABLE_INLINE void each_level(const Work& work, Real* out, Index pitch, Result result) {
+  PORTABLE_INLINE void apply(const Work& work) {
+    const bool alone = replace_missing();
+    int first = work.first;
 #pragma unroll 1
-  for (int first = work.first; first < work.end; first += kUnroll) {
-    Real batch[kUnroll];
+    for (; first + kUnroll <= work.end; first += kUnroll) {
+      if (kAhead && first + kAhead + kUnroll <= work.end) announce(first + kAhead);
+      batch<kUnroll>(work.entity, first, alone);
+    }
+#pragma unroll 1
+    for (; kUnroll > 1 && first < work.end; ++first) batch<1>(work.entity, first, alone);
+  }
+
+  // A missing neighbour gets a weight of 0, and the index of one that is present. So no load needs
+  // a branch, and none meets a NaN that the result would not have met anyway. True if all miss.
+  PORTABLE_INLINE bool replace_missing() {
+    int highest = -1;
 #pragma unroll
-    for (int j = 0; j < kUnroll; ++j) batch[j] = result(min(first + j, work.end - 1));
+    for (int s = 0; s < Slots; ++s) highest = max(highest, neighbours[s]);
+#pragma unroll
+    for (int s = 0; s < Slots; ++s) {
+      for (int f = 0; f < Fields; ++f) weights[f][s] = neighbours[s] < 0 ? 0 : weights[f][s];
+      neighbours[s] = neighbours[s] < 0 ? max(highest, 0) : neighbours[s];
+    }
+    return highest < 0;
+  }
+
+  PORTABLE_INLINE const Real* gathered(int field, int slot, int first, int j) const {
+    return fields[field] + first * field_pitch + j * field_pitch + unsigned(neighbours[slot]);
+  }
+
+  PORTABLE_INLINE void announce(int first) const {
 #pragma unroll
     for (int j = 0; j < kUnroll; ++j) {
-      out[min(first + j, work.end - 1) * pitch + work.entity] = batch[j];
+      for (int f = 0; f < Fields; ++f) prefetch::to_l2(gathered(f, 0, first, j));
     }
-    if constexpr (kUnroll == kLevels) break;
   }
-}
+
+  // All of it is computed before any is stored, so that its loads can be in flight together. Sums
+  // are fused by name, so that the bits do not depend on how a variant is unrolled.
+  template <int Count>
+  PORTABLE_INLINE void batch(int entity, int first, bool alone) const {
+    const Index at = first * pitch + entity;
+    Real results[Count];
+#pragma unroll
+    for (int j = 0; j < Count; ++j) {
+      Real sum = 0;
+#pragma unroll
+      for (int n = 0; n < Fields * Slots; ++n) {
+        sum = fma(weights[n / Slots][n % Slots], *gathered(n / Slots, n % Slots, first, j), sum);
+      }
+      results[j] = alone ? 0 : sum;
+      if constexpr (WithOwn) {
+        const Real* const value = own + at + j * pitch;
+        results[j] = fma(own_weight, kStreaming ? portable::load_once(value) : *value, results[j]);
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < Count; ++j) {
+      if constexpr (kStreaming) {
+        portable::store_once(out + at + j * pitch, results[j]);
+      } else {
+        out[at + j * pitch] = results[j];
+      }
+    }
+  }
+};
 
 }  // namespace unstructured
 

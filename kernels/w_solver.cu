@@ -1,14 +1,9 @@
 // ICON's vertically implicit solver in one kernel: the coefficients, the tridiagonal solve for the
 // vertical wind, its damping, and the new density, Exner pressure and potential temperature.
 //
-// Layers are k = 0 .. LEVELS - 1 from the top, and interface k lies on top of layer k. With
-//   alpha[k] = dt implicit_weight theta_v_half[k] rho_half[k], but 0 at the lid and the surface
-//   beta[k]  = rd exner[k] inv_dz[k] / (cvd rho[k] theta_v[k])
-//   gamma[k] = dt cpd implicit_weight theta_v_half[k] / dz_half[k]
-//   e[k]     = exner_explicit[k] - beta[k] (alpha[k] w[k] - alpha[k + 1] w[k + 1])
-// each inner interface has the equation w[k] + gamma[k] (e[k - 1] - e[k]) = w_explicit[k]. It is
-// solved without pivoting. The winds on interfaces 1 to last_damped_level are then multiplied by
-// damping_factor, and the new state follows from them, with w[0] = 0 and w[LEVELS] = w_surface.
+// implicit_column.cuh has the equations. After the solve, the winds on interfaces 1 to
+// last_damped_level are multiplied by damping_factor, and the new state follows from them, with
+// w[0] = 0 and w[LEVELS] = w_surface.
 //
 // Layout: level k of column i lies at k * pitch + i. Columns beyond the pitch go on in the next of
 // ICON's blocks, as in dense arrays of (blocks, levels, pitch). Only columns from horizontal_start
@@ -23,7 +18,7 @@
 //                       hybrid: elimination in registers on each thread's run of layers, and
 //                       parallel cyclic reduction between the runs
 //   block_size_x        columns a block
-//   threads_per_column  threads that share a column; 1 for thomas
+//   threads_per_column  threads that share a column, at most LEVELS; 1 for thomas
 //   unroll_levels       levels an iteration in thomas
 //   old_state           where hybrid keeps what the update needs during the solve: in registers,
 //                       in shared memory, or nowhere (reload), trusting the caches
@@ -36,201 +31,223 @@
 // threads_per_column) layers, 6 with old_state in shared memory and 2 with early_loads.
 
 #include "block_order.cuh"
-#include "w_solver_column.cuh"
+#include "column_tile.cuh"
+#include "implicit_column.cuh"
+#include "mixed.cuh"
 
 namespace implicit {
 
+namespace array {
+enum : unsigned {
+  rho = 1 << 0,
+  exner = 1 << 1,
+  theta_v = 1 << 2,
+  rho_explicit = 1 << 3,
+  exner_explicit = 1 << 4,
+  exner_reference = 1 << 5,
+  inv_dz = 1 << 6,
+  w_explicit = 1 << 7,
+  rho_half = 1 << 8,
+  theta_v_half = 1 << 9,
+  dz_half = 1 << 10,
+  implicit_weight = 1 << 11,
+  w_surface = 1 << 12,
+  damping_factor = 1 << 13,
+};
+constexpr unsigned kSingle = SINGLE_ARRAYS;
+}  // namespace array
+
+template <unsigned Array>
+using Input = const mixed::Stored<array::kSingle, Array>*;
+
+enum class Algorithm { thomas, hybrid };
 enum class Keep { registers, shared, reload };
 
+constexpr Algorithm kAlgorithm = Algorithm::algorithm;
 constexpr Keep kKeep = Keep::old_state;
-constexpr int kParts = threads_per_column;
-constexpr int kThreads = kColumns * kParts;
 constexpr int kUnroll = unroll_levels;
 constexpr bool kEarlyLoads = early_loads;
 constexpr int kResidentBlocks = resident_blocks;
-constexpr int kRun = portable::ceil_div(kLevels, kParts);  // layers a thread
 
 static_assert(kAlgorithm != Algorithm::thomas || kParts == 1, "thomas has one thread a column");
+static_assert(kParts <= kLevels, "every thread needs a layer");
 
-// lower * w[above] + w + upper * w[below] = side
-struct Row {
-  Real lower, upper, side;
+using Tile = column_tile::Tile<Real, kColumns, kAlgorithm == Algorithm::hybrid>;
+
+struct Inputs {
+  Input<array::rho> rho;
+  Input<array::exner> exner;
+  Input<array::theta_v> theta_v;
+  Input<array::rho_explicit> rho_explicit;
+  Input<array::exner_explicit> exner_explicit;
+  Input<array::exner_reference> exner_reference;
+  Input<array::inv_dz> inv_dz;
+  Input<array::w_explicit> w_explicit;
+  Input<array::rho_half> rho_half;
+  Input<array::theta_v_half> theta_v_half;
+  Input<array::dz_half> dz_half;
+  Input<array::damping_factor> damping_factor;
+};
+struct Outputs {
+  Real *w, *rho, *exner, *theta_v;
 };
 
-// A layer's e, as constant + top * w[top] + bottom * w[bottom] of two interfaces.
-struct Linear {
-  Real constant, top, bottom;
+// A column in global memory, with its levels counted from `first`.
+struct Column {
+  Inputs in;
+  Outputs out;
+  Index top_layer, top_face, pitch;
+  Real step, w_surface, cpd, rd_over_cvd;
+  int first, last_damped_level;
+  Tile tile;
+
+  PORTABLE_INLINE Index layer_at(int j) const { return top_layer + j * pitch; }
+  PORTABLE_INLINE Index face_at(int j) const { return top_face + j * pitch; }
+
+  template <bool LastUse = false, typename Value>
+  static PORTABLE_INLINE Real read(const Value* address) {
+    return LastUse ? portable::load_once(address) : *address;
+  }
+
+  template <bool LastUse = false>
+  PORTABLE_INLINE Layer layer(int j) const {
+    const Index at = layer_at(j);
+    const Real inv_dz = read<LastUse>(in.inv_dz + at), exner = read<LastUse>(in.exner + at);
+    const Real rho_theta = read<LastUse>(in.rho + at) * read<LastUse>(in.theta_v + at);
+    const Real beta = rd_over_cvd * exner * inv_dz * reciprocal(rho_theta);
+    return {beta, read<LastUse>(in.exner_explicit + at), inv_dz, exner};
+  }
+
+  template <bool LastUse = false>
+  PORTABLE_INLINE Face face(int j) const {
+    const Real rho = read<LastUse>(in.rho_half + face_at(j));
+    return {step * read<LastUse>(in.theta_v_half + face_at(j)) * rho, rho};
+  }
+
+  PORTABLE_INLINE Real alpha(int j) const { return face(j).alpha; }
+
+  PORTABLE_INLINE Forcing forcing(int j) const {
+    const Index at = face_at(j);
+    return {step * cpd * read(in.theta_v_half + at) * reciprocal(read(in.dz_half + at)),
+            read(in.w_explicit + at)};
+  }
+
+  PORTABLE_INLINE Base base(int j) const {
+    return {read(in.rho_explicit + layer_at(j)), read(in.exner_reference + layer_at(j))};
+  }
+
+  // The final wind on an interface, from the solution there.
+  PORTABLE_INLINE Real damped(int j, Real wind, bool lid, bool surface) const {
+    const int k = first + j;
+    const Real factor = !surface && k <= last_damped_level ? in.damping_factor[k] : 1;
+    return lid ? 0 : surface ? w_surface : factor * wind;
+  }
+
+  // Writes a layer and the interface on top of it.
+  PORTABLE_INLINE void update(int j, const Layer& old, const Base& base, const Face& top,
+                              Real w_top, const Face& bottom, Real w_bottom) const {
+    const State now = new_state(step, rd_over_cvd, old, base, top, w_top, bottom, w_bottom);
+    tile.store(out.w + face_at(j), w_top);
+    tile.store(out.rho + layer_at(j), now.rho);
+    tile.store(out.exner + layer_at(j), now.exner);
+    tile.store(out.theta_v + layer_at(j), now.theta_v);
+  }
 };
-
-PORTABLE_INLINE Linear departure(const Layer& layer, Real alpha_top, Real alpha_bottom) {
-  return {layer.exner_explicit, -layer.beta * alpha_top, layer.beta * alpha_bottom};
-}
-
-// Substitutes the row of the top interface: `top` then refers to whatever that row's `lower` did.
-PORTABLE_INLINE Linear without_top(const Linear& e, const Row& row) {
-  return {e.constant + e.top * row.side, -e.top * row.lower, e.bottom - e.top * row.upper};
-}
-
-PORTABLE_INLINE Linear without_bottom(const Linear& e, const Row& row) {
-  return {e.constant + e.bottom * row.side, e.top - e.bottom * row.lower, -e.bottom * row.upper};
-}
-
-// The equation of the interface between two layers.
-PORTABLE_INLINE Row equation(const Forcing& f, const Linear& above, const Linear& below) {
-  const Real inverse = reciprocal(1 + f.gamma * (above.bottom - below.top));
-  return {f.gamma * above.top * inverse, -f.gamma * below.bottom * inverse,
-          (f.w_explicit - f.gamma * (above.constant - below.constant)) * inverse};
-}
 
 PORTABLE_INLINE void solve_thomas(const Column& column) {
   const auto upper = [&](int k) -> Real& { return column.out.rho[column.layer_at(k)]; };
   const auto side = [&](int k) -> Real& { return column.out.w[column.face_at(k)]; };
+  eliminate<kUnroll>(column, [&](int k, Real u, Real s) { upper(k) = u, side(k) = s; });
 
-  Face face = column.face(1);
-  Linear above = departure(column.layer(0), 0, face.alpha);
-#pragma unroll kUnroll
-  for (int k = 1; k < kLevels; ++k) {
-    const Face next = column.face(k + 1);
-    const Linear below = departure(column.layer(k), face.alpha, next.alpha);
-    const Row row = equation(column.forcing(k), above, below);
-    upper(k) = row.upper;
-    side(k) = row.side;
-    above = without_top(below, row);
-    face = next;
-  }
-
-  Real undamped = 0, w_bottom = column.damped(kLevels, 0);
-  column.out.w[column.face_at(kLevels)] = w_bottom;
+  Face bottom{0, column.face(kLevels).rho};
+  Real undamped = 0, w_bottom = side(kLevels) = column.w_surface;
 #pragma unroll kUnroll
   for (int k = kLevels - 1; k >= 0; --k) {
     undamped = k > 0 ? side(k) - upper(k) * undamped : 0;
-    const Real w_top = column.damped(k, undamped);
-    const Face top = column.face(k);
-    column.update(k, column.layer(k), column.base(k), top, w_top, face, w_bottom);
-    face = top;
+    const Real w_top = column.damped(k, undamped, k == 0, false);
+    const Face given = column.face(k), top = k > 0 ? given : Face{};
+    column.update(k, column.layer(k), column.base(k), top, w_top, bottom, w_bottom);
+    bottom = top;
     w_bottom = w_top;
   }
 }
 
-PORTABLE_INLINE Real& slot(int field, int part) {
-  return portable::dynamic_shared<Real>()[(field * kParts + part) * kColumns + threadIdx.x];
-}
+// A run's values in registers. All are loaded before any is used: their number in flight is what
+// fills the memory bus.
+template <int Length>
+struct Held {
+  Face faces[Length + 1];
+  Forcing forcings[Length + 1];
+  Layer layers[Length];
+  Base bases[Length];
 
-// Passes three values among the threads of a column. Rounds take turns with two buffers, so one
-// barrier a round is enough. Past either end a thread gets its own values, which does no harm,
-// since the coefficient that multiplies them is 0.
-struct Exchange {
-  int part, buffer = 0;
+  PORTABLE_INLINE Real alpha(int j) const { return faces[j].alpha; }
+  PORTABLE_INLINE Forcing forcing(int j) const { return forcings[j]; }
+  PORTABLE_INLINE Layer layer(int j) const { return layers[j]; }
 
-  PORTABLE_INLINE void publish(Real first, Real second, Real third) {
-    buffer = 3 - buffer;
-    slot(buffer, part) = first;
-    slot(buffer + 1, part) = second;
-    slot(buffer + 2, part) = third;
-    __syncthreads();
-  }
-
-  template <typename Triple>
-  PORTABLE_INLINE Triple from(int distance) const {
-    const int other = part + distance >= 0 && part + distance < kParts ? part + distance : part;
-    return {slot(buffer, other), slot(buffer + 1, other), slot(buffer + 2, other)};
+  // Moves what the tunables say of layer j to or from this thread's shared memory.
+  template <bool Store>
+  PORTABLE_INLINE void park(int j, int part) {
+    Layer& layer = layers[j];
+    Real* const values[] = {
+        &bases[j].rho_explicit, &bases[j].exner_reference, &layer.beta,         &layer.exner,
+        &layer.inv_dz,          &layer.exner_explicit,     &faces[j + 1].alpha, &faces[j + 1].rho};
+    constexpr int kFirst = kEarlyLoads ? 0 : 2, kEnd = kKeep == Keep::shared ? 8 : 2;
+#pragma unroll
+    for (int n = kFirst; n < kEnd; ++n) {
+      Real& place = Exchange::slot(6 + j * (kEnd - kFirst) + n - kFirst, part);
+      Store ? place = *values[n] : *values[n] = place;
+    }
   }
 };
 
-// Each round doubles the distance to the unknowns that a row refers to, until none is left.
-PORTABLE_INLINE Real cyclic_reduction(Row row, Exchange& exchange) {
+template <int Length>
+PORTABLE_INLINE void solve_hybrid(const Column& column, Run run) {
+  Held<Length> held;
+  held.faces[0] = column.face(0);
 #pragma unroll
-  for (int distance = 1; distance < kParts; distance *= 2) {
-    exchange.publish(row.lower, row.upper, row.side);
-    const Row above = exchange.from<Row>(-distance), below = exchange.from<Row>(distance);
-    const Real inverse = reciprocal(1 - row.lower * above.upper - row.upper * below.lower);
-    row = {-row.lower * above.lower * inverse, -row.upper * below.upper * inverse,
-           (row.side - row.lower * above.side - row.upper * below.side) * inverse};
-  }
-  return row.side;
-}
-
-// Moves what the tunables say of layer j to or from this thread's shared memory.
-template <bool Store>
-PORTABLE_INLINE void park(int j, int part, Layer& layer, Face& face, Base& base) {
-  Real* const values[] = {&base.rho_explicit, &base.exner_reference, &layer.beta, &layer.exner,
-                          &layer.inv_dz,      &layer.exner_explicit, &face.alpha, &face.rho};
-  constexpr int kFirst = kEarlyLoads ? 0 : 2, kEnd = kKeep == Keep::shared ? 8 : 2;
-#pragma unroll
-  for (int n = kFirst; n < kEnd; ++n) {
-    Real& place = slot(6 + j * (kEnd - kFirst) + n - kFirst, part);
-    Store ? place = *values[n] : *values[n] = place;
-  }
-}
-
-// The interface beneath each run is its joint. A thread writes its inner winds in terms of its own
-// joint and the one above; the joints alone form a small tridiagonal system.
-template <int Run>
-PORTABLE_INLINE void solve_hybrid(const Column& column) {
-  // The remainder changes nothing, but tells the compiler which levels need no range check.
-  const int part = threadIdx.y % kParts, first = part * Run;
-  Face faces[Run + 1];
-  Layer layers[Run];
-  Forcing forcings[Run];
-  Base bases[Run];
-
-  faces[0] = column.face(first);
-#pragma unroll
-  for (int j = 0; j < Run; ++j) {
-    layers[j] = column.layer(first + j);
-    faces[j + 1] = column.face(first + j + 1);
-    forcings[j] = column.forcing(first + j + 1);
-    if constexpr (kEarlyLoads) bases[j] = column.base(first + j);
-    park<true>(j, part, layers[j], faces[j + 1], bases[j]);
+  for (int j = 0; j < Length; ++j) {
+    held.layers[j] = column.layer(j);
+    held.faces[j + 1] = column.face(j + 1);
+    held.forcings[j + 1] = column.forcing(j + 1);
+    if constexpr (kEarlyLoads) held.bases[j] = column.base(j);
+    held.template park<true>(j, run.part);
   }
 
-  // Row j is that of the interface beneath layer j.
-  Row rows[Run];
-  Linear highest = departure(layers[0], faces[0].alpha, faces[1].alpha), lowest = highest;
-#pragma unroll
-  for (int j = 1; j < Run; ++j) {
-    const Linear below = departure(layers[j], faces[j].alpha, faces[j + 1].alpha);
-    rows[j - 1] = equation(forcings[j - 1], lowest, below);
-    lowest = without_top(below, rows[j - 1]);
-    highest = without_bottom(highest, rows[j - 1]);
-  }
-
-  Exchange exchange{part};
-  exchange.publish(highest.constant, highest.top, highest.bottom);
-  Real winds[Run + 1];
-  winds[Run] =
-      cyclic_reduction(equation(forcings[Run - 1], lowest, exchange.from<Linear>(1)), exchange);
-  exchange.publish(0, 0, winds[Run]);
-  winds[0] = exchange.from<Row>(-1).side;
+  Real winds[Length + 1];
+  solve_runs<Length>(held, run, winds);
 
 #pragma unroll
-  for (int j = Run - 1; j >= 0; --j) {
-    if (j > 0) {
-      const Row& row = rows[j - 1];
-      winds[j] = row.side - row.lower * winds[0] - row.upper * winds[j + 1];
-    }
-    park<false>(j, part, layers[j], faces[j + 1], bases[j]);
-    if constexpr (!kEarlyLoads) bases[j] = column.base(first + j);
+  for (int j = 0; j < Length; ++j) {
+    held.template park<false>(j, run.part);
+    if constexpr (!kEarlyLoads) held.bases[j] = column.base(j);
     if constexpr (kKeep == Keep::reload) {
-      layers[j] = column.layer<true>(first + j);
-      faces[j + 1] = column.face<true>(first + j + 1);
+      held.layers[j] = column.layer<true>(j);
+      held.faces[j + 1] = column.face<true>(j + 1);
     }
   }
 #pragma unroll
-  for (int j = 0; j <= Run; ++j) winds[j] = column.damped(first + j, winds[j]);
-#pragma unroll
-  for (int j = 0; j < Run; ++j) {
-    if (first + j >= kLevels) continue;
-    column.update(first + j, layers[j], bases[j], faces[j], winds[j], faces[j + 1], winds[j + 1]);
+  for (int j = 0; j <= Length; ++j) {
+    winds[j] = column.damped(j, winds[j], run.at_lid(j), run.at_surface(j));
   }
-  if (part == 0) column.tile.store(column.out.w + column.face_at(kLevels), column.w_surface);
+  if (run.at_lid(0)) held.faces[0] = {};
+  if (run.at_surface(Length)) held.faces[Length].alpha = 0;
+#pragma unroll
+  for (int j = Length - 1; j >= 0; --j) {
+    if (j == 0 && run.overlaps) break;
+    column.update(j, held.layers[j], held.bases[j], held.faces[j], winds[j], held.faces[j + 1],
+                  winds[j + 1]);
+  }
+  if (run.at_surface(Length)) {
+    column.tile.store(column.out.w + column.face_at(Length), winds[Length]);
+  }
 }
 
 // A template, so that the algorithm that was not chosen is not even compiled.
 template <Algorithm Chosen>
-PORTABLE_INLINE void solve(const Column& column, bool active) {
+PORTABLE_INLINE void solve(const Column& column, Run run, bool active) {
   if constexpr (Chosen == Algorithm::hybrid) {
-    solve_hybrid<kRun>(column);
+    solve_hybrid<kRun>(column, run);
   } else if (active) {
     solve_thomas(column);
   }
@@ -262,19 +279,21 @@ extern "C" __global__ void PORTABLE_LAUNCH_BOUNDS(implicit::kThreads, implicit::
   // branch the compiler would put off every load that only the stores need.
   const Tile tile(horizontal_start, horizontal_end, pitch);
   const int i = min(max(tile.column, horizontal_start), horizontal_end - 1);
-  const Index ahead = block_order::columns_ahead(i, pitch), top_layer = i + ahead * (kLevels - 1);
+  const Run run = Run::of_thread();
+  const Index ahead = block_order::columns_ahead(i, pitch);
+  const Index top_layer = i + ahead * (kLevels - 1) + run.first * pitch;
   const Column column{{rho, exner, theta_v, rho_explicit, exner_explicit, exner_reference, inv_dz,
                        w_explicit, rho_half, theta_v_half, dz_half, damping_factor},
                       {out_w, out_rho, out_exner, out_theta_v},
                       top_layer,
                       top_layer + ahead,
                       pitch,
-                      implicit_weight[i],
+                      dt * implicit_weight[i],
                       w_surface[i],
-                      dt,
                       cpd,
                       rd * reciprocal(cvd),
+                      run.first,
                       last_damped_level,
                       tile};
-  solve<kAlgorithm>(column, i == tile.column);
+  solve<kAlgorithm>(column, run, i == tile.column);
 }

@@ -142,9 +142,9 @@ def parameters(case: Case) -> dict[str, list[Any]]:
         "algorithm": ["thomas", "hybrid"],
         "block_size_x": [1, 2, 3, 4, 6, 8, 16, 32, 64, 128],
         "threads_per_column": sorted(n for n in threads if n <= 256),
-        "unroll_levels": [1, 2, 4],
+        "unroll_levels": [1, 2],
         "resident_threads": [0, 512],
-        "streaming": [0, 1],
+        "prefetch_columns": [0, 384],
         "staging": ["none", "plain", "async"],
     }
 
@@ -215,7 +215,7 @@ problem = Problem(
     parameters=parameters,
     restrictions=[
         "(algorithm == 'thomas') == (threads_per_column == 1)",
-        "algorithm == 'hybrid' or staging == 'none' and resident_threads == 0",
+        "algorithm == 'hybrid' or staging == 'none' and resident_threads == prefetch_columns == 0",
         # Unstaged, the level layout does not coalesce.
         "algorithm == 'thomas' or layout == 'column' or staging != 'none'",
         # A run's first and last level lie outside its loop.
@@ -223,6 +223,8 @@ problem = Problem(
         # Larger blocks, or a cap, would leave too few registers for 3 x 3 entries of float64.
         f"32 <= {THREADS} <= 256",
         "resident_threads == 0 or m * m * itemsize <= 36",
+        # Plain copies are for GPUs that have neither asynchronous ones nor prefetches.
+        "staging != 'plain' or unroll_levels == 1 and prefetch_columns == 0",
         # A plain copy holds a thread's share of an array in registers.
         f"staging != 'plain' or {RUN} * m * m * itemsize <= 600",
         # GPUs with wider warps have no asynchronous copies.
@@ -250,9 +252,7 @@ problem = Problem(
     ),
     signature=signature,
     arithmetic=["algorithm", "threads_per_column"],
-    adapt=icon.adapter(
-        parameters_that_fit, {"unroll_levels": 1, "resident_threads": 0, "staging": "plain"}
-    ),
+    adapt=icon.adapter(parameters_that_fit, {"unroll_levels": 1, "resident_threads": 0}),
     bytes_moved=bytes_moved,
     flops=flops,
 )

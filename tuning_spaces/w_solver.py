@@ -51,7 +51,7 @@ def reference(case: Case, fields: Arrays) -> Arrays:
 
 
 def parameters(case: Case) -> dict[str, list[Any]]:
-    runs = (2, 3, 4, 5, 6, 8, 10)
+    runs = (2, 3, 4, 5, 6, 8, 10, 12)
     threads = {1} | {math.ceil(case.size["levels"] / run) for run in runs}
     return {
         "algorithm": ["thomas", "hybrid"],
@@ -109,7 +109,7 @@ problem = Problem(
     restrictions=[
         "algorithm == 'hybrid' or threads_per_column == 1 and old_state == 'registers'"
         " and early_loads == resident_blocks == 0",
-        f"algorithm == 'thomas' or unroll_levels == 1 and {RUN} <= 10",
+        f"algorithm == 'thomas' or unroll_levels == 1 and {RUN} <= 12",
         # Division's slow path splits up the hybrid's loads, so it is offered in one form only.
         "fast_division or early_loads == resident_blocks == 0",
         f"64 <= {THREADS} <= max_threads and resident_blocks * {THREADS} <= 1536",

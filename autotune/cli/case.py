@@ -16,7 +16,7 @@ Precision = Annotated[
     str | None,
     Option(
         "--precision",
-        help="float64, float32, or mixed:A,B for float64 with those arrays in float32.",
+        help="Such as float32 or bfloat16; mixed:A,B is float64 with those arrays in float32.",
     ),
 ]
 Layout = Annotated[str | None, Option("--layout", help="The fastest index: column or level.")]

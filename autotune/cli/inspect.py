@@ -116,6 +116,11 @@ def _print_usage(found: Mapping[str, Sequence[Inspection]], whole_space: bool) -
         ]
         limits = (Counter(limit for k in column for limit in k.limited_by) for column in columns)
         rows.append(["limited by", *(_tally(counts, whole_space) for counts in limits)])
+        kinds = (
+            Counter(kind for k in column for kind in k.matrix_instructions or ["none"])
+            for column in columns
+        )
+        rows.append(["matrix instructions", *(_tally(counts, whole_space) for counts in kinds)])
         names = dict.fromkeys(k.name.partition("<")[0] for column in columns for k in column)
         print()
         print_table([", ".join(names), *found], rows)

@@ -69,8 +69,22 @@ _HALF = """typedef _Float16 __half, half;
 inline half __float2half(float value) { return value; }
 inline float __half2float(half value) { return value; }
 """
+# Only the type and its conversions. hiprtc has no header for it.
+_BFLOAT16 = """struct __nv_bfloat16 {
+  unsigned short bits;
+  __nv_bfloat16() = default;
+  __device__ __nv_bfloat16(float value) {
+    const unsigned wide = __float_as_uint(value);
+    bits = value != value ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+  }
+  __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+};
+__device__ inline __nv_bfloat16 __float2bfloat16(float value) { return value; }
+__device__ inline float __bfloat162float(__nv_bfloat16 value) { return value; }
+"""
 _FOR_NVIDIA = {"hip/hip_runtime.h": "", **{h: f"#include <{c}>\n" for c, h in _TWINS.items()}}
 _FOR_AMD = {**dict.fromkeys(_CUDA, ""), **{c: f"#include <{h}>\n" for c, h in _TWINS.items()}}
+_FOR_AMD["cuda_bf16.h"] = _BFLOAT16
 _STAND_INS = {
     "nvcc": _FOR_NVIDIA,
     "nvrtc": _FOR_NVIDIA | _C_LIBRARY | {"cuda.h": ""},
@@ -79,6 +93,7 @@ _STAND_INS = {
     "g++": {
         **dict.fromkeys((*_CUDA, "hip/hip_runtime.h"), ""),
         "cuda_fp16.h": _HALF,
+        "cuda_bf16.h": _BFLOAT16,
         "hip/hip_fp16.h": "#include <cuda_fp16.h>\n",
     },
 }

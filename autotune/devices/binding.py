@@ -1,14 +1,16 @@
 """Binding the arguments of launches to values and addresses, for sweeps and for calls alike."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.compile.compiler import Binary
-from autotune.devices.device import Device, DeviceFault, Kernel, Work
-from autotune.problem.launch import ResolvedLaunch
+from autotune.devices.device import Device, DeviceFault, EncodesTensorMaps, Kernel, Work
+from autotune.problem.launch import Passed, ResolvedLaunch
+from autotune.problem.tensor_map import ResolvedTensorMap
 
 
 def bind(
@@ -23,14 +25,21 @@ def bind(
     ``values`` has what the launches give by name: an array's address, or a NumPy scalar.
     """
 
-    def value_of(argument: str | np.generic) -> np.generic:
+    def value_of(argument: Passed) -> np.generic:
+        if isinstance(argument, ResolvedTensorMap):
+            return cast("EncodesTensorMaps", device).encode(argument, int(values[argument.array]))
         value = values[argument] if isinstance(argument, str) else argument
         return value if isinstance(value, np.generic) else np.uint64(value)
 
-    return [
-        device.bind(kernels[launch.kernel], launch, [*map(value_of, launch.arguments)], stream)
-        for launch in launches
-    ]
+    def bound(launch: ResolvedLaunch) -> Work:
+        if limit := launch.exceeds(device.info.limits):
+            raise DeviceFault("does_not_fit", f"{launch.kernel} breaks {limit}")
+        fitted = replace(launch, grid=launch.grid_on(device.info.multiprocessors))
+        return device.bind(
+            kernels[launch.kernel], fitted, [*map(value_of, launch.arguments)], stream
+        )
+
+    return [*map(bound, launches)]
 
 
 def fill_variables(

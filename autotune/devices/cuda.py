@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 from autotune.compile.compiler import Binary
 from autotune.devices.device import DeviceFault, DeviceInfo, Kernel, Packed, Work
 from autotune.problem.case import Limits
-from autotune.problem.launch import ResolvedLaunch
+from autotune.problem.launch import NO_CLUSTER, ResolvedLaunch
+from autotune.problem.tensor_map import ALIGNMENT_BYTES, SWIZZLES, ResolvedTensorMap
 
 # The driver and the runtime number these errors alike.
 _OUT_OF_MEMORY = 2
 _OUT_OF_RESOURCES = 701
 _BAD_ADDRESS = (700, 716, 717)
+_TENSOR_MAP_BYTES = 128
 
 
 @contextmanager
@@ -121,6 +123,8 @@ class CudaDevice:
         shape = (*step.grid, *step.block, step.shared_bytes)
         queue = self.stream.ptr if stream is None else stream
         arguments = (kernel.handle, *shape, queue, packed.address, 0)
+        if step.cluster != NO_CLUSTER:
+            return _in_clusters(kernel, step, packed, queue)
 
         # The defaults keep the arguments' memory and the module alive.
         def launch(_packed: Packed = packed, _kernel: Kernel = kernel) -> None:
@@ -131,6 +135,29 @@ class CudaDevice:
                     raise
 
         return launch
+
+    def encode(self, tensor_map: ResolvedTensorMap, address: int) -> np.void:
+        wide, narrow, given = bindings.cuuint64_t, bindings.cuuint32_t, tensor_map
+        status, encoded = bindings.cuTensorMapEncodeTiled(
+            bindings.CUtensorMapDataType(given.type_number),
+            len(given.shape),
+            address,
+            [*map(wide, given.shape[::-1])],
+            [wide(stride * given.itemsize) for stride in given.strides[::-1]] or [wide(0)],
+            [*map(narrow, given.box[::-1])],
+            [narrow(1)] * len(given.shape),
+            bindings.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            bindings.CUtensorMapSwizzle(SWIZZLES.index(given.swizzle)),
+            bindings.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+            bindings.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+        if status != bindings.CUresult.CUDA_SUCCESS:
+            raise DeviceFault(
+                "launch_error",
+                f"the driver refuses the tensor map of '{given.array}' ({status.name}): the array "
+                f"must start at a multiple of {ALIGNMENT_BYTES} bytes",
+            )
+        return np.void(ctypes.string_at(encoded.getPtr(), _TENSOR_MAP_BYTES))
 
     @_faults()
     def capture(self, work: Work) -> Work:
@@ -166,6 +193,27 @@ class CudaDevice:
     @_faults()
     def synchronize(self) -> None:
         self.stream.synchronize()
+
+
+def _in_clusters(kernel: Kernel, step: ResolvedLaunch, packed: Packed, stream: int) -> Work:
+    """CuPy has no such launch."""
+    cluster, config = bindings.CUlaunchAttribute(), bindings.CUlaunchConfig()
+    cluster.id = bindings.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    counts = cluster.value.clusterDim
+    counts.x, counts.y, counts.z = step.cluster
+    config.gridDimX, config.gridDimY, config.gridDimZ = step.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = step.block
+    config.sharedMemBytes, config.hStream = step.shared_bytes, bindings.CUstream(stream)
+    config.attrs, config.numAttrs = [cluster], 1
+    function = bindings.CUfunction(kernel.handle)
+
+    def launch(_kernel: Kernel = kernel) -> None:  # The default keeps the module alive.
+        (status,) = bindings.cuLaunchKernelEx(config, function, packed.address, 0)
+        if status:
+            with _faults():
+                raise driver.CUDADriverError(int(status))
+
+    return launch
 
 
 def _describe(index: int) -> DeviceInfo:

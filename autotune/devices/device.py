@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from autotune.compile.compiler import Binary
 from autotune.problem.case import Limits
 from autotune.problem.launch import ResolvedLaunch
+from autotune.problem.tensor_map import ResolvedTensorMap
 
 Work: TypeAlias = Callable[[], None]
 FaultKind: TypeAlias = Literal["does_not_fit", "launch_error", "illegal_address", "out_of_bounds"]
@@ -122,6 +123,13 @@ class Device(Protocol):
         """Two words that the host and a running kernel both see; None if launches run at once."""
 
     def synchronize(self) -> None: ...
+
+
+class EncodesTensorMaps(Protocol):
+    """A device whose limits have clusters is one of these too."""
+
+    def encode(self, tensor_map: ResolvedTensorMap, address: int) -> np.void:
+        """The bytes that a kernel takes for this map of the array at ``address``."""
 
 
 class Packed:

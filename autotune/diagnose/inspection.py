@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from autotune.compile.architectures import ARCHITECTURES, Architecture, architecture_of, base_of
+from autotune.compile.instructions import matrix_instructions
 from autotune.compile.occupancy import occupancy
 from autotune.compile.pool import Compiled, CompilePool
 from autotune.compile.samples import samples_of
@@ -46,6 +47,7 @@ class LaunchUsage:
     blocks: int
     warps_a_simd: int
     limited_by: tuple[str, ...]
+    matrix_instructions: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,7 @@ class Inspector:
                     blocks=resident.blocks,
                     warps_a_simd=resident.warps_a_simd,
                     limited_by=resident.limited_by,
+                    matrix_instructions=matrix_instructions(binary, step.kernel, self.target),
                 )
             )
         return Inspection(config, tuple(kernels), tuple(dict.fromkeys(findings)))

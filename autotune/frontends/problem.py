@@ -72,12 +72,12 @@ class ProblemTunable(Planner):
 def remeasuring(
     problem: Problem, request: Callable[..., Case], device: str, timing: str, folder: Path
 ) -> Iterator[OpenSweep]:
-    """A sweep that is ready for ``remeasure``."""
+    """A sweep that is ready for ``remeasure``. Its workload holds the expected outputs."""
     options = TuneOptions(cache=folder, timing=timing, retry_failed=True)
     # With a second job, the pool would compile neighbours while the kernel is timed.
     with GpuExecutor(device, jobs=1) as executor:
         warn_if_emulated(executor.device, device)
         tunable = ProblemTunable(problem, request, executor.device)
         executor.choose_compiler(samples_of(tunable.space, tunable.plan))
-        with open_sweep(tunable, executor, options) as opened:
+        with open_sweep(tunable, executor, options, fetch=True) as opened:
             yield opened

@@ -83,6 +83,19 @@ THREADS = "block_size_x * threads_per_column"
 SLOTS = "(6 + kept_fields) * levels"
 
 
+def parameters(case: Case) -> dict[str, list[Any]]:
+    threads = {8} | {-(-case.size["levels"] // run) for run in (2, 3, 4, 5, 8)}
+    return {
+        "fused": [0, 1],
+        "block_size_x": [8, 16, 32, 64],
+        "threads_per_column": sorted(n for n in threads if n <= 128),
+        "unroll_levels": [1, 2],
+        "kept_fields": [0, 2, 4],
+        "resident_threads": [0, 640, 1024],
+        "fast_division": [0, 1],
+    }
+
+
 def pitch_of(name: str, of: str, single: Collection[str]) -> str:
     return f"{'narrow_' * (name in single or name == 'c2e')}{of[:-1]}_pitch"
 
@@ -242,7 +255,7 @@ class Step:
                 f"{self.name}<step::Phase::{phase}>",
                 f"ceil(cells / ({THREADS if phase == 'solve' else 'block_size_x'}))",
                 ("block_size_x", "threads_per_column"),
-                shared_bytes=f"fused * {SLOTS} * block_size_x * itemsize",
+                shared_bytes=f"fused * ({SLOTS} * block_size_x + 6 * {THREADS}) * itemsize",
             )
             for phase in (("all",) if config["fused"] else self.phases)
         ]
@@ -274,20 +287,16 @@ class Step:
             files={"grid": None},
             file_size=mesh.file_size(("edge_of_cell",), "cells", "edges"),
             mixed=[name for name, field in self.fields.items() if field.single],
-            parameters={
-                "fused": [0, 1],
-                "block_size_x": [8, 16, 32, 64],
-                "threads_per_column": [4, 8, 10, 16, 20, 40],
-                "kept_fields": [0, 2, 4],
-                "resident_threads": [0, 768, 1024],
-                "fast_division": [0, 1],
-            },
+            parameters=parameters,
             restrictions=[
                 f"128 <= {THREADS} <= max_threads",
-                f"resident_threads == 0 or {THREADS} <= resident_threads / 2",
-                "fused or block_size_x >= 32 and kept_fields == resident_threads == 0",
+                "resident_threads == 0 or resident_threads * itemsize <= 6144"
+                f" and 2 * {THREADS} <= resident_threads",
+                "fused or block_size_x >= 32 and threads_per_column == 8"
+                " and kept_fields == resident_threads == 0",
+                "not fused or 1 <= levels / threads_per_column <= 10",
                 # Division's slow path splits up the loads, so it is offered in one form only.
-                "fast_division or kept_fields == resident_threads == 0",
+                "fast_division or kept_fields == resident_threads == 0 and unroll_levels == 1",
             ],
             default={"fused": 0, "block_size_x": 32, "threads_per_column": 8},
             defines=lambda case, config: {
@@ -300,7 +309,8 @@ class Step:
             reference=self.reference,
             launches=self.launches,
             signature=self.signature,
-            arithmetic=["fused", "kept_fields", "fast_division"],
+            arithmetic=["fused", "threads_per_column", "kept_fields", "fast_division"],
+            adapt=icon.adapter(parameters, {"kept_fields": 0, "resident_threads": 0}),
             bytes_moved=self.bytes_moved,
             flops=lambda case: flops * case.size["cells"] * case.size["levels"],
         )

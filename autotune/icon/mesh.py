@@ -11,18 +11,24 @@ from autotune.icon import Array, grid_file
 from autotune.icon.icosahedron import bisections_for, sphere
 
 PARAMETERS: dict[str, list[Any]] = {
-    "block_size_x": [32, 64, 128, 256],
+    "block_size_x": [32, 64, 128, 256, 512, 1024],
     "block_size_y": [1, 2, 4, 8],
-    "levels_per_thread": [1, 2, 4, 10, 20, 40],
+    "levels_per_thread": [1, 2, 4, 10, 20, 40, 80],
     "unroll_levels": [1, 2, 4, 5, 10],
     "levels_first": [0, 1],
-    "resident_threads": [0, 512],
+    "resident_threads": [0, 512, 1024],
+    "streaming": [0, 1],
+    "prefetch_levels": [0, 8],
 }
+# To keep a sweep short, the finer tunables are tried where neighbours are shared the most.
+_WIDE = "block_size_y == 1 and block_size_x >= 128 and levels_per_thread >= 20"
 RESTRICTIONS = [
-    f"64 <= {icon.THREADS} <= 512",
+    f"64 <= {icon.THREADS} <= max(512, resident_threads)",
     "levels_per_thread % unroll_levels == 0",
     # Beyond this a block would have rows of idle threads.
     "levels_per_thread == 1 or (block_size_y - 1) * levels_per_thread < levels",
+    f"{_WIDE} and 2 <= unroll_levels <= 5 and resident_threads > 0"
+    " or streaming == prefetch_levels == 0 and resident_threads <= 512 and levels_per_thread <= 40",
 ]
 
 

@@ -20,6 +20,7 @@ class Roof:
 
     flops_per_byte: float
     gflop_per_s: float
+    matrix_units: bool = False
     copy_gb_per_s: float
     cached_gb_per_s: float | None
     launch_gflop_per_s: float | None
@@ -42,6 +43,7 @@ def roof_of(results: Results) -> Roof | None:
     return Roof(
         flops_per_byte=floors.flops / floors.bytes_moved,
         gflop_per_s=floors.ceilings.gflop_per_s,
+        matrix_units=bool(floors.ceilings.matrix_units),
         copy_gb_per_s=floors.copy_gb_per_s,
         cached_gb_per_s=fastest if fastest > 1.01 * floors.copy_gb_per_s else None,
         launch_gflop_per_s=floors.flops / launch_ms / 1e6 if launch_ms else None,

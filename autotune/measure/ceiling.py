@@ -1,11 +1,15 @@
 """What the device can do at best: copy, multiply and add, and launch. See docs/bounds.md."""
 
 from functools import partial
+from pathlib import Path
 from statistics import median
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from autotune.devices.device import DeviceFault, Work
+from autotune.compile.compiler import Binary
+from autotune.devices.device import DeviceFault, DeviceInfo, Work
 from autotune.measure.support import (
     CHUNK_BYTES,
     COPY,
@@ -14,7 +18,10 @@ from autotune.measure.support import (
     SupportKernels,
 )
 from autotune.measure.timing import Timer
+from autotune.paths import bundled
 from autotune.problem.case import computed_in
+from autotune.problem.reals import BFLOAT16
+from autotune.problem.source import CompileUnit, read_source
 from autotune.results.records import Ceilings
 
 GPU_BYTES = 2**30
@@ -25,6 +32,7 @@ _ARITHMETIC_MS = 2.0
 _TRIAL_ROUNDS = 16
 _MOST_ROUNDS = 2**14
 _FURTHER_LAUNCHES = 8
+_HOPPER = "sm_90"
 
 
 def copy_rates(support: SupportKernels, timer: Timer) -> dict[str, float]:
@@ -47,30 +55,64 @@ def copy_rates(support: SupportKernels, timer: Timer) -> dict[str, float]:
         device.free(both)
 
 
+def matrix_unit(device: DeviceInfo, dtype: np.dtype[Any]) -> CompileUnit:
+    """The kernel that ``measure_ceilings`` takes as ``matrix``, for values of this type."""
+    hopper = device.architecture == _HOPPER
+    source = read_source(Path(__file__).with_name("matrix_rate.cu"), [bundled("kernels")])
+    defines = {"BFLOAT": dtype == BFLOAT16, "HOPPER": hopper}
+    return source.unit(defines, ["matrix_rate"], [f"-arch={_HOPPER}a"] * hopper)
+
+
 def measure_ceilings(
-    support: SupportKernels, timer: Timer, precision: str, mode: str, bytes_moved: int | None
+    support: SupportKernels,
+    timer: Timer,
+    precision: str,
+    mode: str,
+    bytes_moved: int | None,
+    matrix: Binary | None = None,
 ) -> Ceilings:
     """All but the copy rate, for a case of this precision that is timed in this mode."""
     launch_ms, next_launch_ms = launch_times_ms(support, timer, mode)
     cached_ms = warm_copy_ms(support, timer, bytes_moved or 0) if mode == "warm" else None
+    if matrix:
+        rate = matrix_rate(SupportKernels(support.device, matrix), timer)
+    else:
+        rate = arithmetic_rate(support, timer, computed_in(precision))
     return Ceilings(
-        gflop_per_s=_rounded(arithmetic_rate(support, timer, computed_in(precision))),
+        gflop_per_s=_rounded(rate),
         launch_ms=_rounded(launch_ms),
         next_launch_ms=_rounded(next_launch_ms),
         warm_copy_ms=cached_ms and _rounded(cached_ms),
+        matrix_units=True if matrix else msgspec.UNSET,
     )
 
 
 def arithmetic_rate(support: SupportKernels, timer: Timer, precision: str) -> float:
-    """GFLOP/s of nothing but fused multiply-adds, each counted as two operations."""
-    device, real = support.device, np.dtype(precision).type
+    """GFLOP/s of nothing but fused multiply-adds. Those of float32 stand in for 16 bits."""
+    precision = precision if precision in MULTIPLY_ADD else "float32"
+    real = np.dtype(precision).type
+    # A negative factor keeps the bits of every operand changing, as real data would.
+    values = real(-0.999999), real(0.7)
+    return _rate(support, timer, MULTIPLY_ADD[precision], FMAS_A_ROUND, *values)
+
+
+def matrix_rate(kernels: SupportKernels, timer: Timer) -> float:
+    """GFLOP/s of nothing but matrix instructions."""
+    info = kernels.device.info
+    each = 64 * 256 * 64 / 128 if info.architecture == _HOPPER else 16**4 / info.limits.warp_size
+    return _rate(kernels, timer, "matrix_rate", each)
+
+
+def _rate(
+    kernels: SupportKernels, timer: Timer, name: str, fmas: float, *more: np.generic
+) -> float:
+    """``fmas`` are a thread's in one round. Each counts as two operations."""
+    device = kernels.device
     blocks = 1 if device.info.emulated else 8 * device.info.multiprocessors
-    sums = device.allocate(blocks * _THREADS * real().itemsize)
+    sums = device.allocate(blocks * _THREADS * 8)
 
     def time_ms(rounds: int, count: int) -> float:
-        # A negative factor keeps the bits of every operand changing, as real data would.
-        values = (sums, np.int32(rounds), real(-0.999999), real(0.7))
-        work = support.bind(MULTIPLY_ADD[precision], blocks, _THREADS, *values)
+        work = kernels.bind(name, blocks, _THREADS, sums, np.int32(rounds), *more)
         work()
         return median(timer.samples(work, count))
 
@@ -78,7 +120,7 @@ def arithmetic_rate(support: SupportKernels, timer: Timer, precision: str) -> fl
         # Cards differ a hundredfold in float64, so a trial sets the length.
         rounds = round(_TRIAL_ROUNDS * _ARITHMETIC_MS / time_ms(_TRIAL_ROUNDS, 1))
         rounds = max(1, min(_MOST_ROUNDS, rounds))
-        return 2e-6 * FMAS_A_ROUND * rounds * blocks * _THREADS / time_ms(rounds, _SAMPLES)
+        return 2e-6 * fmas * rounds * blocks * _THREADS / time_ms(rounds, _SAMPLES)
     finally:
         device.free(sums)
 

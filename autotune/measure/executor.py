@@ -84,7 +84,10 @@ class Executor(Protocol):
         Gives that task and the time that results are scaled to. A single GPU gives None.
         """
 
-    def ceilings(self, precision: str, timing: str, bytes_moved: int | None) -> Ceilings | None: ...
+    def ceilings(
+        self, precision: str, timing: str, bytes_moved: int | None, plan: Plan
+    ) -> Ceilings | None:
+        """The arithmetic rate is that of the units that ``plan`` uses."""
 
     def copy_rate(self) -> float | None:
         """GB/s, or None with no room for the copy. The arrays leave the device for it."""

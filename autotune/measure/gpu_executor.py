@@ -7,17 +7,23 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from autotune.compile.compiler import Binary, CompilerInfo
+from autotune.compile.instructions import matrix_instructions
 from autotune.compile.pool import Compiled, CompilePool
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.errors import AutotuneError
+from autotune.measure.ceiling import matrix_unit
 from autotune.measure.executor import GpuShare
 from autotune.measure.method import Task
 from autotune.measure.support import support_unit
 from autotune.measure.trial import measure
 from autotune.measure.worker import PATIENCE_S, KernelFault, OutOfTime, Worker
+from autotune.measure.workspace import Job
 from autotune.problem.plan import Plan
+from autotune.problem.reals import HALVES
 from autotune.problem.source import CompileUnit
 from autotune.problem.workload import Workload
 from autotune.results.records import Ceilings, Failure
@@ -35,6 +41,7 @@ class GpuExecutor:
     def __init__(self, spec: str, jobs: int | None = None) -> None:
         self.worker = Worker(spec)
         self.jobs = jobs or host.cores()
+        self._half: np.dtype[Any] | None = None
         self._queue: list[tuple[Task, Future[Compiled]]] = []
 
     @property
@@ -71,7 +78,11 @@ class GpuExecutor:
         return self.worker.call("ask", method, timeout_s=PATIENCE_S)
 
     def load(self, workload: Workload) -> None:
-        self.worker.load(self.binary(), workload)
+        types = (buffer.model.dtype for buffer in workload.buffers)
+        self._half = next((dtype for dtype in types if dtype in HALVES), None)
+        plan = workload.answered_by
+        job = Job(self.binary(plan.unit), plan.steps, plan.scratch_bytes) if plan else None
+        self.worker.load(self.binary(), workload, job)
 
     def prefetch(self, plans: Iterable[Plan]) -> None:
         self._pool.guess(plan.unit for plan in plans)
@@ -107,9 +118,11 @@ class GpuExecutor:
     def calibrate(self, tasks: Iterable[tuple[Task, float | None]]) -> None:
         """One GPU is on its own scale."""
 
-    def ceilings(self, precision: str, timing: str, bytes_moved: int | None) -> Ceilings | None:
+    def ceilings(
+        self, precision: str, timing: str, bytes_moved: int | None, plan: Plan
+    ) -> Ceilings | None:
         with suppress(KernelFault):
-            request = ("ceilings", precision, timing, bytes_moved)
+            request = ("ceilings", precision, timing, bytes_moved, self._matrix_kernel(plan))
             return self.worker.call(*request, timeout_s=_CEILINGS_TIMEOUT_S)  # type: ignore[no-any-return]
         return None
 
@@ -143,6 +156,17 @@ class GpuExecutor:
         pool = CompilePool(self.device.target, self.jobs)
         self._support = pool.submit_own(support_unit())
         return pool
+
+    def _matrix_kernel(self, plan: Plan) -> Binary | None:
+        """For a plan that gives values of 16 bits to the matrix units."""
+        if self._half is None or isinstance(own := self._compile(plan).result().outcome, Failure):
+            return None
+        if not any(
+            matrix_instructions(own, step.kernel, self.device.target) for step in plan.steps
+        ):
+            return None
+        outcome = self._pool.submit_own(matrix_unit(self.device, self._half)).result().outcome
+        return outcome if isinstance(outcome, Binary) else None
 
     def _compile(self, plan: Plan) -> Future[Compiled]:
         limits = (step.exceeds(self.device.limits) for step in plan.steps)

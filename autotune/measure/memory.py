@@ -1,6 +1,6 @@
 """A case's arrays on the device, each between two guard zones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from autotune.devices.device import Work
 from autotune.measure.lending import WINDOW_BYTES
 from autotune.measure.support import CHUNK_BYTES, SupportKernels
+from autotune.problem.reals import BFLOAT16
 from autotune.problem.workload import Buffer
 
 GUARD_BYTES = 64 * 1024
 
 # Signalling NaNs: a read of one spoils the result, and any arithmetic on one changes its bits.
 _NANS = {2: 0x7D00, 4: 0x7FA5_A500, 8: 0x7FF4_A5A5_A5A5_A500}
+_BFLOAT16_NAN = 0x7F90
 
 
 def word_bytes(dtype: np.dtype[Any]) -> int:
@@ -27,7 +29,9 @@ def word_bytes(dtype: np.dtype[Any]) -> int:
 def poison_for(dtype: np.dtype[Any], number: int) -> int:
     """Eight bytes of poison. Each buffer has its own, so that a copy between guards is seen."""
     width = word_bytes(dtype)
-    if dtype.kind in "fc" and width in _NANS:
+    if dtype == BFLOAT16:
+        word = _BFLOAT16_NAN + number % 32
+    elif dtype.kind in "fc" and width in _NANS:
         word = _NANS[width] + number % 256
     else:
         word = int.from_bytes(bytes([0xA5 + number % 64]) * width)
@@ -100,8 +104,9 @@ class Memory:
         support: SupportKernels,
         buffers: Iterable[Buffer],
         scratch: Mapping[str, np.dtype[Any]],
+        unanswered: Collection[str] = (),
     ) -> None:
-        self._support = support
+        self._support, self._unanswered = support, unanswered
         self.buffers = {buffer.name: buffer for buffer in buffers}
         self.live: dict[str, Guarded] = {}
         self.expected: dict[str, Guarded] = {}
@@ -111,6 +116,7 @@ class Memory:
             self.live[name] = Guarded(support, nbytes, poison)
             if buffer.expected is not None:
                 self.expected[name] = Guarded(support, nbytes, poison)
+                self.expected[name].poison_all()()
             if buffer.initial is not None and (name in self.expected or buffer.unchecked):
                 self.pristine[name] = Guarded(support, nbytes, poison)
         for name, dtype in scratch.items():
@@ -124,11 +130,11 @@ class Memory:
         return {name: self.live[name] for name in self.buffers if name not in written}
 
     def upload(self) -> None:
-        """Write all that no kernel should change."""
+        """Write all that no kernel should change, as far as the host has it."""
         for name, buffer in self.buffers.items():
             if buffer.initial is not None:
                 self.pristine.get(name, self.live[name]).write(buffer.initial)
-            if buffer.expected is not None:
+            if buffer.expected is not None and name not in self._unanswered:
                 self.expected[name].write(buffer.expected, buffer.untouched)
         self.restore(self.only_read)
 

@@ -84,15 +84,18 @@ PORTABLE_INLINE double value_of(unsigned char bits) { return bits; }
 
 // `want` holds the poison where nothing may be written. A negative atol asks for equal bits.
 // `partner` is 1 for complex numbers, whose larger part picks the band of both.
-template <typename Bits>
+template <typename Bits, bool Bfloat = false>
 __global__ void compare(const Bits* got, const Bits* want, Index count, Word pattern, double rtol,
                         double atol, const Band* bands, int partner, Tally* tally) {
   const Bits poison = Bits(pattern);
+  const auto number = [](Bits bits) {
+    return Bfloat ? value_of(unsigned(bits) << 16) : value_of(bits);
+  };
   Word wrong = 0, nans = 0, unwritten = 0, stray = 0, first_inverted = 0;
   for (Index i = first_item(); i < count; i += item_step()) {
     const Bits got_bits = got[i], want_bits = want[i];
     if (got_bits == want_bits) continue;
-    const double value = value_of(got_bits), wanted = value_of(want_bits);
+    const double value = number(got_bits), wanted = number(want_bits);
     if (want_bits == poison) {
       ++stray;
     } else if (got_bits == poison) {
@@ -103,7 +106,7 @@ __global__ void compare(const Bits* got, const Bits* want, Index count, Word pat
       ++wrong;
     } else {
       const double excess = fabs(value - wanted) - rtol * fabs(wanted);
-      const double size = bands ? fmax(fabs(wanted), fabs(value_of(want[i ^ partner]))) : 0;
+      const double size = bands ? fmax(fabs(wanted), fabs(number(want[i ^ partner]))) : 0;
       int band = 0;
       while (bands && size < bands[band].least) ++band;
       if (excess <= (size > 0 ? bands[band].atol : atol)) continue;

@@ -16,6 +16,7 @@ COMPARE = {
     4: "compare<unsigned>",
     8: "compare<unsigned long long>",
 }
+COMPARE_BFLOAT16 = "compare<unsigned short, true>"
 COPY = {items: f"copy<{items}>" for items in (1, 2, 4)}
 MULTIPLY_ADD = {"float32": "multiply_add<float>", "float64": "multiply_add<double>"}
 FMAS_A_ROUND = 256
@@ -33,7 +34,9 @@ _BLOCKS_A_MULTIPROCESSOR = 8
 def support_unit() -> CompileUnit:
     kernels = ["fill", "fill_noise", "check_guards", "checksum", "flush", "nothing", "gate"]
     source = read_source(Path(__file__).with_suffix(".cu"))
-    return source.unit({}, [*kernels, *COMPARE.values(), *COPY.values(), *MULTIPLY_ADD.values()])
+    return source.unit(
+        {}, [*kernels, *COMPARE.values(), COMPARE_BFLOAT16, *COPY.values(), *MULTIPLY_ADD.values()]
+    )
 
 
 class SupportKernels:

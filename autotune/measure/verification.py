@@ -5,9 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.devices.device import Work
+from autotune.devices.device import DeviceFault, Work
 from autotune.measure.memory import Guarded, Memory, word_bytes
-from autotune.measure.support import COMPARE, TALLY, SupportKernels
+from autotune.measure.support import COMPARE, COMPARE_BFLOAT16, TALLY, SupportKernels
+from autotune.problem.reals import BFLOAT16, is_inexact
+from autotune.problem.workload import idle_kernel_passes, nothing_written
 from autotune.results.records import Failure
 
 
@@ -34,6 +36,22 @@ class Verifier:
         self._input_checksums = {name: sound[array] for name, array in memory.inputs.items()}
         self._first_checksums = {name: sound[array] for name, array in memory.pristine.items()}
 
+    def adopt(self, work: Work) -> None:
+        """Take what ``work`` writes as the reference. Where it writes nothing, nothing may be."""
+        memory, origin = self._memory, "The default configuration"
+        self._prepare(keep_scratch=False)
+        before = self._output_checksums()
+        work()
+        idle = [name for name, now in self._output_checksums().items() if now == before[name]]
+        for name in idle:
+            if name not in memory.pristine:
+                raise nothing_written(origin, name)
+        if len(idle) == len(before):
+            raise idle_kernel_passes(origin.lower())
+        for name, array in memory.expected.items():
+            self._support.device.copy(array.address, memory.live[name].address, array.nbytes)
+        self._sound = self._constant_checksums()
+
     def verify(self, work: Work, keep_scratch: bool = False) -> Failure | None:
         """Leaves the inputs and the reference sound, whatever the kernel did to them."""
         only_read = len(self._memory.only_read)
@@ -54,7 +72,13 @@ class Verifier:
         while self._allocations:
             self._support.device.free(self._allocations.pop())
 
-    def _attempt(self, work: Work, keep_scratch: bool) -> Failure | None:
+    def _output_checksums(self) -> dict[str, int]:
+        names = [*self._memory.expected]
+        arrays = map(self._memory.live.__getitem__, names)
+        tallies = self._tally(array.checksum(self._slot(n)) for n, array in enumerate(arrays))
+        return dict(zip(names, tallies["checksum"].tolist(), strict=False))
+
+    def _prepare(self, keep_scratch: bool) -> None:
         memory, inputs = self._memory, self._memory.inputs
         for name, array in memory.live.items():
             if name in memory.pristine or (keep_scratch and name not in memory.buffers):
@@ -62,9 +86,12 @@ class Verifier:
             elif name not in inputs:
                 array.poison_all()()
         memory.restore_written()
+
+    def _attempt(self, work: Work, keep_scratch: bool) -> Failure | None:
+        self._prepare(keep_scratch)
         work()
         tallies = self._tally(self._checks())
-        failures = (self._judge(*pair) for pair in zip(memory.live, tallies, strict=False))
+        failures = (self._judge(*pair) for pair in zip(self._memory.live, tallies, strict=False))
         # A write out of bounds may well be the cause of the rest.
         found = sorted(filter(None, failures), key=lambda failure: failure.kind != "out_of_bounds")
         return found[0] if found else None
@@ -81,11 +108,12 @@ class Verifier:
         buffer = self._memory.buffers[name]
         width = word_bytes(buffer.model.dtype)
         count = array.nbytes // width
-        atol = buffer.tolerance.atol if buffer.model.dtype.kind in "fc" else -1
+        atol = buffer.tolerance.atol if is_inexact(buffer.model.dtype) else -1
         arrays = (array.address, self._memory.expected[name].address, count, array.poison)
         tolerances = (np.float64(buffer.tolerance.rtol), np.float64(atol))
         bands = (self._bands.get(name, 0), np.int32(buffer.model.dtype.kind == "c"))
-        return self._support.over(count, COMPARE[width], *arrays, *tolerances, *bands, tally)
+        kernel = COMPARE_BFLOAT16 if buffer.model.dtype == BFLOAT16 else COMPARE[width]
+        return self._support.over(count, kernel, *arrays, *tolerances, *bands, tally)
 
     def _judge(self, name: str, tally: np.void) -> Failure | None:
         if tally["guard_bytes"]:
@@ -123,14 +151,14 @@ class Verifier:
         assert buffer.expected is not None
         dtype = buffer.expected.dtype
         item = word * word_bytes(dtype) // dtype.itemsize
-        got = np.empty(1, dtype)
-        self._support.device.download(self._memory.live[name].address + item * dtype.itemsize, got)
+        got, want = np.empty((2, 1), dtype)
+        for arrays, value in ((self._memory.live, got), (self._memory.expected, want)):
+            self._support.device.download(arrays[name].address + item * dtype.itemsize, value)
         index = ", ".join(map(str, np.unravel_index(item, buffer.expected.shape or (1,))))
         text = f"the first fault is {name}[{index}] = {got[0]}"
         if buffer.untouched is not None and buffer.untouched.reshape(-1)[item : item + 1][0]:
             return text
-        want = buffer.expected.reshape(-1)[item : item + 1]
-        if dtype.kind not in "fc":
+        if not is_inexact(dtype):
             return f"{text}, not {want[0]} (compared exactly)"
         rtol, atol = buffer.tolerance.rtol, buffer.tolerance.atol_at(want)[0]
         return f"{text}, not {want[0]} (rtol {rtol:.2g}, atol {atol:.2g})"
@@ -140,6 +168,8 @@ class Verifier:
         damaged = self._constant_checksums() != self._sound
         if damaged:
             self._memory.upload()
+            if self._constant_checksums() != self._sound:  # Only a new worker can adopt it again.
+                raise DeviceFault("out_of_bounds", "the reference was overwritten", fatal=True)
         return damaged
 
     def _constant_checksums(self) -> list[int]:

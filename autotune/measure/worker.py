@@ -74,6 +74,7 @@ class Worker:
         self._spec = spec
         self._child: Child | None = Child.reuse(_MODULE, spec)
         self._contents: tuple[Binary, Workload] | None = None
+        self._answering: Job | None = None
         self._extension: Callable[[Any], object] | None = None
         self._reusable, self._aborted = True, False
 
@@ -82,12 +83,19 @@ class Worker:
         info: DeviceInfo = self._set_up("open", self._spec)
         return info
 
-    def load(self, support: Binary, workload: Workload) -> None:
-        """Put arrays on the device, now and in every process that takes this one's place."""
+    def load(self, support: Binary, workload: Workload, answering: Job | None = None) -> None:
+        """Put arrays on the device, now and in every process that takes this one's place.
+
+        ``answering`` is the job of the workload's ``answered_by``.
+        """
+        there = self.loaded and self._contents and self._contents[1].buffers is workload.buffers
+        self._contents, self._answering = (support, workload), answering
+        if there and answering:
+            return self._set_up("adopt", answering)  # type: ignore[no-any-return]
         if self.loaded:  # A second reference must hold in another process too, as after a crash.
             self._discard()
-        self._contents = support, workload
         self.ready()
+        return None
 
     def extend(self, factory: Callable[[Any], object]) -> None:
         """Make ``factory(service)`` in the process. ``call("ask", method, ...)`` reaches it."""
@@ -107,6 +115,8 @@ class Worker:
             support, workload = self._contents
             self._child.answer = lender = Lender(workload, self._child.folder / "window")
             self._set_up("load", support, lender.lent)
+            if self._answering:
+                self._set_up("adopt", self._answering)
             self.loaded = True
         return self._child
 

@@ -57,6 +57,9 @@ class WorkerService:
     def verify(self, job: Job, keep_scratch: bool) -> Verdict:
         return self.workspace.verify(job, keep_scratch)
 
+    def adopt(self, job: Job) -> None:
+        self.workspace.verifier.adopt(self.workspace.bind(job))
+
     def bits(self) -> str:
         return self.workspace.verifier.output_bits()
 
@@ -69,9 +72,11 @@ class WorkerService:
     def poisons(self, names: Sequence[str]) -> list[int | None]:
         return [*map(self.workspace.memory.poison_of, names)]
 
-    def ceilings(self, precision: str, timing: str, bytes_moved: int | None) -> Ceilings:
+    def ceilings(
+        self, precision: str, timing: str, bytes_moved: int | None, matrix: Binary | None
+    ) -> Ceilings:
         assert self._timer
-        return measure_ceilings(self.support, self._timer, precision, timing, bytes_moved)
+        return measure_ceilings(self.support, self._timer, precision, timing, bytes_moved, matrix)
 
     def copy_rate(self) -> float:
         """The workload's arrays make room for the copy."""

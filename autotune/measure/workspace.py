@@ -41,7 +41,7 @@ class DeviceWorkspace:
     def __init__(self, support: SupportKernels, timer: Timer, workload: Workload) -> None:
         self._device = support.device
         self._timer = timer
-        self.memory = Memory(support, workload.buffers, workload.scratch)
+        self.memory = Memory(support, workload.buffers, workload.scratch, workload.unanswered)
         self.verifier = Verifier(support, self.memory)
         self._variables = {**{b.name: b.model for b in workload.buffers}, **workload.variables}
         self._kernels: LRUCache[bytes, Mapping[str, Kernel]] = LRUCache(_LOADED_BINARIES)

@@ -44,7 +44,7 @@ class Output:
     """An array that the kernel writes.
 
     A value passes if ``|got - want| <= atol + rtol * |want|``. ``rtol`` defaults to 100 machine
-    epsilons (4 for float16, more for long sums), and ``atol`` to ``rtol`` times the median of the
+    epsilons (4 for 16 bits, more for long sums), and ``atol`` to ``rtol`` times the median of the
     reference's values of about that size. Integers must be equal. Where the reference is a masked
     array, masked values must not be written.
     """

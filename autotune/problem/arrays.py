@@ -8,6 +8,7 @@ from autotune.errors import AutotuneError
 from autotune.problem.arguments import Constant, InPlace, Input, Output, Unchecked
 from autotune.problem.callbacks import call
 from autotune.problem.planner import Planner, shape_of
+from autotune.problem.reals import BFLOAT16
 from autotune.problem.workload import Buffer, Workload, check_names, conformed
 
 # How many arrays an argument takes on the host, and on the device.
@@ -38,7 +39,7 @@ def make_workload(planner: Planner) -> Workload:
     inputs = {}
     for name, argument in read.items():
         shape, dtype = shape_of(name, argument.shape), planner.dtype(argument)
-        if name not in given and dtype.kind != "f":
+        if name not in given and dtype.kind != "f" and dtype != BFLOAT16:
             raise AutotuneError(
                 f"inputs() gives no '{name}'.", "Only floating-point inputs are drawn at random."
             )

@@ -9,8 +9,14 @@ from typing import Any
 import numpy as np
 
 from autotune.problem.expression import parse
+from autotune.problem.reals import BFLOAT16
 
-PRECISIONS = {"float32": "float", "float64": "double"}
+PRECISIONS = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+}
 # "mixed:a,b" computes in float64, and keeps the arrays a and b in float32.
 MIXED = "mixed:"
 
@@ -46,6 +52,11 @@ class Limits:
     max_grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
     architecture: str = ""
 
+    @property
+    def has_clusters(self) -> bool:
+        """And tensor maps: both came with sm_90."""
+        return self.architecture.startswith("sm_") and int(self.architecture[3:]) >= 90
+
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
@@ -59,7 +70,7 @@ class Case:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(computed_in(self.precision))
+        return BFLOAT16 if self.precision == "bfloat16" else np.dtype(computed_in(self.precision))
 
     @property
     def ctype(self) -> str:

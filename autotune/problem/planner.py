@@ -19,12 +19,14 @@ from autotune.problem.compiler_options import compiler_options
 from autotune.problem.config import Config, describe
 from autotune.problem.definition import Problem
 from autotune.problem.expression import parse
-from autotune.problem.launch import Launch, ResolvedLaunch, resolved
+from autotune.problem.launch import Launch, Passed, ResolvedLaunch, resolved
 from autotune.problem.parameters import checked_parameters
 from autotune.problem.plan import Plan
+from autotune.problem.reals import finfo, is_inexact
 from autotune.problem.restrictions import DeviceLimit
 from autotune.problem.source import Source, read_source, snapshot
 from autotune.problem.space import Space
+from autotune.problem.tensor_map import ResolvedTensorMap, TensorMap
 
 _SEARCH_PATH_FLAGS = ("-I", "--include-path", "-include", "--pre-include", "-isystem", "-iquote")
 _parsed = lru_cache(maxsize=1024)(parse)
@@ -89,7 +91,7 @@ class Planner:
     def steps(
         self, config: Config, given: Mapping[str, Any] | None = None
     ) -> tuple[ResolvedLaunch, ...]:
-        """The configuration's launches. A grid may name a stride, which a call may have given."""
+        """The configuration's launches. Grids and tensor maps may name the ``given`` strides."""
         values: Mapping[str, Any] = given or self.arguments
         strides = {name: int(values[name]) for name in self.strides}
         return tuple(
@@ -97,15 +99,22 @@ class Planner:
                 launch.kernel,
                 self._counts(launch.grid, config, **strides),
                 self._counts(launch.block, config),
-                (self._value_of(item) for item in self._passed(launch, config)),
+                (self._value_of(item, config, strides) for item in self._passed(launch, config)),
                 self._counts(launch.shared_bytes, config),
+                self._counts(launch.cluster, config),
+                self._counts(launch.blocks_per_multiprocessor, config),
             )
             for launch in self.launches(config)
         )
 
-    def argument_names(self, config: Config) -> list[Sequence[str | np.generic]]:
-        """Each launch's arguments, with the scalars of ``arguments`` still by their names."""
-        return [self._passed(launch, config) for launch in self.launches(config)]
+    def steps_by_name(self, config: Config, given: Mapping[str, Any]) -> list[ResolvedLaunch]:
+        """As ``steps``, but with the scalars of ``arguments`` still by their names."""
+        steps = []
+        for step, launch in zip(self.steps(config, given), self.launches(config), strict=True):
+            pairs = zip(self._passed(launch, config), step.arguments, strict=True)
+            names = tuple(item if isinstance(item, str) else value for item, value in pairs)
+            steps.append(replace(step, arguments=names))
+        return steps
 
     def plan(self, config: Config) -> Plan:
         steps, source = self.steps(config), self.source(config)
@@ -213,10 +222,12 @@ class Planner:
         limits = self.case.limits
         return next(filter(None, (step.exceeds(limits) for step in self.steps(config))), None)
 
-    def _passed(self, launch: Launch, config: Config) -> list[str | np.generic]:
-        passed: list[str | np.generic] = []
+    def _passed(self, launch: Launch, config: Config) -> list[str | np.generic | TensorMap]:
+        passed: list[str | np.generic | TensorMap] = []
         for item in self.declared if launch.arguments is None else launch.arguments:
-            if not isinstance(item, str):
+            if isinstance(item, TensorMap):
+                passed.append(item)
+            elif not isinstance(item, str):
                 passed.append(self._scalar(f"An argument of {launch.kernel}", item, config))
             elif item in self.arguments:
                 passed.append(item)
@@ -226,9 +237,30 @@ class Planner:
                 raise unknown(f"argument of {launch.kernel}:", item, self.declared)
         return passed
 
-    def _value_of(self, item: str | np.generic) -> str | np.generic:
+    def _value_of(
+        self, item: str | np.generic | TensorMap, config: Config, strides: Mapping[str, int]
+    ) -> Passed:
+        if isinstance(item, TensorMap):
+            return self._tensor_map(item, config, strides)
         argument = self.arguments[item] if isinstance(item, str) else item
         return argument if isinstance(argument, np.generic) else item
+
+    def _tensor_map(
+        self, given: TensorMap, config: Config, strides: Mapping[str, int]
+    ) -> ResolvedTensorMap:
+        arrays = {
+            n: a for n, a in self.arguments.items() if isinstance(a, Input | Output | Scratch)
+        }
+        if given.array not in arrays:
+            raise unknown("array of a tensor map:", given.array, arrays)
+        dtype, parts = self.dtype(arrays[given.array]), (given.shape, given.all_strides, given.box)
+        shape, steps, box = (
+            shape_of(given.array, self._counts(c, config, **strides)) for c in parts
+        )
+        swizzle = self._counts(given.swizzle, config)
+        return ResolvedTensorMap(
+            given.array, dtype.name, dtype.itemsize, shape, steps, box, swizzle
+        )
 
     def _scalar(self, what: str, value: object, config: Config) -> np.generic:
         if isinstance(value, Scalar):
@@ -302,8 +334,8 @@ def shape_of(name: str, shape: Any) -> tuple[int, ...]:
 def _range_of(what: str, dtype: np.dtype[Any]) -> tuple[float, float]:
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
-    if dtype.kind in "fc":
-        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    if is_inexact(dtype):
+        return float(finfo(dtype).min), float(finfo(dtype).max)
     if dtype.kind == "b":
         return 0, 1
     raise AutotuneError(f"{what} is a formula, which gives a number and not {dtype}.")

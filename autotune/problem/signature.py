@@ -56,6 +56,7 @@ class Call:
         files: Mapping[str, Path],
         places: Mapping[str, object] | None = None,
         single: Collection[str] = (),
+        alignments: Mapping[str, int] | None = None,
     ) -> None:
         self.shapes = shapes
         self.single = single
@@ -64,6 +65,14 @@ class Call:
         self.options: set[str] = set()
         self._numbers = numbers
         self._places = places or {}
+        self._alignments = alignments or {}
+
+    def alignment(self, name: str) -> int:
+        """The power of two, up to 16, of which the address of every row of an array is a multiple.
+
+        An array that the call makes or copies is dense, and gets 16: its rows' length decides.
+        """
+        return self._alignments.get(name, 16)
 
     def same(self, name: str, other: str) -> bool:
         """Whether both were given, as the very same values in memory."""

@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.problem.reals import HALVES, finfo
+
 # Part of what a stored check digests: raise it when the rule changes.
 RULE = 2
 MOST_BANDS = 16  # as in support.cu
@@ -81,8 +83,8 @@ def default_rtol(dtype: np.dtype[Any], count: int, inputs: Sequence[NDArray[Any]
     A sum's error grows as the root of its length, and is larger beside the result where terms
     differ in sign. The arrays' sizes bound the length, for a reduction and for a matrix product.
     """
-    eps = float(np.finfo(dtype).eps)
-    if dtype == np.float16:  # whose long sums are accumulated in float32
+    eps = float(finfo(dtype).eps)
+    if dtype in HALVES:  # whose long sums are accumulated in float32
         return 4 * eps
     first, second, *_ = *sorted((array.size for array in inputs), reverse=True), 0, 0
     terms = max(first / max(count, 1), math.sqrt(first * second / max(count, 1)))

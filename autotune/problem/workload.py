@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.arguments import Output
 from autotune.problem.definition import Arrays
+from autotune.problem.plan import Plan
+from autotune.problem.reals import BFLOAT16, finfo, is_inexact
 from autotune.problem.source import digest
 from autotune.problem.tolerance import Tolerance, default_rtol, default_tolerance
 
@@ -46,7 +48,8 @@ class Workload:
     ``scratch`` has the type of each scratch array, and ``variables`` the content of a binary's
     variables that are no input. ``check`` changes with what answers are held against.
     ``unanswered`` are the outputs that have no reference yet: their buffers expect zeros, and a
-    sweep takes the default configuration's output for them.
+    sweep takes the default configuration's output for them. With ``answered_by``, each worker
+    takes that plan's output itself, so that it never leaves the device.
     """
 
     buffers: Sequence[Buffer]
@@ -54,6 +57,13 @@ class Workload:
     variables: Arrays = field(default_factory=dict)
     check: str = ""
     unanswered: Mapping[str, Output] = field(default_factory=dict)
+    answered_by: Plan | None = None
+
+    @property
+    def answers_are_exact(self) -> bool:
+        """Whether all that is unanswered is compared by its bits, and so needs no tolerance."""
+        exact = {b.name for b in self.buffers if not is_inexact(b.model.dtype)}
+        return all(n in exact and not (o.rtol or o.atol) for n, o in self.unanswered.items())
 
     def expecting(self, answers: Arrays, origin: str) -> "Workload":
         """The workload with these answers as its reference. ``origin`` names what gave them."""
@@ -66,11 +76,7 @@ class Workload:
                 raise AutotuneError(f"{origin} gives no '{name}', so it could not be verified.")
             outputs.append(_output(blanks.pop(name), output, answers[name], inputs, origin))
         if all(map(_passes_untouched, outputs)):
-            raise AutotuneError(
-                "A kernel that does nothing would pass: its arrays start within tolerance of what "
-                f"{origin} gives.",
-                "Give inputs that make the update visible, or a tighter rtol and atol.",
-            )
+            raise idle_kernel_passes(origin)
         buffers = [*blanks.values(), *outputs]
         arrays = (array for buffer in buffers for array in (buffer.expected, buffer.untouched))
         tolerances = [(t.rtol, t.atol, *t.bands) for t in (buffer.tolerance for buffer in buffers)]
@@ -83,6 +89,21 @@ class Workload:
         return digest(shapes, _checksums(buffer.initial for buffer in self.buffers))
 
 
+def idle_kernel_passes(origin: str) -> AutotuneError:
+    return AutotuneError(
+        "A kernel that does nothing would pass: its arrays start within tolerance of what "
+        f"{origin} gives.",
+        "Give inputs that make the update visible, or a tighter rtol and atol.",
+    )
+
+
+def nothing_written(origin: str, name: str) -> AutotuneError:
+    return AutotuneError(
+        f"{origin} writes nothing to '{name}', so nothing could be verified.",
+        "Check the launch and the order of the arguments. An array that is only read is an Input.",
+    )
+
+
 def _checksums(arrays: Iterable[NDArray[Any] | None]) -> list[int]:
     views = [array.reshape(-1).view(np.uint8).data for array in arrays if array is not None]
     with ThreadPoolExecutor() as threads:
@@ -93,7 +114,7 @@ def _passes_untouched(buffer: Buffer) -> bool:
     assert buffer.expected is not None
     if buffer.initial is None:
         return False
-    if buffer.initial.dtype.kind not in "fc":
+    if not is_inexact(buffer.initial.dtype):
         return np.array_equal(buffer.initial, buffer.expected)
     # The first values nearly always settle it, with no pass over a large array.
     pair = buffer.initial.reshape(-1), buffer.expected.reshape(-1)
@@ -119,13 +140,13 @@ def _output(
     if initial is not None:
         untouched = None  # What must stay is now part of what is expected.
 
-    if dtype.kind not in "fc":
+    if not is_inexact(dtype):
         if output.rtol or output.atol:
             raise AutotuneError(
                 f"'{name}' holds {dtype}, which is compared exactly.", "Drop its tolerance."
             )
         return Buffer(name, initial, expected, untouched)
-    if np.finfo(dtype).bits > 64:
+    if finfo(dtype).bits > 64:
         raise AutotuneError(f"'{name}' holds {dtype}, which no GPU has.")
     if np.any(np.isnan(expected), where=checked):
         raise AutotuneError(
@@ -133,7 +154,8 @@ def _output(
         )
     rtol = default_rtol(dtype, expected.size, inputs) if output.rtol is None else float(output.rtol)
     if output.atol is None:
-        tolerance = default_tolerance(expected, dtype, rtol, inputs)
+        wide = np.dtype(np.float32) if dtype == BFLOAT16 else dtype
+        tolerance = default_tolerance(expected, wide, rtol, inputs)
     else:
         tolerance = Tolerance(rtol, float(output.atol))
     return Buffer(name, initial, expected, untouched, tolerance)
@@ -154,7 +176,8 @@ def conformed(
     if array.shape != shape:
         raise AutotuneError(f"{what} has the shape {array.shape}, but {shape} was declared.")
     whole = array.dtype.kind in "iub" and dtype.kind in "iub"
-    if not whole and not np.can_cast(array.dtype, dtype, "same_kind"):
+    given, wanted = (np.dtype("f4") if each == BFLOAT16 else each for each in (array.dtype, dtype))
+    if not whole and not np.can_cast(given, wanted, "same_kind"):
         raise AutotuneError(f"{what} holds {array.dtype}, but {dtype} was declared.")
     converted = np.asarray(array, dtype, order="C")
     if whole and array.dtype != dtype and not np.array_equal(converted, array):

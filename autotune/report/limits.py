@@ -75,6 +75,7 @@ def _roof(axes: Axes, space: MeasuredSpace, roof: Roof, colour: str) -> None:
     axes.scatter(across, achieved, 260, colour, marker="_", **look)
     _mark_rows(axes, space, across, achieved)
     rates = f"copies {rate(roof.copy_gb_per_s)} GB/s, computes {rate(roof.gflop_per_s)} GFLOP/s"
+    rates += " on matrix units" * roof.matrix_units
     axes.set_title(f"{caption(space, 44)}\n{rates}", loc="left")
 
 

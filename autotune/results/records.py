@@ -122,12 +122,14 @@ class Ceilings(Struct, frozen=True, kw_only=True):
 
     ``launch_ms`` is one empty kernel, and ``next_launch_ms`` what each further one adds.
     ``warm_copy_ms``, of warm sweeps alone, is a replayed copy of as many bytes as the case moves.
+    With ``matrix_units``, the arithmetic rate is theirs, on values of 16 bits.
     """
 
     gflop_per_s: _Positive
     launch_ms: _Duration
     next_launch_ms: _Duration
     warm_copy_ms: _Positive | None = None
+    matrix_units: bool | UnsetType = UNSET
 
 
 class Calibration(Struct, frozen=True):

@@ -1,7 +1,8 @@
 """For a problem with no reference: its default configuration's output takes that place.
 
 The output is taken once, before the search, and is kept in the driver like any other reference,
-so a worker that is replaced gets the same one.
+so a worker that is replaced gets the same one. An output that is compared by its bits needs no
+tolerance from the driver, so each worker can take it itself, and spare it the journey.
 """
 
 import math
@@ -21,11 +22,12 @@ from autotune.measure.worker import Worker
 from autotune.measure.workspace import Job
 from autotune.problem.config import Config, describe
 from autotune.problem.definition import Arrays
+from autotune.problem.reals import is_inexact
 from autotune.problem.source import digest
 from autotune.problem.space import Space
 from autotune.problem.tolerance import RULE
 from autotune.problem.tunable import Tunable
-from autotune.problem.workload import Buffer, Workload
+from autotune.problem.workload import Buffer, Workload, nothing_written
 from autotune.results.records import WRONG_ANSWERS, Failure
 from autotune.results.store import Measurement
 
@@ -64,21 +66,25 @@ def unchecked(workload: Workload) -> Workload:
 
 
 def load_workload(
-    tunable: Tunable, workload: Workload, executor: Executor, method: Method
+    tunable: Tunable, workload: Workload, executor: Executor, method: Method, fetch: bool = False
 ) -> tuple[Space, Workload]:
     """Put a workload on the device, with a reference. Gives the space with the default that serves.
 
     Where there is no reference, the default runs twice: for its output, and against it.
+    With ``fetch``, the workload that is returned is sure to hold that output.
     """
     executor.load(workload)
     if not workload.unanswered:
         return tunable.space, workload
     once = replace(method, stopping=Turns(0))
-    keeping = replace(once, observer=KeepOutputs([*workload.unanswered], masked=True))
+    fetch = fetch or not workload.answers_are_exact
+    keeping = replace(once, observer=KeepOutputs([*workload.unanswered] * fetch, masked=True))
     first = _first_run(tunable, executor, keeping)
     config, plan = first.config, tunable.plan(first.config)
-    _check_outputs(config, first.observed)
-    answered = workload.expecting(first.observed, "the default configuration")
+    answered = replace(workload, answered_by=plan)
+    if fetch:
+        _check_outputs(config, first.observed)
+        answered = workload.expecting(first.observed, "the default configuration")
 
     executor.load(answered)
     if failure := executor.compare([Task(config, plan, once)], math.inf)[0].notes.failure:
@@ -118,12 +124,8 @@ def _check_outputs(config: Config, outputs: Arrays) -> None:
     for name, output in outputs.items():
         unwritten = np.ma.getmaskarray(output)
         if unwritten.all():
-            raise AutotuneError(
-                f"{default} writes nothing to '{name}', so nothing could be verified.",
-                "Check the launch and the order of the arguments. An array that is only read is "
-                "an Input.",
-            )
-        if output.dtype.kind not in "fc":
+            raise nothing_written(default, name)
+        if not is_inexact(output.dtype):
             continue  # An integer may equal the poison by chance, and is compared exactly.
         if (nans := np.isnan(np.ma.getdata(output)) & ~unwritten).any():
             first = ", ".join(map(str, np.unravel_index(nans.argmax(), nans.shape or (1,))))

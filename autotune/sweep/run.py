@@ -96,7 +96,7 @@ def run_sweep(
         searched = time.monotonic()
         executor.cancel()
         _conclude(loop, store)
-        _measure_ceilings(executor, store)
+        _measure_ceilings(tunable, executor, store)
 
     facts, stored = store.header, store.measurements
     finals = {
@@ -131,12 +131,12 @@ def run_sweep(
 
 @contextmanager
 def open_sweep(
-    tunable: NamedTunable, executor: Executor, options: TuneOptions
+    tunable: NamedTunable, executor: Executor, options: TuneOptions, fetch: bool = False
 ) -> Iterator[OpenSweep]:
     """Put the arrays on the device and lock the matching file. It is saved however this ends."""
     method = Method(timing=options.timing, timeout_s=options.kernel_timeout)
     workload = tunable.workload() if options.verify else unchecked(tunable.workload())
-    space, loaded = load_workload(tunable, workload, executor, method)
+    space, loaded = load_workload(tunable, workload, executor, method, fetch)
     identity = tunable.identity(space.default)
     provenance = provenance_for(identity, space, workload, executor, options)
     folder = options.shard.folder(options.cache) if options.shard else options.cache
@@ -182,12 +182,12 @@ def _conclude(loop: Loop, store: Store) -> None:
     )
 
 
-def _measure_ceilings(executor: Executor, store: Store) -> None:
+def _measure_ceilings(tunable: Tunable, executor: Executor, store: Store) -> None:
     facts = store.header
     if facts.finals and not facts.ceilings:
-        store.amend(
-            ceilings=executor.ceilings(facts.precision, facts.timing.mode, facts.bytes_moved)
-        )
+        winner = tunable.plan(store.measurements[facts.finals[0].key].config)
+        case = (facts.precision, facts.timing.mode, facts.bytes_moved)
+        store.amend(ceilings=executor.ceilings(*case, winner))
     if facts.finals and facts.bytes_moved and not facts.copy_gb_per_s:
         rate = executor.copy_rate()
         store.amend(copy_gb_per_s=rate and round(rate, 2))

@@ -50,6 +50,7 @@ EIGHT = {
 }
 PROGRAMS = {
     **EIGHT,
+    "corrector": (EIGHT["predictor"][0], "vertically_implicit_solver_at_corrector_step", "Cell"),
     "saturation": (
         f"{PHYSICS}.saturation_adjustment_stencils",
         "compute_subsaturated_case_and_initialize_newton_iterations",
@@ -60,8 +61,8 @@ PROGRAMS = {
 }
 # The arguments that the model compiles in.
 SWITCHES = {
-    **dict.fromkeys(("is_iau_active", "at_first_substep"), False),
-    **dict.fromkeys(("limited_area", "apply_extra_diffusion_on_vn"), True),
+    **dict.fromkeys(("is_iau_active", "at_first_substep", "at_last_substep"), False),
+    **dict.fromkeys(("limited_area", "apply_extra_diffusion_on_vn", "lprep_adv"), True),
     **{f"apply_{order}_order_divergence_damping": True for order in ("2nd", "4th")},
     **{"rayleigh_type": 2, "divdamp_type": 32, "divdamp_order": 24, "kstart_moist": 0},
     **{"end_index_of_damping_layer": 12, "nflatlev": 20, "flat_level_index_plus1": 21},
@@ -102,8 +103,8 @@ class Model:
                 offset.target, offset.source, values, allocator=allocator
             )
 
-    def set_up(self, name):
-        """The program as a function of its remaining arguments, and their types."""
+    def describe(self, name):
+        """The program, the arguments that are compiled in, and the types of the others."""
         module, function, entities = PROGRAMS[name]
         module = importlib.import_module(f"icon4py.model.{module.replace('*', function)}")
         program = getattr(module, function)
@@ -119,13 +120,18 @@ class Model:
         static = {
             n: v if isinstance(v, bool) else gtx.int32(v) for n, v in known.items() if n in types
         }
+        return program, static, {n: kind for n, kind in types.items() if n not in static}
+
+    def set_up(self, name, backend="dace_gpu"):
+        """The program as a function of its remaining arguments, and their types."""
+        program, static, types = self.describe(name)
         call = model_options.setup_program(
             program=program,
-            backend=dict(model_backends.BACKENDS["dace_gpu"]),
+            backend=dict(model_backends.BACKENDS[backend]),
             constant_args=static,
             offset_provider=self.tables,
         )
-        return call, {n: kind for n, kind in types.items() if n not in static}
+        return call, types
 
     def arguments(self, types):
         """Programs that have a field of one name get the same values in it."""
@@ -146,12 +152,15 @@ class Model:
 
 
 def compare(calls, given):
-    """Each call's median in µs, with the L2 flushed, and whether all leave the same bits."""
+    """Each call's median in µs, with the L2 flushed, and how far its fields lie from the first's.
+
+    That is over each field's largest value, and 0 only for the same bits.
+    """
     import cupy
 
     fields = [each.ndarray for each in given.values() if hasattr(each, "ndarray")]
     first = [field.copy(order="K") for field in fields]
-    noise, times, answers = cupy.ones(2**28, "f4"), [[] for _ in calls], []
+    noise, times, errors, answer = cupy.ones(2**28, "f4"), [[] for _ in calls], [], []
     for turn in range(TURNS + 1):
         for call, samples in zip(calls, times, strict=True):
             for field, values in zip(fields, first, strict=True):
@@ -164,10 +173,18 @@ def compare(calls, given):
             stop.synchronize()
             samples.append(1000 * cupy.cuda.get_elapsed_time(start, stop))
             if turn == 0:
-                answers.append([field.ravel().view("u1").copy() for field in fields])
-    same = all(cupy.array_equal(*pair) for pair in zip(*answers, strict=True))
-    wrote = any(not cupy.array_equal(*pair) for pair in zip(fields, first, strict=True))
-    return [statistics.median(samples[1:]) for samples in times], same and wrote
+                answer = answer or [field.copy(order="K") for field in fields]
+                errors.append(max(map(distance, fields, answer)))
+    if not any(map(distance, answer, first)):
+        raise SystemExit("The program writes nothing.")
+    return [statistics.median(samples[1:]) for samples in times], errors
+
+
+def distance(got, want):
+    if (got.ravel().view("u1") == want.ravel().view("u1")).all():
+        return 0.0
+    error = float(abs(got.astype("f8") - want).max() / abs(want.astype("f8")).max())
+    return error if error > 0 else np.inf
 
 
 def main():
@@ -192,10 +209,10 @@ def main():
     gtx.wait_for_compilation()
     print("| program | as built | tuned | gain | same bits |\n| --- | ---: | ---: | ---: | --- |")
     for name, (call, types) in built.items():
-        times, same = compare([call, tuned[name]], model.arguments(types))
+        times, errors = compare([call, tuned[name]], model.arguments(types))
         sums += times
         figures = f"{times[0]:,.0f} | {times[1]:,.0f} | {times[0] / times[1]:.3f}×"
-        print(f"| {name} | {figures} | {'yes' if same else 'NO'} |", flush=True)
+        print(f"| {name} | {figures} | {'NO' if any(errors) else 'yes'} |", flush=True)
     return print(f"| all | {sums[0]:,.0f} | {sums[1]:,.0f} | {sums[0] / sums[1]:.3f}× | |")
 
 

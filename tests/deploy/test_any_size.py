@@ -210,13 +210,14 @@ def test_a_sweep_finds_arithmetic_that_was_not_declared(tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("which", [0, 1])
 @pytest.mark.parametrize(
     ("problem", "layout"),
     [(each, layout) for each in autotune.problems() for layout in each.layouts or [None]],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_the_built_in_problems_declare_all_their_arithmetic(problem, layout, precision, tmp_path):
+def test_the_built_in_problems_declare_all_their_arithmetic(problem, layout, which, tmp_path):
+    precision = problem.precisions[which]
     case = {"size": problem.case(small=True).size, "layout": layout, "precision": precision}
     winner = autotune.best(problem=problem, device="H100", **case).config
     alike = [f"{name} == {winner[name]!r}" for name in problem.arithmetic]

@@ -5,6 +5,7 @@ import numpy as np
 from autotune import load_problem
 from autotune.compile.cache import BinaryCache
 from autotune.compile.usage import with_usage
+from autotune.devices.binding import bind
 from autotune.paths import binaries_folder
 from autotune.problem.arrays import make_workload
 from autotune.problem.covering import covering
@@ -41,6 +42,7 @@ AWKWARD = {
     "surface_extrapolation": {"columns": 1301, "horizontal_start": 5},
     "exner": {"columns": 201, **RANGE, **LEVELS},
     "fused_map": {"columns": 201, **RANGE, **LEVELS},
+    "gemm": {"m": 70, "n": 88, "k": 72},
 }
 
 
@@ -53,9 +55,8 @@ def run(spec, plan, arrays):
     for name, array in arrays.items():
         device.upload(addresses[name], array)
     kernels = device.load(binary_of(compiler(device.info.target), plan.unit))
-    for step in plan.steps:
-        values = [np.uint64(addresses[a]) if isinstance(a, str) else a for a in step.arguments]
-        device.bind(kernels[step.kernel], step, values)()
+    for launch in bind(device, kernels, plan.steps, addresses):
+        launch()
     for name, array in arrays.items():
         device.download(addresses[name], array)
     for address in addresses.values():
@@ -90,6 +91,7 @@ def check(spec, name, most=None, **request):
 
 def check_awkward_cases(spec, name, most=None):
     files = {"assignments": MIXED_SPACES} if name == "fused_map" else {}
-    for precision, padding in (("float32", 0), ("float64", 0), ("float64", 1)):
+    first, second = load_problem(name).precisions
+    for precision, padding in ((second, 0), (first, 0), (first, 1)):
         size = {**AWKWARD[name], "padding": padding}
         check(spec, name, most, size=size, precision=precision, files=files)

@@ -191,7 +191,7 @@ def test_padded_device_arrays_are_used_where_they_lie(amd, layout):  # noqa: F81
 
 def store_winner(folder, config, **case):
     """A made-up sweep of one configuration."""
-    config = {"unroll_levels": 1, "resident_threads": 0, "streaming": 0, **config}
+    config = {"unroll_levels": 1, "resident_threads": 0, "prefetch_columns": 0, **config}
     parameters = {name: [config[name]] for name in PROBLEM.parameters(PROBLEM.case())}
     problem = dataclasses.replace(PROBLEM, parameters=parameters, default=config)
     store(folder, H100, [1], problem=problem, **case)

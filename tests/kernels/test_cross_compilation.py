@@ -45,7 +45,7 @@ def assert_compiles(target, unit):
 
 @pytest.mark.parametrize("problem", problems(), ids=lambda problem: problem.name)
 def test_every_variant_compiles(target, problem):
-    limits = Limits(warp_size=WARP_SIZES[target])
+    limits = Limits(warp_size=WARP_SIZES[target], architecture=target)
     for precision, layout, _ in trials(problem):
         planner = Planner(problem, problem.case(layout=layout, precision=precision, limits=limits))
         for config in covering(planner.space):

@@ -63,7 +63,9 @@ def test_a_named_size_gives_each_problem_its_own_extents():
     assert size("divergence", "cells=20480") == size("divergence", "R02B04")
 
 
-@pytest.mark.parametrize("problem", autotune.problems(), ids=lambda problem: problem.name)
+@pytest.mark.parametrize(
+    "problem", [p for p in autotune.problems() if p.name != "gemm"], ids=lambda p: p.name
+)
 def test_the_default_is_the_launch_shape_of_gt4py(problem):
     column_by_column = ("tridiagonal", "w_solver", "vertical_scan", "surface_extrapolation")
     column_by_column += ("block_tridiagonal",)

@@ -8,6 +8,7 @@ import pytest
 
 import autotune
 from autotune import AutotuneError, InPlace, Input, Output
+from autotune.measure.worker import Worker
 from autotune.report.conclusions import conclusions_of
 from tests.toys import DOUBLE, kinds, toy
 
@@ -59,6 +60,36 @@ def test_those_that_differ_from_the_default_fail_even_after_a_crash(spec, tmp_pa
     again = autotune.tune(replace(problem, default={"mode": WRONG}), device=spec, cache=tmp_path)
     assert again.cache == sweep.cache
     assert (kinds(again)[SOUND], kinds(again)[WRONG]) == ("wrong_answer", None)
+
+
+def in_whole_numbers(modes, y=Output):
+    """Outputs that are compared by their bits never leave the device."""
+    arguments = {"x": Input(1000), "y": y(1000, np.uint32), "n": np.int32(1000)}
+    ones = {"y": np.full(1000, 0x3F800000)} if y is InPlace else {}
+    return replace(unreferenced(modes), arguments=arguments, inputs=lambda *_: ones)
+
+
+def test_each_worker_takes_an_exact_output_itself(spec, tmp_path, monkeypatch):
+    fetch, fetched = Worker.fetch, []
+    monkeypatch.setattr(Worker, "fetch", lambda *given: fetched.extend(given[1]) or fetch(*given))
+    problem = in_whole_numbers([SOUND, CRASH, WRONG, SPOILS_INPUT, HALF, 9])
+    sweep = autotune.tune(problem, device=spec, cache=tmp_path, strategy="brute_force")
+    wrong = dict.fromkeys((WRONG, HALF), "wrong_answer")
+    others = {CRASH: "illegal_address", SPOILS_INPUT: "input_modified"}
+    assert (kinds(sweep), fetched) == ({SOUND: None, 9: None, **wrong, **others}, [])
+    half = autotune.tune(in_whole_numbers([HALF, SOUND]), device=spec, cache=tmp_path / "half")
+    assert kinds(half) == {HALF: None, SOUND: "wrong_answer"}
+    twice = in_whole_numbers([IN_PLACE, IN_PLACE_TOO, SOUND], InPlace)
+    found = kinds(autotune.tune(twice, device=spec, cache=tmp_path / "in place"))
+    assert found == {IN_PLACE: None, IN_PLACE_TOO: None, SOUND: "wrong_answer"}
+
+
+@pytest.mark.parametrize(
+    ("y", "words"), [(Output, "writes nothing to 'y'"), (InPlace, "does nothing would pass")]
+)
+def test_an_exact_output_must_be_written(y, words, tmp_path):
+    with pytest.raises(AutotuneError, match=words):
+        autotune.tune(in_whole_numbers([IDLE, SOUND], y), cache=tmp_path)
 
 
 def test_what_the_default_leaves_unwritten_must_stay_so(tmp_path):

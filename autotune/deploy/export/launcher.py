@@ -65,7 +65,11 @@ def launcher_files(lookup: Lookup, header: str) -> dict[str, str]:
     for member in (member for recipe in recipes for member in recipe.members):
         if member.stride or member.name not in members:  # One layout may not use a stride.
             members[member.name] = member
+    steps = [step for recipe in recipes for step in recipe.steps]
     facts = {
+        "with_clusters": any(step.cluster for step in steps),
+        "with_tensor_maps": any(step.has_tensor_maps for step in steps),
+        "with_resident_grids": any(step.blocks_per_multiprocessor for step in steps),
         "header": header,
         "members": {
             group: [member for member in members.values() if member.group == group]

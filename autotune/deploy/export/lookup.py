@@ -12,6 +12,7 @@ import jinja2
 from autotune.deploy.explanation import CHECK_CAVEATS
 from autotune.deploy.export import text
 from autotune.deploy.export.table import ExportTable, Row, Scope
+from autotune.problem.case import PRECISIONS
 from autotune.problem.config import Value
 from autotune.results.index import ranges
 
@@ -155,7 +156,7 @@ class Lookup:
             conditions.append(f"defined({size}) && {size} != {value}")
         problem = self.table.index.problem
         for what, known, have in (
-            ("PRECISION", ["float32", "float64"], {r.query.precision for r in self.entries}),
+            ("PRECISION", PRECISIONS, {r.query.precision for r in self.entries}),
             ("LAYOUT", problem.layouts if problem else [], {r.query.layout for r in self.entries}),
         ):
             absent = text.identifiers(name for name in known if name not in have)

@@ -21,15 +21,17 @@ from autotune.problem.arguments import Input, Output, Scalar, Scratch, Unchecked
 from autotune.problem.callbacks import call
 from autotune.problem.config import Config
 from autotune.problem.expression import parse
-from autotune.problem.launch import Launch
+from autotune.problem.launch import NO_CLUSTER, Launch, Passed
 from autotune.problem.planner import Planner, shape_of
 from autotune.problem.signature import Call
+from autotune.problem.tensor_map import SWIZZLES, ResolvedTensorMap
 
 _REALS = {"<f4": "float", "<f8": "double"}
 _UNSET = {"reals": "NAN", "integers": "kUnset"}
 _FUNCTIONS = ("source", "defines", "flags", "arguments", "launches")
 # What a kernel with no signature may assume of an array's address.
 _ALIGNMENT = 16
+_ENCODE = "queue.tensor_map"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,12 @@ class Enqueue:
     block: tuple[str, ...]
     shared_bytes: str
     arguments: tuple[str, ...]
+    cluster: tuple[str, ...] = ()
+    blocks_per_multiprocessor: str = ""
+
+    @property
+    def has_tensor_maps(self) -> bool:
+        return any(text.startswith(_ENCODE) for text in self.arguments)
 
 
 @dataclass(frozen=True)
@@ -103,7 +111,10 @@ class RecipeWriter:
                     tuple(map(grid, _listed(launch.grid))),
                     tuple(map(self._print, _listed(launch.block))),
                     self._print(launch.shared_bytes),
-                    tuple(self._argument(members, *each) for each in passed),
+                    tuple(self._argument(members, grid, *each) for each in passed),
+                    tuple(map(self._print, _listed(launch.cluster))) * (step.cluster != NO_CLUSTER),
+                    self._print(launch.blocks_per_multiprocessor)
+                    * bool(step.blocks_per_multiprocessor),
                 )
             )
         size = self._planner.case.size
@@ -171,8 +182,18 @@ class RecipeWriter:
         return [declared[item] if isinstance(item, str) else item for item in items]
 
     def _argument(
-        self, members: Mapping[str, Member], item: Any, declared: Any, value: str | np.generic
+        self,
+        members: Mapping[str, Member],
+        strided: Printer,
+        item: Any,
+        declared: Any,
+        value: Passed,
     ) -> str:
+        if isinstance(value, ResolvedTensorMap):
+            parts = (declared.shape, [*declared.all_strides, 1], declared.box)
+            lists = ", ".join(f"{{{', '.join(map(strided, part))}}}" for part in parts)
+            kind = f"{value.type_number}, {value.itemsize}, {SWIZZLES.index(value.swizzle)}"
+            return f"{_ENCODE}(call.arrays.{self._names[value.array]}, {kind}, {lists})"
         if isinstance(value, str):
             return f"call.arrays.{self._names[value]}"
         if member := isinstance(item, str) and members.get(self._names.get(item, "")):

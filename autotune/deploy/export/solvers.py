@@ -6,6 +6,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from autotune.deploy.choice import NothingFits
 from autotune.deploy.export.table import build_table
 from autotune.deploy.loading import open_indexes
@@ -82,7 +84,9 @@ def _build(planner: Planner, config: Config) -> dict[str, Any]:
             for step in plan.steps
         ],
         "scratch_bytes": plan.scratch_bytes["scratch"] // _CELLS,
-        "parameters": [(n, "uint64" if isinstance(v, str) else v.dtype.name) for n, v in values],
+        "parameters": [
+            (n, "uint64" if isinstance(v, str) else np.asarray(v).dtype.name) for n, v in values
+        ],
         "arrays": dict(_arrays(planner)),
     }
 

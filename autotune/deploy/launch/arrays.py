@@ -36,6 +36,12 @@ def places(views: Mapping[str, View]) -> dict[str, int]:
     return {name: seen.setdefault(view[:4], len(seen)) for name, view in views.items()}
 
 
+def alignment_of(view: View) -> int:
+    """As ``Call.alignment`` gives it."""
+    outer = zip(view.strides[:-1], view.shape, strict=False)
+    return 16 if view.on_host else math.gcd(16, view.address, *(step for step, n in outer if n > 1))
+
+
 def is_from(library: str, value: object) -> bool:
     """Whether a value is a CuPy array or a PyTorch tensor. Neither library is imported for this."""
     kind = getattr(sys.modules.get(library), {"cupy": "ndarray", "torch": "Tensor"}[library], None)
@@ -75,7 +81,7 @@ def view_of(name: str, value: Any) -> View:
     strides = tuple(interface.get("strides") or (n * dtype.itemsize for n in contiguous(shape)))
     index, stream = None, interface.get("stream")
     if is_from("torch", value):
-        index = value.device.index
+        index, dtype = value.device.index, np.dtype(str(value.dtype).removeprefix("torch."))
         stream = sys.modules["torch"].cuda.current_stream(index).cuda_stream
     address, read_only = interface["data"]
     stream = None if stream is None else stream_handle(stream)

@@ -9,7 +9,7 @@ import numpy as np
 
 from autotune.deploy.choice import Choice
 from autotune.deploy.launch import checks
-from autotune.deploy.launch.arrays import View, contiguous, places
+from autotune.deploy.launch.arrays import View, alignment_of, contiguous, places
 from autotune.errors import AutotuneError, unknown
 from autotune.problem.arguments import InPlace, Input, Output
 from autotune.problem.callbacks import call
@@ -66,7 +66,8 @@ def resolve(
     shapes = {name: view.shape for name, view in views.items()}
     precision = checks.precision_of(views, problem)
     single = replace(usual, precision=precision).single
-    told = Call(shapes, numbers, layout, files, places(views), single)
+    alignments = {name: alignment_of(view) for name, view in views.items()}
+    told = Call(shapes, numbers, layout, files, places(views), single, alignments)
     signature = call("signature()", problem.signature, told)
     _check_names(problem.name, signature, told, numbers)
     case = problem.case(
@@ -96,8 +97,7 @@ def resolve(
     if signature.size is not None:
         config, choice = choose(planner)
         plan = planner.plan(config)
-        steps = zip(planner.steps(config, scalars), planner.argument_names(config), strict=True)
-        launches = [replace(step, arguments=tuple(names)) for step, names in steps]
+        launches = planner.steps_by_name(config, scalars)
     return Binding(
         forms=forms,
         arrays={name: _unplaced(forms[name], dtype, strides) for name, dtype in dtypes.items()},

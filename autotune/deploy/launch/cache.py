@@ -1,6 +1,7 @@
 """A cache of checked calls, so that repeating one costs little more than its launches.
 
-Only CuPy's arrays are known to keep their memory for life, so only calls on those are remembered.
+CuPy's arrays keep their memory for life, and are known by their identity. PyTorch's tensors may
+not, and are known by their place and layout. Calls on any other arrays are not remembered.
 """
 
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class PlacedCall:
 
 class LaunchCache:
     def __init__(self) -> None:
-        self._forms: dict[tuple[str, ...], tuple[_Getter, _Getter, _Getter, Any]] = {}
+        self._forms: dict[tuple[str, ...], tuple[_Getter, _Getter, _Getter, _Library]] = {}
         self._placed: dict[object, PlacedCall] = {}
 
     def __len__(self) -> int:
@@ -55,7 +56,7 @@ class LaunchCache:
             key, free = self._identity(given, stream)
             placed = self._placed[key]
             launches = placed.by_numbers.get(free)
-        except (KeyError, TypeError):  # The second is for a number in an array of no dimensions.
+        except (KeyError, TypeError, AttributeError):  # Or a value is of another kind than before.
             return None
         if launches is None:
             names = [name for name in placed.binding.free if name in given]
@@ -73,28 +74,57 @@ class LaunchCache:
         placed: PlacedCall,
     ) -> None:
         binding, table = placed.binding, self._placed
-        if not all(is_from("cupy", given.get(name)) for name in (*views, *binding.outputs)):
+        arrays = [given.get(name) for name in (*views, *binding.outputs)]
+        # A tensor's indices may be edited in place, and must then be checked again.
+        tables = any((f.at_least, f.below) != (None, None) for f in binding.forms.values())
+        if all(is_from("cupy", array) for array in arrays):
+            library = _cupy()
+        elif all(is_from("torch", array) for array in arrays) and not tables:
+            library = _torch()
+        else:
             return
-        cuda = sys.modules["cupy"].cuda
         options = [name for name in given if name in binding.options]
         if any(isinstance(given[name], np.ndarray) for name in options):
             return
-        if next(iter(views.values())).gpu == cuda.runtime.getDevice():
+        if next(iter(views.values())).gpu == library.gpu():
             free = (name for name in given if name in binding.free)
-            self._forms[tuple(given)] = (_getter(views), _getter(options), _getter(free), cuda)
+            self._forms[tuple(given)] = (_getter(views), _getter(options), _getter(free), library)
             key, _ = self._identity(given, stream)
             # Once an array is gone, another may get its id.
-            placed.watches = [weakref.ref(given[n], lambda _: table.pop(key, None)) for n in views]
+            watched = [given[name] for name in views if library.mark is id]
+            placed.watches = [weakref.ref(each, lambda _: table.pop(key, None)) for each in watched]
             put_bounded(table, key, placed)
 
     def _identity(self, given: Mapping[str, Any], stream: object) -> tuple[object, object]:
         """A call's cache key (arrays, ranges, stream, GPU, thread), and its free scalars."""
         names = tuple(given)
-        arrays, options, free, cuda = self._forms[names]
-        queue = cuda.get_current_stream().ptr if stream is None else stream_handle(stream)
-        gpu = cuda.runtime.getDevice()
-        key = (names, tuple(map(id, arrays(given))), options(given), queue, gpu, get_ident())
+        arrays, options, free, (mark, current_stream, gpu) = self._forms[names]
+        queue = current_stream() if stream is None else stream_handle(stream)
+        key = (names, tuple(map(mark, arrays(given))), options(given), queue, gpu(), get_ident())
         return key, free(given)
+
+
+class _Library(NamedTuple):
+    """How to know one of its arrays again, and its current stream and GPU."""
+
+    mark: Callable[[Any], object]
+    stream: Callable[[], int]
+    gpu: Callable[[], int]
+
+
+def _cupy() -> _Library:
+    cuda = sys.modules["cupy"].cuda
+    return _Library(id, lambda: cuda.get_current_stream().ptr, cuda.runtime.getDevice)
+
+
+def _torch() -> _Library:
+    def mark(tensor: Any) -> object:
+        return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.requires_grad
+
+    cuda = sys.modules["torch"].cuda
+    return _Library(
+        mark, lambda: cuda.current_stream(cuda.current_device()).cuda_stream, cuda.current_device
+    )
 
 
 def put_bounded(

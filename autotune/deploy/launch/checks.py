@@ -13,6 +13,7 @@ from autotune.errors import AutotuneError
 from autotune.problem.case import MIXED
 from autotune.problem.definition import Problem
 from autotune.problem.expression import parse
+from autotune.problem.reals import finfo, is_inexact
 from autotune.problem.signature import Form
 
 
@@ -22,6 +23,10 @@ def precision_of(views: Mapping[str, View], problem: Problem) -> str:
     single = [name for name, view in views.items() if view.dtype == np.float32]
     if "float64" in types and single and set(single) <= set(problem.mixed):
         return MIXED + ",".join(single)
+    reals = [view.dtype.name for view in views.values() if is_inexact(view.dtype)]
+    if reals and not {*reals} & {*problem.precisions}:
+        taken = " or ".join(problem.precisions)
+        raise AutotuneError(f"The arrays hold {reals[0]}, but {problem.name} takes {taken}.")
     return max(problem.precisions, key=types.count)
 
 
@@ -39,7 +44,7 @@ def check_array(name: str, view: View, form: Form, dtype: np.dtype[Any], written
     convertible = view.on_host and not written and {view.dtype.kind, dtype.kind} <= set("iub")
     mask = view.dtype.kind == "b" and dtype == np.uint8
     if view.dtype != dtype and not (convertible or mask):
-        remedy = "Give it the type of the other arrays." if dtype.kind == "f" else ""
+        remedy = "Give it the type of the other arrays." if is_inexact(dtype) else ""
         raise AutotuneError(f"'{name}' holds {view.dtype}, but must hold {dtype}.", remedy)
     if written and not view.writable:
         raise AutotuneError(f"'{name}' is read-only, but the kernel writes it.")
@@ -106,7 +111,7 @@ def scalar(name: str, value: float, model: np.generic) -> np.generic:
             raise AutotuneError(
                 f"{name} is {value!r}, which is not a whole number of {model.dtype}."
             )
-    elif abs(value) > float(np.finfo(model.dtype.name).max) and abs(value) != math.inf:
+    elif abs(value) > float(finfo(model.dtype).max) and abs(value) != math.inf:
         raise AutotuneError(f"{name} is {value!r}, which is too large for {model.dtype}.")
     converted: np.generic = model.dtype.type(value)
     return converted

@@ -176,7 +176,7 @@ class TunedKernel:
         self, loaded: LoadedKernels, views: Mapping[str, View], numbers: Mapping[str, float]
     ) -> Binding:
         def key() -> object:
-            layouts = tuple((name, *view[1:6]) for name, view in views.items())
+            layouts = tuple((name, *view[1:6], view.address % 16) for name, view in views.items())
             options = [repr(numbers.get(name)) for name in self._options]
             return (
                 loaded,

@@ -104,7 +104,7 @@ def profile(
         floors = Floors(
             bytes_moved=facts.bytes_moved,
             flops=facts.flops,
-            ceilings=executor.ceilings(facts.case.precision, "cold", facts.bytes_moved),
+            ceilings=executor.ceilings(facts.case.precision, "cold", facts.bytes_moved, plan),
             copy_gb_per_s=executor.copy_rate(),
         )
         job = Job(executor.binary(plan.unit), plan.steps, plan.scratch_bytes)

@@ -149,8 +149,10 @@ class ClusterExecutor:
         self._pool.wait_for_stragglers(self._enlist)
         return self._common
 
-    def ceilings(self, precision: str, timing: str, bytes_moved: int | None) -> Ceilings | None:
-        ceilings: Ceilings | None = self._on_lead("ceilings", precision, timing, bytes_moved)
+    def ceilings(
+        self, precision: str, timing: str, bytes_moved: int | None, plan: Plan
+    ) -> Ceilings | None:
+        ceilings: Ceilings | None = self._on_lead("ceilings", precision, timing, bytes_moved, plan)
         return ceilings
 
     def copy_rate(self) -> float | None:
