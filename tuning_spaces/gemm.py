@@ -24,8 +24,9 @@ MATRICES = {"a": ("m", "k"), "b": ("n", "k"), "c": ("m", "n")}
 # Primes, so that no tile lines up with the repetition.
 DISTINCT_ROWS = {"a": 509, "b": 503}
 EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
-# Whose rows do not all start at multiples of 16 bytes: 0 is for none, 1 for c, 2 for a or b.
-UNALIGNED = "2 if (k + padding) % 8 else 1 if (n + padding) % 8 else 0"
+# Whose rows do not all start at multiples of 16 bytes: 0 is for none, 1 for c, 2 for a or b,
+# or if those are empty.
+UNALIGNED = "2 if (k + padding) % 8 or not k else 1 if (n + padding) % 8 else 0"
 MOST = 2**31 - 1024
 
 
@@ -70,7 +71,8 @@ def reference(case: Case, given: Arrays) -> Arrays:
 
 
 def tasks(rows: str, columns: str) -> str:
-    return f"ceil(m / ({rows})) * ceil(n / ({columns})) * split_k"
+    """No memory holds a c with more tasks than the limit, which lets an export take any m and n."""
+    return f"min(ceil(m / ({rows})) * ceil(n / ({columns})) * split_k, 2**29)"
 
 
 CLUSTER = "cluster_m * cluster_n"
@@ -156,9 +158,9 @@ problem = Problem(
         "split_k": [1, 2, 4, 8],
     },
     restrictions=[
-        # Parts of a sum pay only where there are too few tiles to fill a GPU.
-        "split_k == 1 or m * n <= 2**21 and epilogue == 'direct' and band == 8"
-        f" and {CLUSTER} == 1 and stages in (2, 4)",
+        # Parts of a sum seldom pay, so they are offered in few forms.
+        f"split_k == 1 or epilogue == 'direct' and band == 8 and {CLUSTER} == 1"
+        " and stages in (2, 4) and tile_m <= 128 and tile_n <= 128",
         "path == 'hopper' or stages <= 2 and warps <= 8 and band <= 8 and epilogue == 'direct'"
         f" and {CLUSTER} == 1 and tile_m != 192 and tile_n in (64, 128, 256) and {SUMS} <= 128",
         "path == 'tiled' or architecture == 'sm_90' and unaligned <= (epilogue == 'direct')",

@@ -106,7 +106,9 @@ def test_the_reference_is_the_plain_product():
 def test_a_sweep_notices_one_lost_term(precision, tmp_path):
     text = (autotune.paths.bundled("kernels") / "gemm.cu").read_text()
     lossy = text.replace("m, n}, k, band_rows)", "m, n}, k - 1, band_rows)")
-    problem = toy(**{**vars(GEMM), "source": lossy, "include_dirs": [autotune.paths.bundled("kernels")]})
+    problem = toy(
+        **{**vars(GEMM), "source": lossy, "include_dirs": [autotune.paths.bundled("kernels")]}
+    )
     request = {"size": "m=32,n=32,k=1024", "precision": precision, "strategy": "brute_force"}
     sweep = autotune.tune(problem, budget=1, cache=tmp_path, **request)
     assert [failure.kind for failure in sweep.failures] == ["wrong_answer"]
