@@ -22,6 +22,7 @@ from benchmarks.arena import print_head, print_row
 
 TUNED = [(8192,) * 3, (4096,) * 3, (5120, 5120, 4096), (4000,) * 3, (2048,) * 3, (16384, 512, 512)]
 UNTUNED = [(6144,) * 3, (3072, 7168, 2048), (10000, 2504, 1000)]
+SHIPPED = bundled("cache") / "winners.json"
 ROUNDS, RUNS = 12, 10
 
 
@@ -45,7 +46,9 @@ def in_turns(contenders: Mapping[str, Callable[[], object]], runs: int) -> dict[
     noise, graphs = torch.ones(2**26, device="cuda"), {}
     for name, work in contenders.items():
         graphs[name] = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graphs[name]):
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            work()  # Scratch is a stream's own, and cannot be made during a capture.
+        with torch.cuda.graph(graphs[name], stream=stream):
             for _ in range(runs):
                 work()
     samples: dict[str, list[float]] = {name: [] for name in graphs}
@@ -65,7 +68,7 @@ def compare(shape: tuple[int, ...], cache: Path) -> float:
     given, flops = operands(*shape), 2 * shape[0] * shape[1] * shape[2]
     size = dict(zip("mnk", shape, strict=True))
     # The best that a GPU before Hopper may take.
-    tiled = autotune.best(cache, problem="gemm", device="sm_89", size=size).config
+    tiled = autotune.best([*{cache, SHIPPED}], problem="gemm", device="sm_89", size=size).config
     ours, cublas, portable = (
         partial(autotune.kernel("gemm", cache=cache), **given),
         partial(torch.matmul, given["a"], given["b"].T, out=given["c"]),
@@ -85,7 +88,7 @@ def compare(shape: tuple[int, ...], cache: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cache", type=Path, default=bundled("cache") / "winners.json")
+    parser.add_argument("--cache", type=Path, default=SHIPPED)
     cache = parser.parse_args().cache
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; rates in TFLOP/s\n")
     print_head("m × n × k", "cuBLAS", "ours", "over cuBLAS", "a single cold run", "tiled path")

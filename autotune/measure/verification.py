@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.devices.device import DeviceFault, Work
-from autotune.measure.memory import Guarded, Memory, word_bytes
+from autotune.errors import AutotuneError
+from autotune.measure.memory import Guarded, Memory, without_poison, word_bytes
 from autotune.measure.support import COMPARE, COMPARE_BFLOAT16, TALLY, SupportKernels
 from autotune.problem.reals import BFLOAT16, is_inexact
 from autotune.problem.workload import idle_kernel_passes, nothing_written
@@ -36,12 +37,17 @@ class Verifier:
         self._input_checksums = {name: sound[array] for name, array in memory.inputs.items()}
         self._first_checksums = {name: sound[array] for name, array in memory.pristine.items()}
 
-    def adopt(self, work: Work) -> None:
-        """Take what ``work`` writes as the reference. Where it writes nothing, nothing may be."""
+    def adopt(self, work: Work, bits: str) -> None:
+        """Take what ``work`` writes as the reference, if it has these ``output_bits``."""
         memory, origin = self._memory, "The default configuration"
         self._prepare(keep_scratch=False)
         before = self._output_checksums()
         work()
+        if self.output_bits() != bits:
+            raise AutotuneError(
+                "Two runs of the default configuration disagree, so it cannot be the reference.",
+                "Look for a race, or for a faulty GPU. --no-verify times without checking outputs.",
+            )
         idle = [name for name, now in self._output_checksums().items() if now == before[name]]
         for name in idle:
             if name not in memory.pristine:
@@ -159,6 +165,8 @@ class Verifier:
         if buffer.untouched is not None and buffer.untouched.reshape(-1)[item : item + 1][0]:
             return text
         if not is_inexact(dtype):
+            if np.ma.is_masked(without_poison(want, self._memory.poison_of(name))):
+                return text
             return f"{text}, not {want[0]} (compared exactly)"
         rtol, atol = buffer.tolerance.rtol, buffer.tolerance.atol_at(want)[0]
         return f"{text}, not {want[0]} (rtol {rtol:.2g}, atol {atol:.2g})"

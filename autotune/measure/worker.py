@@ -91,11 +91,10 @@ class Worker:
         there = self.loaded and self._contents and self._contents[1].buffers is workload.buffers
         self._contents, self._answering = (support, workload), answering
         if there and answering:
-            return self._set_up("adopt", answering)  # type: ignore[no-any-return]
-        if self.loaded:  # A second reference must hold in another process too, as after a crash.
+            self._set_up("adopt", answering, workload.answer_bits)
+        elif self.loaded:  # A second reference must hold in another process too, as after a crash.
             self._discard()
         self.ready()
-        return None
 
     def extend(self, factory: Callable[[Any], object]) -> None:
         """Make ``factory(service)`` in the process. ``call("ask", method, ...)`` reaches it."""
@@ -116,7 +115,7 @@ class Worker:
             self._child.answer = lender = Lender(workload, self._child.folder / "window")
             self._set_up("load", support, lender.lent)
             if self._answering:
-                self._set_up("adopt", self._answering)
+                self._set_up("adopt", self._answering, workload.answer_bits)
             self.loaded = True
         return self._child
 

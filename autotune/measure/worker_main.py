@@ -57,8 +57,8 @@ class WorkerService:
     def verify(self, job: Job, keep_scratch: bool) -> Verdict:
         return self.workspace.verify(job, keep_scratch)
 
-    def adopt(self, job: Job) -> None:
-        self.workspace.verifier.adopt(self.workspace.bind(job))
+    def adopt(self, job: Job, bits: str) -> None:
+        self.workspace.verifier.adopt(self.workspace.bind(job), bits)
 
     def bits(self) -> str:
         return self.workspace.verifier.output_bits()

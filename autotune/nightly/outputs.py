@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from msgspec import Struct
 
+from autotune.problem.reals import BFLOAT16
 from autotune.problem.workload import Buffer
 
 PARTS = 32
@@ -38,6 +39,8 @@ def changed_outputs(old: Mapping[str, OutputMeans], new: Mapping[str, OutputMean
 def _means(buffer: Buffer) -> OutputMeans:
     assert buffer.expected is not None
     values, tolerance = buffer.expected.reshape(-1), buffer.tolerance
+    if values.dtype == BFLOAT16:
+        values = values.astype(np.float32)
     if values.dtype.kind not in "iuf":
         values = values.view(values.real.dtype if values.dtype.kind == "c" else np.uint8)
     # Unequal weights show values that have changed places. This generator's stream is frozen.

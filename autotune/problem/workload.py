@@ -49,7 +49,8 @@ class Workload:
     variables that are no input. ``check`` changes with what answers are held against.
     ``unanswered`` are the outputs that have no reference yet: their buffers expect zeros, and a
     sweep takes the default configuration's output for them. With ``answered_by``, each worker
-    takes that plan's output itself, so that it never leaves the device.
+    takes that plan's output itself, so that it never leaves the device; its checksum must be
+    ``answer_bits``.
     """
 
     buffers: Sequence[Buffer]
@@ -58,6 +59,7 @@ class Workload:
     check: str = ""
     unanswered: Mapping[str, Output] = field(default_factory=dict)
     answered_by: Plan | None = None
+    answer_bits: str = ""
 
     @property
     def answers_are_exact(self) -> bool:

@@ -78,10 +78,12 @@ def load_workload(
         return tunable.space, workload
     once = replace(method, stopping=Turns(0))
     fetch = fetch or not workload.answers_are_exact
-    keeping = replace(once, observer=KeepOutputs([*workload.unanswered] * fetch, masked=True))
+    keeping = replace(
+        once, bits=not fetch, observer=KeepOutputs([*workload.unanswered] * fetch, masked=True)
+    )
     first = _first_run(tunable, executor, keeping)
     config, plan = first.config, tunable.plan(first.config)
-    answered = replace(workload, answered_by=plan)
+    answered = replace(workload, answered_by=plan, answer_bits=first.notes.bits)
     if fetch:
         _check_outputs(config, first.observed)
         answered = workload.expecting(first.observed, "the default configuration")

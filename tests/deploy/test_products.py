@@ -30,7 +30,7 @@ def test_one_program_multiplies_any_shape_on_a_gpu(tmp_path):
     for *numbers, path in [
         (4096, 4096, 4096, 0, fast),
         (5000, 3000, 520, 8, fast),
-        (100, 200, 64, 0, fast),
+        (100, 8, 8, 0, fast),
         (999, 1001, 512, 3, fast),
         (500, 300, 333, 1, "tiled"),
     ]:

@@ -9,10 +9,15 @@ import autotune
 from autotune import AutotuneError, Input, Launch, Output, TensorMap
 from autotune.compile.compiler import compiler_for
 from autotune.compile.instructions import matrix_instructions
+from autotune.nightly.outputs import changed_outputs, means_of
 from autotune.paths import bundled
 from autotune.problem.case import Limits
 from autotune.problem.planner import Planner
+from autotune.problem.reals import BFLOAT16
 from autotune.problem.source import snapshot
+from autotune.problem.tolerance import Tolerance
+from autotune.problem.workload import Buffer
+from tests.deploy.programs import export
 from tests.toolchains import compiler_or_skip
 from tests.toys import kinds, toy
 
@@ -115,7 +120,8 @@ HALVED = """#include <cuda_fp16.h>
 #include <cuda_bf16.h>
 extern "C" __global__ void twice(const REAL* x, REAL* y, int n) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i < n - (how == 1)) y[i] = REAL(float(x[i]) * (how == 2 ? 2.2f : 2) + (how == 3 ? float(y[i]) : 0));
+  if (i >= n - (how == 1)) return;
+  y[i] = REAL(float(x[i]) * (how == 2 ? 2.2f : 2) + (how == 3 ? float(y[i]) : 0));
 }
 """
 
@@ -145,6 +151,21 @@ def test_such_a_source_compiles_for_both_vendors(target):
     for precision in problem.precisions:
         unit = Planner(problem, problem.case(precision=precision)).plan({"how": 0}).unit
         assert not matrix_instructions(compiler_or_skip(target).compile(unit), "twice", target)
+
+
+def test_nightly_sees_a_change_in_bfloat16():
+    values = np.random.default_rng(0).standard_normal(5000)
+    old, new = (
+        [Buffer("y", expected=(values * f).astype(BFLOAT16), tolerance=Tolerance(0.03))]
+        for f in (1, 1.5)
+    )
+    assert changed_outputs(means_of(old), means_of(new)) == ["y"]
+
+
+def test_a_launcher_does_not_freeze_a_scalar_of_16_bits(tmp_path):
+    problem = toy(arguments={"x": Input(9), "y": Output(9), "n": np.float16(9)})
+    with pytest.raises(AutotuneError, match="cannot pass the scalar 'n' in float16"):
+        export((), "c", tmp_path, problem, ["H100"])
 
 
 def ptx(instruction, *operands):

@@ -84,6 +84,13 @@ def test_each_worker_takes_an_exact_output_itself(spec, tmp_path, monkeypatch):
     assert found == {IN_PLACE: None, IN_PLACE_TOO: None, SOUND: "wrong_answer"}
 
 
+def test_a_later_worker_must_get_the_same_exact_output(tmp_path):
+    problem = in_whole_numbers([SOUND, CRASH, 9])
+    by_address = MODES.replace("if (how == 3)", "*(long long*)y = (long long)y; if (how == 3)")
+    with pytest.raises(AutotuneError, match="Two runs of the default configuration disagree"):
+        autotune.tune(replace(problem, source=by_address), cache=tmp_path)
+
+
 @pytest.mark.parametrize(
     ("y", "words"), [(Output, "writes nothing to 'y'"), (InPlace, "does nothing would pass")]
 )

@@ -23,6 +23,7 @@ from autotune.problem.config import Config
 from autotune.problem.expression import parse
 from autotune.problem.launch import NO_CLUSTER, Launch, Passed
 from autotune.problem.planner import Planner, shape_of
+from autotune.problem.reals import HALVES
 from autotune.problem.signature import Call
 from autotune.problem.tensor_map import SWIZZLES, ResolvedTensorMap
 
@@ -130,6 +131,11 @@ class RecipeWriter:
         planner, callers = self._planner, self._callers_scalars()
         strides = shapes = self._print
         for name, value in planner.arguments.items():
+            if isinstance(value, np.generic) and value.dtype in HALVES:
+                raise AutotuneError(
+                    f"A launcher cannot pass the scalar '{name}' in {value.dtype}.",
+                    "Make it a float32, here and in the kernel.",
+                )
             if not isinstance(value, np.generic) or not (group := _group(value.dtype, value)):
                 continue
             declared, member = planner.declared[name], self._names[name]

@@ -59,7 +59,16 @@ class SizeRanges:
             start: most[end] if end in most else parse(end, most).evaluate(most)
             for start, end in starts.items()
         }
-        return SizeRange(farthest(upward=False), {**most, **latest})
+        least = farthest(upward=False)
+        for name in free:  # What must be a multiple of something may yet be a small power of two.
+            lower = (
+                {**least, name: 2**n}
+                for n in range((least[name] - 1).bit_length() * (least[name] > 0))
+            )
+            least = next(
+                (s for s in lower if self._is_legal(target, replace(query, size=s), config)), least
+            )
+        return SizeRange(least, {**most, **latest})
 
     def _margins(self) -> dict[str, str]:
         """The maximum of each dimension that starts from its least, and uses up another's room."""

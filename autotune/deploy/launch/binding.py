@@ -75,6 +75,9 @@ def resolve(
     )
     planner = Planner(problem, case)
 
+    remedy = f"{problem.name} takes {' or '.join(problem.precisions)}."
+    if any(view.dtype == case.dtype for view in views.values()):
+        remedy = "Give it the type of the other arrays."
     dtypes, outputs = {}, []
     for name, form in signature.arrays.items():
         argument = planner.arguments[name]
@@ -82,7 +85,7 @@ def resolve(
             continue  # This call has no use for it.
         written = isinstance(argument, Output)
         if name in views:
-            checks.check_array(name, views[name], form, planner.dtype(argument), written)
+            checks.check_array(name, views[name], form, planner.dtype(argument), written, remedy)
         elif isinstance(argument, Input | InPlace):
             if signature.size is None:
                 continue

@@ -23,10 +23,6 @@ def precision_of(views: Mapping[str, View], problem: Problem) -> str:
     single = [name for name, view in views.items() if view.dtype == np.float32]
     if "float64" in types and single and set(single) <= set(problem.mixed):
         return MIXED + ",".join(single)
-    reals = [view.dtype.name for view in views.values() if is_inexact(view.dtype)]
-    if reals and not {*reals} & {*problem.precisions}:
-        taken = " or ".join(problem.precisions)
-        raise AutotuneError(f"The arrays hold {reals[0]}, but {problem.name} takes {taken}.")
     return max(problem.precisions, key=types.count)
 
 
@@ -35,7 +31,10 @@ def value_of(stride: int | str, named: Mapping[str, int]) -> int:
     return parse(stride, named).evaluate(named) if isinstance(stride, str) else stride
 
 
-def check_array(name: str, view: View, form: Form, dtype: np.dtype[Any], written: bool) -> None:
+def check_array(
+    name: str, view: View, form: Form, dtype: np.dtype[Any], written: bool, remedy: str
+) -> None:
+    """``remedy`` is for real values of another type."""
     if view.shape != form.shape:
         raise AutotuneError(
             f"'{name}' has the shape {view.shape}, but the other arrays call for {form.shape}."
@@ -44,8 +43,8 @@ def check_array(name: str, view: View, form: Form, dtype: np.dtype[Any], written
     convertible = view.on_host and not written and {view.dtype.kind, dtype.kind} <= set("iub")
     mask = view.dtype.kind == "b" and dtype == np.uint8
     if view.dtype != dtype and not (convertible or mask):
-        remedy = "Give it the type of the other arrays." if is_inexact(dtype) else ""
-        raise AutotuneError(f"'{name}' holds {view.dtype}, but must hold {dtype}.", remedy)
+        cause = f"'{name}' holds {view.dtype}, but must hold {dtype}."
+        raise AutotuneError(cause, remedy * is_inexact(dtype))
     if written and not view.writable:
         raise AutotuneError(f"'{name}' is read-only, but the kernel writes it.")
 
