@@ -219,7 +219,7 @@ PORTABLE_INLINE void stage(const Array<const Real, Width>& array, Field field, C
 // the memory. Shared memory has room for too few blocks to hide that wait behind one another.
 template <int Width>
 PORTABLE_INLINE void announce(const Array<const Real, Width>& array, int first) {
-  constexpr int kValues = kLevels * kM * Width, kStep = 64 / sizeof(Real);
+  constexpr int kValues = kLevels * kM * Width, kStep = 128 / sizeof(Real);
   constexpr int kAlong = portable::ceil_div(kLevelFastest ? kValues : kColumns, kStep);
   constexpr int kCount = kAlong * (kLevelFastest ? kColumns : kValues);
 #pragma unroll 4

@@ -26,16 +26,12 @@ struct Corrector {
     return earlier_weight * cell(earlier, k) + later_weight * cell(later, k);
   }
 
-  PORTABLE_INLINE Real to_keep(const Fields& in, const Cell& cell, int k) const {
-    return vertical_flux(in, cell, k);
-  }
-
   PORTABLE_INLINE void diagnose(const Fields& in, const Cell& cell, int k,
                                 const Result& now) const {
     if (wants_fluxes) {
       const Real mass = first_substep ? 0 : cell(mass_flux, k);
       const Real volume = first_substep ? 0 : cell(volume_flux, k);
-      const Real known = extra < kSlots ? cell.slot(extra, k) : vertical_flux(in, cell, k);
+      const Real known = vertical_flux(in, cell, k);
       const Real flux =
           substep_share * (known + now.rho_top * in.implicit_weight[cell.i] * now.w_top);
       cell(mass_flux, k) = k > 0 ? mass + flux : mass;

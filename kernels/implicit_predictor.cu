@@ -47,15 +47,10 @@ struct Predictor {
 
   PORTABLE_INLINE Real tendency(const Cell& cell, int k) const { return cell(advection, k); }
 
-  PORTABLE_INLINE Real to_keep(const Fields& in, const Cell& cell, int k) const {
-    return cell(in.correction, k);
-  }
-
   PORTABLE_INLINE void diagnose(const Fields& in, const Cell& cell, int k,
                                 const Result& now) const {
     if (wants_dwdz) {
-      const Real top = cell.kept(extra, in.correction, k);
-      const Real bottom = k + 1 < kLevels ? cell.kept(extra, in.correction, k + 1) : now.w_bottom;
+      const Real top = cell(in.correction, k), bottom = cell(in.correction, k + 1);
       cell(dwdz, k) = now.inv_dz * ((now.w_top - now.w_bottom) - (top - bottom));
     }
     if (first_substep && k >= first_moist_level) cell(increment, k) = now.old_exner;

@@ -21,19 +21,19 @@
 //   block_size_x        columns a block
 //   threads_per_column  threads that take a column's levels in turn
 //   unroll_levels       levels that a thread prepares, or updates, at once
-//   kept_fields         how many more fields the slots hold, to spare update their loads
+//   kept_fields         2: the slots hold two more fields, to spare update their loads; or 0
 //   resident_threads    cap registers so that this many threads fit a multiprocessor; 0 for no cap
 //   fast_division       1: a branch-free reciprocal, for divisors between 1e-37 and 1e37 in float
 //
 // A column has (6 + kept_fields) * LEVELS slots. The scratch has them for a multiple of 32 cells.
-// If fused, each thread takes 6 more values of shared memory.
+// If fused, a column also takes 6 * threads_per_column - 2 * LEVELS values, if that is positive.
 
 #ifndef IMPLICIT_STEP_CUH
 #define IMPLICIT_STEP_CUH
 
-#include "column_tile.cuh"
 #include "implicit_column.cuh"
 #include "mixed.cuh"
+#include "uncached.cuh"
 
 namespace step {
 
@@ -87,19 +87,18 @@ constexpr Real kCpd = 1004.64, kRdOverCvd = 287.04 / (1004.64 - 287.04);
 constexpr int kKlemp = 2;  // the rayleigh_type that damps w
 
 // The solve turns gamma into its upper coefficients, and the explicit wind into the new one.
-enum Slot {
-  alpha,
-  beta,
-  gamma,
-  wind,
-  rho_explicit,
-  exner_explicit,
-  rho_half,
-  inv_dz,
-  exner,
-  extra
-};
+enum Slot { gamma, wind, alpha, beta, rho_explicit, exner_explicit, rho_half, inv_dz };
 constexpr int kSlots = rho_half + kept_fields;
+// The solve's exchange takes the place of the first two slots, and this many more values.
+constexpr int kAhead = 6 * kParts > 2 * kLevels ? Exchange::kValues - 2 * kLevels * kColumns : 0;
+
+// Takes the place of blockIdx.x, for the reason that block_order.cuh gives. There are fewer parts
+// here, since neighbours that run together share their edges in the L2.
+PORTABLE_INLINE int spread_block() {
+  constexpr unsigned kRowParts = 5;
+  const unsigned block = blockIdx.x, length = gridDim.x / kRowParts;
+  return block < length * kRowParts ? block % kRowParts * length + block / kRowParts : block;
+}
 
 struct Pitches {
   Index wide, narrow;
@@ -119,11 +118,10 @@ struct Cell {
 
   template <Phase Now>
   static PORTABLE_INLINE Cell of_thread(int cells, Pitches pitches, Real* scratch) {
-    const int i = Now == Phase::solve
-                      ? blockIdx.x * kThreads + threadIdx.y * kColumns + threadIdx.x
-                      : column_tile::Tile<Real, kColumns, false>(0, cells, pitches.wide).column;
+    const int i = Now == Phase::solve ? blockIdx.x * kThreads + threadIdx.y * kColumns + threadIdx.x
+                                      : spread_block() * kColumns + threadIdx.x;
     if constexpr (kFused) {
-      Real* const shared = portable::dynamic_shared<Real>() + Exchange::kValues;
+      Real* const shared = portable::dynamic_shared<Real>() + kAhead;
       return {i, pitches, shared + threadIdx.x, kColumns};
     }
     return {i, pitches, scratch + i, portable::ceil_div(cells, 32) * 32};
@@ -132,6 +130,11 @@ struct Cell {
   template <typename Value>
   PORTABLE_INLINE Value& operator()(Value* field, int k) const {
     return pitches.row(field, k)[i];
+  }
+
+  template <typename Value>
+  PORTABLE_INLINE Real once(const Value* field, int k) const {
+    return uncached::load((*this)(field, k));
   }
 
   PORTABLE_INLINE Real& slot(Slot which, int k) const {
@@ -232,21 +235,19 @@ PORTABLE_INLINE void prepare(const Fields& in, const Cell& cell, const Step& own
     const Real heat =
         edges.sum(in.theta_v_flux, k) + (first ? 0 : heat_top) - (last ? 0 : heat_beneath);
 
-    const Real rho = cell(in.rho, k), old_exner = cell(in.exner, k), h = cell(in.inv_dz, k);
-    const Real b = kRdOverCvd * old_exner * h * reciprocal(rho * cell(in.theta_v, k));
+    const Real rho = cell.once(in.rho, k), old_exner = cell(in.exner, k), h = cell(in.inv_dz, k);
+    const Real b = kRdOverCvd * old_exner * h * reciprocal(rho * cell.once(in.theta_v, k));
     const Real a = weight * theta * rho_top;
     cell.slot(alpha, k) = first ? 0 : a;
     cell.slot(beta, k) = b;
-    cell.slot(gamma, k) = kCpd * weight * theta * reciprocal(cell(in.dz_half, k));
+    cell.slot(gamma, k) = kCpd * weight * theta * reciprocal(cell.once(in.dz_half, k));
     cell.slot(wind, k) =
-        cell(in.w, k) + in.dt * (own.tendency(cell, k) - kCpd * cell(in.buoyancy, k));
+        cell(in.w, k) + in.dt * (own.tendency(cell, k) - kCpd * cell.once(in.buoyancy, k));
     cell.slot(rho_explicit, k) = rho - in.dt * h * mass;
     cell.slot(exner_explicit, k) =
-        cell(in.perturbed_exner, k) + in.dt * (cell(in.physics, k) - b * heat);
+        cell.once(in.perturbed_exner, k) + in.dt * (cell.once(in.physics, k) - b * heat);
     cell.keep(rho_half, k, rho_top);
     cell.keep(inv_dz, k, h);
-    cell.keep(exner, k, old_exner);
-    cell.keep(extra, k, own.to_keep(in, cell, k));
   });
   if (!in.assimilates) return;
   each_level([&](int k) {
@@ -280,11 +281,24 @@ PORTABLE_INLINE void solve_alone(const Cell& cell) {
   }
 }
 
+// A run with its forcings in registers, so that their slots are free for the exchange.
+template <int Length>
+struct HeldSystem : System {
+  Forcing forcings[Length + 1];
+
+  PORTABLE_INLINE Forcing forcing(int j) const { return forcings[j]; }
+};
+
 template <int Length>
 PORTABLE_INLINE void solve_together(const Cell& cell) {
   const Run run = Run::of_thread();
+  HeldSystem<Length> system{{cell, run.first}};
+#pragma unroll
+  for (int j = 1; j <= Length; ++j) system.forcings[j] = system.System::forcing(j);
+  __syncthreads();
   Real winds[Length + 1];
-  solve_runs<Length>(System{cell, run.first}, run, winds);
+  solve_runs<Length>(system, run, winds);
+  __syncthreads();
 #pragma unroll
   for (int j = 0; j < Length; ++j) {
     if (j > 0 || !run.overlaps) cell.slot(wind, run.first + j) = winds[j];
@@ -308,8 +322,8 @@ PORTABLE_INLINE void update(const Fields& in, const Cell& cell, const Step& own)
     const Face top{cell.slot(alpha, k), first ? 0 : rho_top};
     const Face beneath{cell.slot(alpha, below), cell.kept(rho_half, in.rho_half, below)};
     const Layer old{cell.slot(beta, k), cell.slot(exner_explicit, k),
-                    cell.kept(inv_dz, in.inv_dz, k), cell.kept(exner, in.exner, k)};
-    const Base base{cell.slot(rho_explicit, k), cell(in.reference_exner, k)};
+                    cell.kept(inv_dz, in.inv_dz, k), cell(in.exner, k)};
+    const Base base{cell.slot(rho_explicit, k), cell.once(in.reference_exner, k)};
     const State now = new_state(weight, kRdOverCvd, old, base, top, w_top,
                                 last ? Face{0, rho_surface} : beneath, w_bottom);
     cell(in.next_w, k) = w_top;

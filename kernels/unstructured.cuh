@@ -16,8 +16,6 @@
 //   levels_first       1: successive blocks take the same entities, so that tables stay in the L2
 //   resident_threads   cap registers so that this many threads fit a multiprocessor; 0 leaves it to
 //                      the compiler
-//   streaming          1: tell the caches that the output, and a field that is not gathered, are
-//                      used once, which leaves them more room for the neighbours
 //   prefetch_levels    ask the L2 for the first neighbour's values this many levels ahead
 
 #ifndef UNSTRUCTURED_CUH
@@ -34,7 +32,6 @@ using Real = REAL;
 constexpr int kLevels = levels_per_thread;
 constexpr int kUnroll = unroll_levels;
 constexpr bool kLevelsFirst = levels_first;
-constexpr bool kStreaming = streaming;
 constexpr int kAhead = prefetch_levels;
 constexpr int kMaxThreads = resident_threads > 512 ? resident_threads : 512;
 constexpr int kResidentBlocks = resident_threads / kMaxThreads;
@@ -124,19 +121,10 @@ struct Stencil {
         sum = fma(weights[n / Slots][n % Slots], *gathered(n / Slots, n % Slots, first, j), sum);
       }
       results[j] = alone ? 0 : sum;
-      if constexpr (WithOwn) {
-        const Real* const value = own + at + j * pitch;
-        results[j] = fma(own_weight, kStreaming ? portable::load_once(value) : *value, results[j]);
-      }
+      if constexpr (WithOwn) results[j] = fma(own_weight, own[at + j * pitch], results[j]);
     }
 #pragma unroll
-    for (int j = 0; j < Count; ++j) {
-      if constexpr (kStreaming) {
-        portable::store_once(out + at + j * pitch, results[j]);
-      } else {
-        out[at + j * pitch] = results[j];
-      }
-    }
+    for (int j = 0; j < Count; ++j) out[at + j * pitch] = results[j];
   }
 };
 

@@ -144,7 +144,7 @@ def parameters(case: Case) -> dict[str, list[Any]]:
         "threads_per_column": sorted(n for n in threads if n <= 256),
         "unroll_levels": [1, 2],
         "resident_threads": [0, 512],
-        "prefetch_columns": [0, 384],
+        "prefetch_columns": [0, 384, 768],
         "staging": ["none", "plain", "async"],
     }
 
@@ -223,6 +223,8 @@ problem = Problem(
         # Larger blocks, or a cap, would leave too few registers for 3 x 3 entries of float64.
         f"32 <= {THREADS} <= 256",
         "resident_threads == 0 or m * m * itemsize <= 36",
+        # With the column fastest, a prefetch for each row costs more than it saves.
+        "prefetch_columns == 0 or layout == 'level' and unroll_levels == 1",
         # Plain copies are for GPUs that have neither asynchronous ones nor prefetches.
         "staging != 'plain' or unroll_levels == 1 and prefetch_columns == 0",
         # A plain copy holds a thread's share of an array in registers.

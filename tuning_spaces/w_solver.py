@@ -1,6 +1,9 @@
 """ICON's vertically implicit solver, fused. kernels/w_solver.cu describes the tunables."""
 
 import math
+from collections.abc import Mapping
+from itertools import product
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,7 +21,7 @@ from autotune import (
     Signature,
     icon,
 )
-from autotune.icon import CPD, CVD, RD, Arrays
+from autotune.icon import CPD, CVD, RD, Arrays, Config
 from autotune.icon.vertical_solver import DT, INTERFACES, LAYERS, SURFACES, atmosphere, step
 
 STATE = ("out_rho", "out_exner", "out_theta_v")
@@ -65,6 +68,25 @@ def parameters(case: Case) -> dict[str, list[Any]]:
     }
 
 
+def adapt(case: Case, config: Config, measured: Mapping[str, int]) -> list[Config]:
+    """First the blocks that fill NVIDIA's registers best, since those hold the loads in flight."""
+    lighter = {"old_state": "shared", "early_loads": 0, "resident_blocks": 0}
+    alike = icon.adapter(parameters, lighter, "5")(case, config, measured)
+    levels, line, ranked = case.size["levels"], 128 // case.dtype.itemsize, []
+    if levels == measured["levels"] or config["algorithm"] == "thomas":
+        return alike
+    for width, threads in product((line, 2 * line), parameters(case)["threads_per_column"]):
+        run, warps = math.ceil(levels / threads), math.ceil(width * threads / 32)
+        registers = 40 + run * (7 if line == 32 else 17)  # about what the compiler needs
+        blocks = min(4, 4 * (64 // math.ceil(registers / 8)) // warps)
+        filled = blocks * width * threads * registers * (1 if width > line else 0.9)
+        shape = {"block_size_x": width, "threads_per_column": threads, "resident_blocks": blocks}
+        keep = "registers" if run < 10 else "shared"
+        if blocks and 4 <= run <= 12:
+            ranked.append((filled, {**lighter, **shape, "old_state": keep}))
+    return [changes for _, changes in sorted(ranked, key=itemgetter(0), reverse=True)] + alike
+
+
 def rows(levels: int) -> dict[str, int | None]:
     interfaces = dict.fromkeys((*INTERFACES, "out_w"), levels + 1)
     return {**dict.fromkeys(LAYERS + STATE, levels), **interfaces, **dict.fromkeys(SURFACES)}
@@ -88,8 +110,6 @@ def bytes_moved(case: Case) -> int:
 RUN = "ceil(levels / threads_per_column)"
 THREADS = "block_size_x * threads_per_column"
 PARKED = "((6 if old_state == 'shared' else 0) + 2 * early_loads)"  # values for each level of a run
-# In float32 a large block has a multiprocessor to itself, and no threads to spare.
-OVERLAP = f"algorithm == 'hybrid' and (itemsize == 8 or {THREADS} <= 256)"
 
 problem = Problem(
     name="w_solver",
@@ -131,16 +151,14 @@ problem = Problem(
     reference=reference,
     launches=Launch(
         "w_solver",
-        grid=icon.tiles(OVERLAP),
+        grid=icon.tiles("algorithm == 'hybrid'"),
         block=("block_size_x", "threads_per_column"),
         shared_bytes=f"(6 + {PARKED} * {RUN}) * {THREADS} * itemsize"
         " if algorithm == 'hybrid' else 0",
     ),
     signature=signature,
     arithmetic=["algorithm", "threads_per_column", "unroll_levels", "fast_division"],
-    adapt=icon.adapter(
-        parameters, {"old_state": "shared", "early_loads": 0, "resident_blocks": 0}, "5"
-    ),
+    adapt=adapt,
     bytes_moved=bytes_moved,
     flops=lambda case: icon.length(case, "horizontal") * case.size["levels"] * 42,
 )

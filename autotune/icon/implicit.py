@@ -81,6 +81,7 @@ ATMOSPHERE = {
 SIZES = {MASS_FLUX: 1e-6, PHYSICS: 1e-5, BUOYANCY: 1e-5, CORRECTION: 0.1}
 THREADS = "block_size_x * threads_per_column"
 SLOTS = "(6 + kept_fields) * levels"
+EXCHANGE = "max(0, 6 * threads_per_column - 2 * levels)"
 
 
 def parameters(case: Case) -> dict[str, list[Any]]:
@@ -90,7 +91,7 @@ def parameters(case: Case) -> dict[str, list[Any]]:
         "block_size_x": [8, 16, 32, 64],
         "threads_per_column": sorted(n for n in threads if n <= 128),
         "unroll_levels": [1, 2],
-        "kept_fields": [0, 2, 4],
+        "kept_fields": [0, 2],
         "resident_threads": [0, 640, 1024],
         "fast_division": [0, 1],
     }
@@ -255,7 +256,7 @@ class Step:
                 f"{self.name}<step::Phase::{phase}>",
                 f"ceil(cells / ({THREADS if phase == 'solve' else 'block_size_x'}))",
                 ("block_size_x", "threads_per_column"),
-                shared_bytes=f"fused * ({SLOTS} * block_size_x + 6 * {THREADS}) * itemsize",
+                shared_bytes=f"fused * ({SLOTS} + {EXCHANGE}) * block_size_x * itemsize",
             )
             for phase in (("all",) if config["fused"] else self.phases)
         ]
@@ -309,7 +310,11 @@ class Step:
             reference=self.reference,
             launches=self.launches,
             signature=self.signature,
-            arithmetic=["fused", "threads_per_column", "kept_fields", "fast_division"],
+            # The compiler fuses other products and sums when any of these changes.
+            arithmetic=[
+                *("fused", "block_size_x", "threads_per_column", "unroll_levels"),
+                *("kept_fields", "resident_threads", "fast_division"),
+            ],
             adapt=icon.adapter(parameters, {"kept_fields": 0, "resident_threads": 0}),
             bytes_moved=self.bytes_moved,
             flops=lambda case: flops * case.size["cells"] * case.size["levels"],

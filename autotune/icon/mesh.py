@@ -14,10 +14,9 @@ PARAMETERS: dict[str, list[Any]] = {
     "block_size_x": [32, 64, 128, 256, 512, 1024],
     "block_size_y": [1, 2, 4, 8],
     "levels_per_thread": [1, 2, 4, 10, 20, 40, 80],
-    "unroll_levels": [1, 2, 4, 5, 10],
+    "unroll_levels": [1, 2, 4, 5, 8, 10],
     "levels_first": [0, 1],
     "resident_threads": [0, 512, 1024],
-    "streaming": [0, 1],
     "prefetch_levels": [0, 8],
 }
 # To keep a sweep short, the finer tunables are tried where neighbours are shared the most.
@@ -27,8 +26,8 @@ RESTRICTIONS = [
     "levels_per_thread % unroll_levels == 0",
     # Beyond this a block would have rows of idle threads.
     "levels_per_thread == 1 or (block_size_y - 1) * levels_per_thread < levels",
-    f"{_WIDE} and 2 <= unroll_levels <= 5 and resident_threads > 0"
-    " or streaming == prefetch_levels == 0 and resident_threads <= 512 and levels_per_thread <= 40",
+    f"{_WIDE} and unroll_levels <= 8 and resident_threads > 0"
+    " or prefetch_levels == 0 and resident_threads <= 512 and levels_per_thread <= 40",
 ]
 
 

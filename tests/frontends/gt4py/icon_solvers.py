@@ -45,7 +45,7 @@ VALUES = {
 CONFIGS = [
     {"fused": 0},
     {"fused": 1, "block_size_x": 16, "threads_per_column": 8, "fast_division": 1},
-    {"fused": 1, "block_size_x": 32, "threads_per_column": 4, "fast_division": 1, "kept_fields": 4},
+    {"fused": 1, "block_size_x": 32, "threads_per_column": 4, "fast_division": 1, "kept_fields": 2},
 ]
 
 
