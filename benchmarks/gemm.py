@@ -21,7 +21,13 @@ from autotune.paths import bundled
 from benchmarks.arena import print_head, print_row
 
 TUNED = [(8192,) * 3, (4096,) * 3, (5120, 5120, 4096), (4000,) * 3, (2048,) * 3, (16384, 512, 512)]
-UNTUNED = [(6144,) * 3, (3072, 7168, 2048), (10000, 2504, 1000)]
+UNTUNED = [
+    (6144,) * 3,
+    (3072, 7168, 2048),
+    (10000, 2504, 1000),
+    (7001, 5000, 3000),
+    (3000, 3000, 776),
+]
 SHIPPED = bundled("cache") / "winners.json"
 ROUNDS, RUNS = 12, 10
 
@@ -64,11 +70,14 @@ def in_turns(contenders: Mapping[str, Callable[[], object]], runs: int) -> dict[
     return {name: median(times_ms) for name, times_ms in samples.items()}
 
 
-def compare(shape: tuple[int, ...], cache: Path) -> float:
+def best_tiled() -> dict[str, Any]:
+    """Of the shipped sweep."""
+    (sweep,) = map(autotune.load, bundled("cache").glob("gemm-bfloat16-*"))
+    return next(each for each in map(sweep.config, sweep.ranking()) if each["path"] == "tiled")
+
+
+def compare(shape: tuple[int, ...], cache: Path, tiled: Mapping[str, Any]) -> float:
     given, flops = operands(*shape), 2 * shape[0] * shape[1] * shape[2]
-    size = dict(zip("mnk", shape, strict=True))
-    # The best that a GPU before Hopper may take.
-    tiled = autotune.best([*{cache, SHIPPED}], problem="gemm", device="sm_89", size=size).config
     ours, cublas, portable = (
         partial(autotune.kernel("gemm", cache=cache), **given),
         partial(torch.matmul, given["a"], given["b"].T, out=given["c"]),
@@ -89,11 +98,11 @@ def compare(shape: tuple[int, ...], cache: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=SHIPPED)
-    cache = parser.parse_args().cache
+    cache, tiled = parser.parse_args().cache, best_tiled()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; rates in TFLOP/s\n")
     print_head("m × n × k", "cuBLAS", "ours", "over cuBLAS", "a single cold run", "tiled path")
     for title, shapes in {"tuned": TUNED, "not tuned": UNTUNED}.items():
-        mean = geometric_mean([compare(shape, cache) for shape in shapes])
+        mean = geometric_mean([compare(shape, cache, tiled) for shape in shapes])
         print_row(f"geometric mean, {title}", "", "", f"{mean:.3f}×", "", "")
 
 

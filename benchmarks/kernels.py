@@ -1,4 +1,4 @@
-"""The model kernels against the copy floor, GT4Py's launch shape and their rivals. In float64.
+"""The model kernels against the copy floor, GT4Py's launch shape and their rivals.
 
     python -m benchmarks.kernels --cache DIR [--only PROBLEM...]
 
@@ -26,12 +26,24 @@ class Request:
     problem: str
     size: str = ""
     timing: str = "cold"
+    precision: str = "float64"
+    layout: str | None = None
 
 
 CASES = [
     Request("w_solver"),
     Request("w_solver", "MeteoSwiss"),
-    *map(Request, ("vertical_scan", "diffusion", "divergence", "nabla2", "nabla4")),
+    *(
+        Request("block_tridiagonal", size, layout=layout)
+        for layout in ("level", "column")
+        for size in ("m=2", "m=3")
+    ),
+    *(
+        Request(stencil, precision=precision)
+        for stencil in ("divergence", "nabla2", "nabla4")
+        for precision in ("float64", "float32")
+    ),
+    *map(Request, ("vertical_scan", "diffusion")),
     *map(Request, ("rayleigh_damping", "surface_extrapolation", "exner", "fused_map")),
     Request("halo_update"),
     Request("halo_update", timing="warm"),
@@ -41,17 +53,15 @@ CASES = [
 def swept(request: Request, planner: Planner, arena: Arena, cache: Path) -> autotune.Results:
     info, case = arena.device.info, planner.case
     source = planner.source(planner.space.default).digest
-    for results in map(autotune.load, sorted(cache.glob(f"{request.problem}-float64-*.json*"))):
+    options = {"size": case.size, "precision": case.precision, "layout": case.layout}
+    for results in map(autotune.load, sorted(cache.glob(f"{request.problem}-*.json*"))):
         facts = results.provenance
-        same = (facts.device.name, facts.size, facts.timing.mode) == (
-            info.name,
-            case.size,
-            request.timing,
-        )
+        same = (facts.device.name, facts.timing.mode) == (info.name, request.timing)
+        same &= all(getattr(facts, name) == value for name, value in options.items())
         whole = facts.finals and len(results) >= facts.space_size
         if same and whole and source.startswith(facts.source_hash):
             return results
-    options = {"size": case.size, "timing": request.timing, "cache": cache}
+    options |= {"timing": request.timing, "cache": cache}
     return autotune.tune(planner.problem, device=info.spec, **options).results
 
 
@@ -76,7 +86,7 @@ def against_the_floor(
         if "_" not in name and name not in ("padding", "nproma")
     )
     print_row(
-        request.problem,
+        ", ".join(filter(None, (request.problem, request.layout, request.precision))),
         " × ".join(f"{extent:,}" for extent in extents),
         f"{least / 1e6:,.0f}",
         *map(micro, (floor, times["default"], times["wide"], times["tuned"])),
@@ -135,7 +145,8 @@ def main(arguments: list[str] | None = None) -> None:
         if options.only and request.problem not in options.only:
             continue
         problem = autotune.load_problem(request.problem)
-        case = problem.case(size=request.size, limits=info.limits, small=info.emulated)
+        kind = {"size": request.size, "precision": request.precision, "layout": request.layout}
+        case = problem.case(**kind, limits=info.limits, small=info.emulated)
         planner = Planner(problem, case)
         results, workspace = swept(request, planner, arena, options.cache), arena.workspace(planner)
         if request.timing == "cold":

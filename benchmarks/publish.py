@@ -16,6 +16,7 @@ import numpy as np
 
 import autotune
 from autotune.deploy.summary import WRONG_KINDS
+from autotune.files.atomic import replace_file
 from autotune.problem.case import Limits
 from autotune.problem.planner import Planner
 from autotune.results.load import scan
@@ -98,7 +99,7 @@ def main() -> None:
                 older.unlink()
             (CACHE / f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
     lines = ",\n".join(json.dumps(winners[key]) for key in sorted(winners))
-    (CACHE / "winners.json").write_text(f'{{"format": 1, "winners": [\n{lines}\n]}}\n')
+    replace_file(CACHE / "winners.json", [f'{{"format": 1, "winners": [\n{lines}\n]}}\n'.encode()])
 
 
 if __name__ == "__main__":
