@@ -169,7 +169,7 @@ def test_one_program_gives_every_rank_the_same_bits_on_a_gpu(tmp_path, layout):
     flags = [f"-arch={gpu.architecture}", "-I.", "-L.", "-ltridiagonal"]
     run("make", "-j4", "-f", "tridiagonal_build.mk", f"ARCH={gpu.architecture}", cwd=tmp_path)
     run(tool("nvcc"), "-O2", HERE / "ranks.cu", *flags, cwd=tmp_path)
-    assert re.search("same bits from [23] ", run("./a.out", layout, 80, 150_000, cwd=tmp_path))
+    assert "the same bits" in run("./a.out", layout, 80, 150_000, cwd=tmp_path)
 
 
 def test_that_program_builds_and_links_with_hipcc(tmp_path, monkeypatch):

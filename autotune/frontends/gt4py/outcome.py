@@ -56,9 +56,11 @@ def outcomes(folder: Path) -> dict[str, list[KernelOutcome]]:
     for file, record in records.items():
         for gpu in gpus:
             search, final = searched.get((file.stem, gpu)), built.get((file.stem, gpu))
+            remark = record.reason or "too small to tune" * (file in small)
+            if search is not None and not len(search):
+                remark = "not tuned: no time was left for it"
             search = search and _if_current(search, problem_of(file))
             final = final and _if_current(final, as_production_builds(file, []))
-            remark = record.reason or "too small to tune" * (file in small)
             found[gpu].append(_outcome(file.stem, record, gpu, search, final, remark))
     return found
 

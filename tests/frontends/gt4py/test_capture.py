@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.frontends.gt4py import outcome
+from autotune.frontends.gt4py import outcome, tuning
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.model.kernels import CannotVary
 from autotune.frontends.gt4py.problem import as_production_builds
@@ -131,6 +131,12 @@ def test_a_damaged_kernel_is_refused(step, changes, message):
     edit(file := kernel_of(step, "mixing"), **changes)
     with pytest.raises(autotune.AutotuneError, match=message):
         autotune.load_problem(file)
+
+
+def test_a_kernel_that_got_no_time_says_so(run, step, monkeypatch):
+    monkeypatch.setattr(tuning, "_SHORTEST_S", 1e-9)
+    (tuned,) = run("tune", step, "--time-limit=1e-9", "--json")[0]["steps"]
+    assert {each["remark"] for each in tuned["kernels"]} == {"not tuned: no time was left for it"}
 
 
 def test_what_cannot_be_captured_or_tuned_says_why(run, step, tmp_path):
