@@ -1,6 +1,6 @@
 """Put real sweeps into cache/, and rebuild cache/winners.json.
 
-    python -m benchmarks.publish [--winners-only] DIR...
+    python -m benchmarks.publish [--winners-only] [--where EXPR] DIR...
 
 Whole cold sweeps at a problem's default size are stored gzipped. Every finished sweep, whole or
 not, gives a winner, which replaces the stored one for that problem, case and device.
@@ -77,6 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--winners-only", action="store_true", help="store no sweep")
+    parser.add_argument("--where", help="take the winners from this part of each space")
     options = parser.parse_args()
     files = [file for each in options.folders for file in scan(each) if file.name != "winners.json"]
 
@@ -89,7 +90,8 @@ def main() -> None:
         if any(failure.kind in WRONG_KINDS for failure in results.failures.values()):
             raise SystemExit(f"{file} holds wrong answers, which its winner alone would hide.")
         problem = autotune.load_problem(facts.problem)
-        winner = {**winner_of(results), "runners_up": runners_up(results, problem)}
+        part = results.where(options.where) if options.where else results
+        winner = {**winner_of(part), "runners_up": runners_up(part, problem)}
         winners[identity(winner)] = winner
         default_size = problem.case().size
         whole = len(results) - len(results.excluded) >= facts.space_size

@@ -51,7 +51,9 @@ FAKE int cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   attributes->maxDynamicSharedSizeBytes = shared_limit;
   return 0;
 }
-FAKE int cudaFuncSetAttribute(const void*, int, int bytes) { return shared_limit = bytes, 0; }
+FAKE int cudaFuncSetAttribute(const void*, int, int bytes) {
+  return bytes > 64 << 10 ? 1 : (shared_limit = bytes, 0);  // The emulator has no more.
+}
 FAKE const char* cudaGetErrorString(int) { return "the runtime's own words"; }
 FAKE int cudaGetLastError() { return 0; }
 FAKE int cudaDeviceSynchronize() { return 0; }

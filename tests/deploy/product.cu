@@ -41,6 +41,7 @@ int main(int, char** words) {
   call.arrays.a = on_device(m, k, call.integers.a_pitch += more, 3);
   call.arrays.b = on_device(n, k, call.integers.b_pitch += 2 * more, 5);
   call.arrays.c = on_device(m, 0, call.integers.c_pitch += more, 0);
+  if (call.bytes.parts) call.arrays.parts = on_device(1, 0, call.bytes.parts / 2, 0);
   if ((status = gemm_launch(&call, nullptr))) return puts(gemm_explain(status)), 1;
 
   std::vector<unsigned short> c(size_t(m) * (n + more));

@@ -285,4 +285,4 @@ def test_the_demos_assignments_never_stand_in_for_ones_own(tmp_path, run):
 def test_a_copy_of_a_built_in_problem_works_anywhere(tmp_path, name):
     copy = shutil.copy(bundled("tuning_spaces") / f"{name}.py", tmp_path)
     command = [sys.executable, "-m", "autotune", "best", "--problem", copy, "--size=R02B04"]
-    assert "match: device" in programs.run(*command, "--device=H100", cwd=tmp_path)
+    assert "match: architecture" in programs.run(*command, "--device=GH200", cwd=tmp_path)

@@ -5,6 +5,7 @@ import pytest
 import autotune
 from autotune.diagnose.inspection import Inspector
 from tests.deploy.programs import HERE, emulated, export, run, tool
+from tests.test_shipped_sweeps import WINNERS
 from tests.toolchains import compiler_or_skip
 
 
@@ -47,8 +48,9 @@ def test_hoppers_launcher_builds_with_nvcc(tmp_path):
     assert b"sm_90a" in (tmp_path / "libgemm.a").read_bytes()
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "gfx942"])
+@pytest.mark.parametrize("architecture", ["sm_75", "gfx942"])
 def test_other_gpus_get_the_tiled_path_at_any_shape(tmp_path, monkeypatch, architecture):
+    """Both have as much shared memory as the emulator."""
     export((), "c", tmp_path, "gemm", [architecture], precision="bfloat16")
     library = emulated(tmp_path, hip=architecture == "gfx942")
     run("g++", "-xc++", HERE / "product.cu", "-I.", f"-I{HERE}", "-xnone", library, cwd=tmp_path)
@@ -58,13 +60,12 @@ def test_other_gpus_get_the_tiled_path_at_any_shape(tmp_path, monkeypatch, archi
         assert run("./a.out", *numbers, cwd=tmp_path) == "right, by tiled\n"
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-@pytest.mark.parametrize("size", ["m=4096", "m=2048,n=2048,k=2048", "m=5120,n=5120", "m=64"])
-def test_the_shipped_winners_are_neither_serialised_nor_spill(precision, size):
+@pytest.mark.parametrize("winner", [each for each in WINNERS if each["problem"] == "gemm"])
+def test_the_shipped_winners_are_neither_serialised_nor_spill(winner):
     compiler_or_skip("sm_90")
-    gemm, case = autotune.load_problem("gemm"), {"size": size, "precision": precision}
-    config = autotune.best(problem=gemm, device="H100", **case).config
+    case, config = {name: winner[name] for name in ("size", "precision")}, winner["config"]
     text = ",".join(f"{name}={value}" for name, value in config.items())
-    (found,) = Inspector(gemm, "sm_90", config=text, **case).run(1)
-    assert found.kernels[0].matrix_instructions == ("HGMMA",)
+    (found,) = Inspector(autotune.load_problem("gemm"), "sm_90", config=text, **case).run(1)
+    instruction = "HGMMA" if config["path"] == "hopper" else "HMMA"
+    assert found.kernels[0].matrix_instructions == (instruction,)
     assert {finding.kind for finding in found.findings} <= {"low_occupancy"}
