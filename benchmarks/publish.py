@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import autotune
+from autotune.deploy.evidence import TRIAL
 from autotune.deploy.summary import WRONG_KINDS
 from autotune.files.atomic import replace_file
 from autotune.problem.case import Limits
@@ -92,6 +93,8 @@ def main() -> None:
         problem = autotune.load_problem(facts.problem)
         part = results.where(options.where) if options.where else results
         winner = {**winner_of(part), "runners_up": runners_up(part, problem)}
+        if len(part) < TRIAL:  # Other sweeps would outrank so small a one.
+            winner["configurations_measured"] = len(results) - len(results.excluded)
         winners[identity(winner)] = winner
         default_size = problem.case().size
         whole = len(results) - len(results.excluded) >= facts.space_size

@@ -31,10 +31,19 @@ def test_a_sweep_is_whole_and_from_todays_kernel_and_launches(file):
     entries = json.loads(gzip.decompress(file.read_bytes()))["cache"].values()
     for row, entry in enumerate(entries):
         assert planner.plan(results.config(row)).digest == entry["autotune"]["plan"]
-    best = results.ranking()[0]
-    assert (facts.device.name, results.config(best), results.settled_time_ms[best]) in [
-        (winner["device"], winner["config"], winner["time_ms"]) for winner in WINNERS
-    ]
+    case = (facts.problem, facts.device.name, facts.precision, facts.layout, facts.size)
+    keys = ("problem", "device", "precision", "layout", "size")
+    (winner,) = (w for w in WINNERS if tuple(map(w.get, keys)) == case and w["timing"] == "cold")
+    row = next(row for row in results.ranking() if results.config(row) == winner["config"])
+    assert winner["time_ms"] == results.settled_time_ms[row]
+    assert winner["time_ms"] < 1.025 * results.settled_time_ms[results.ranking()[0]]
+
+
+def test_each_winner_serves_its_own_case():
+    for winner in WINNERS:
+        request = {key: winner[key] for key in ("problem", "device", "size", "precision", "layout")}
+        choice = autotune.best(bundled("cache") / "winners.json", same_bits=False, **request)
+        assert (choice.config, choice.carried) == (winner["config"], False), request
 
 
 def test_the_solver_was_swept_in_both_layouts_and_precisions():

@@ -175,7 +175,7 @@ def adapter(
         shapes = sorted(product(*map(parameters(case).__getitem__, names)), key=unlikeness)
         return same + [
             {**dict(zip(names, shape, strict=True)), **more}
-            for shape in shapes[:40]
+            for shape in shapes
             for more in (({}, lighter) if level_fastest else (lighter, {}))
         ]
 

@@ -55,6 +55,11 @@ def test_every_rank_gets_a_parallel_solver_with_one_arithmetic(
     assert len(seen) == 1
 
 
+def test_a_deep_column_gets_a_parallel_solver_if_only_a_narrow_block_fits():
+    request = {"device": "gfx942", "precision": "float32", "size": "levels=400"}
+    assert autotune.best(problem="w_solver", **request).config["algorithm"] == "hybrid"
+
+
 @pytest.mark.parametrize("name", ["tridiagonal", "w_solver", "vertical_scan"])
 @pytest.mark.parametrize(("precision", "line"), [("float64", 16), ("float32", 32)])
 def test_an_adapted_block_is_a_cache_line_wide(name, precision, line):
