@@ -231,7 +231,7 @@ def test_a_winner_carries_over_to_other_levels_and_entries(tmp_path, layout, gpu
 @pytest.mark.parametrize("target", ["sm_90", "gfx942"])
 def test_the_largest_entries_fit_the_registers(run, target):
     compiler_or_skip(target)
-    config = "algorithm=hybrid,block_size_x=4,threads_per_column=16,unroll_levels=2,staging=plain"
+    config = "algorithm=hybrid,block_size_x=4,threads_per_column=16,staging=plain"
     case = ("--layout=level", "--size=m=3", f"--config={config}")
     (kernel,) = run("inspect", PROBLEM.name, f"--target={target}", *case, "--json")[0]["kernels"]
     assert (kernel["spill_bytes"], kernel["local_bytes"]) == (0, 0)

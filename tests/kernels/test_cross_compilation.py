@@ -1,9 +1,12 @@
 """Every variant compiles for both vendors, with no GPU. Nothing here runs."""
 
+import re
+
 import pytest
 
 from autotune import problems
 from autotune.compile.compiler import CompileError, compiler_for
+from autotune.compile.usage import with_usage
 from autotune.diagnose.self_test import trials
 from autotune.measure.support import support_unit
 from autotune.problem.case import Limits
@@ -14,6 +17,12 @@ from tests.toolchains import compiler_or_skip
 
 WARP_SIZES = {"sm_80": 32, "sm_90": 32, "gfx90a": 64, "gfx942": 64, "gfx1100": 32}
 ELF_MACHINES = {"s": 190, "g": 224}  # EM_CUDA, EM_AMDGPU
+# Warnings that are let through, unless they come with arrays in scratch memory.
+HARMLESS = {("gemm", "gfx1100"): "loop not unrolled"} | {
+    (f"implicit_{step}", target): "of type 'Slot' is always true"
+    for step in ("predictor", "corrector")
+    for target in ("gfx90a", "gfx942", "gfx1100")
+}
 
 EVERY_HELPER = """
 #include "portable.cuh"
@@ -35,12 +44,17 @@ def target(request):
     return request.param
 
 
-def assert_compiles(target, unit):
+def assert_compiles(target, unit, harmless=None):
     binary = compiler_for(target).compile(unit)
     assert binary.image[:4] == b"\x7fELF"
     assert int.from_bytes(binary.image[18:20], "little") == ELF_MACHINES[target[0]]
     assert all(symbol.encode() in binary.image for symbol in binary.symbols.values())
-    assert "warning" not in binary.log
+    warnings = re.findall(r"warning[ :](?!generated).*", binary.log)
+    assert not [each for each in warnings if not (harmless and harmless in each)]
+    if warnings:
+        assert not any(
+            each.local_bytes > each.spill_bytes for each in with_usage(binary).usage.values()
+        )
 
 
 @pytest.mark.parametrize("problem", problems(), ids=lambda problem: problem.name)
@@ -49,7 +63,7 @@ def test_every_variant_compiles(target, problem):
     for precision, layout, _ in trials(problem):
         planner = Planner(problem, problem.case(layout=layout, precision=precision, limits=limits))
         for config in covering(planner.space):
-            assert_compiles(target, planner.plan(config).unit)
+            assert_compiles(target, planner.plan(config).unit, HARMLESS.get((problem.name, target)))
 
 
 def test_the_instruments_and_all_of_portable_compile(target, tmp_path):

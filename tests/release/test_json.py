@@ -32,6 +32,9 @@ def test_a_command_prints_what_the_release_printed(upgraded, name):
         now["json"] = [today.get(problem["name"]) for problem in then["json"]]
         (fused,) = (problem for problem in then["json"] if problem["name"] == "fused_map")
         fused["layouts"] = ["column", "level"]  # It had the first alone, which needed no name.
+        for old, new in zip(then["json"], now["json"], strict=True):  # Value lists may grow.
+            for key, values in old["parameters"].items():
+                new["parameters"][key] = [v for v in new["parameters"][key] if v in values]
     if name == "nightly":
         then["json"]["cells"][0]["warnings"] = []  # It warns if another configuration wins.
     assert not list(differences(then, now, PROSE | VARYING.get(name, set())))

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import msgspec
 import pytest
 from typer.testing import CliRunner
 
@@ -63,7 +64,7 @@ def sweep_file(path, ceilings=CEILINGS, **options):
     write_sweep(path, finals={"128,1": 1.25}, bytes_moved=10**8, flops=10**8, **options)
     document = json.loads(path.read_text())
     document["autotune"]["copy_gb_per_s"] = 100
-    document["autotune"]["ceilings"] = {f: getattr(ceilings, f) for f in ceilings.__struct_fields__}
+    document["autotune"]["ceilings"] = msgspec.to_builtins(ceilings)
     path.write_text(json.dumps(document))
     return path
 

@@ -64,7 +64,7 @@ def test_the_exported_sources_compile_on_their_own(target, tmp_path, monkeypatch
 
 @pytest.mark.parametrize(
     ("option", "words"),
-    [("--device=GH200", "has not been tuned"), ("--levels=80,400", "--size levels=400")],
+    [("--device=GH200", "has not been tuned"), ("--levels=80,900", "--size levels=900")],
 )
 def test_what_was_not_tuned_is_refused(tmp_path, monkeypatch, option, words):
     monkeypatch.chdir(tmp_path)
