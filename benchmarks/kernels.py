@@ -54,7 +54,8 @@ def swept(request: Request, planner: Planner, arena: Arena, cache: Path) -> auto
     info, case = arena.device.info, planner.case
     source = planner.source(planner.space.default).digest
     options = {"size": case.size, "precision": case.precision, "layout": case.layout}
-    for results in map(autotune.load, sorted(cache.glob(f"{request.problem}-*.json*"))):
+    files = sorted(cache.glob(f"{request.problem}-{request.precision}-*.json*"))
+    for results in map(autotune.load, files):
         facts = results.provenance
         same = (facts.device.name, facts.timing.mode) == (info.name, request.timing)
         same &= all(getattr(facts, name) == value for name, value in options.items())

@@ -91,13 +91,14 @@ def main() -> None:
         if any(failure.kind in WRONG_KINDS for failure in results.failures.values()):
             raise SystemExit(f"{file} holds wrong answers, which its winner alone would hide.")
         problem = autotune.load_problem(facts.problem)
+        measured = len(results) - len(results.excluded)
         part = results.where(options.where) if options.where else results
         winner = {**winner_of(part), "runners_up": runners_up(part, problem)}
         if len(part) < TRIAL:  # Other sweeps would outrank so small a one.
-            winner["configurations_measured"] = len(results) - len(results.excluded)
+            winner["configurations_measured"] = measured
         winners[identity(winner)] = winner
         default_size = problem.case().size
-        whole = len(results) - len(results.excluded) >= facts.space_size
+        whole = measured >= facts.space_size
         standard = (facts.size, facts.timing.mode) == (default_size, "cold")
         if standard and whole and not options.winners_only and file.suffix == ".json":
             for older in CACHE.glob(file.name.replace(facts.fingerprint, "*") + ".gz"):

@@ -15,7 +15,8 @@ def test_the_kernel_benchmark_sweeps_once_and_prints_a_row(tmp_path, capsys):
     kernels.main(options)
     assert file.stat().st_mtime_ns == written
     printed = capsys.readouterr().out
-    assert printed.count("CPU emulator") == printed.count("extrapolation, float64 | 5,000 |") == 2
+    row = "| surface_extrapolation, float64 | 5,000 |"
+    assert printed.count("CPU emulator") == printed.count(row) == 2
 
 
 def test_the_placement_benchmark_prints_a_row_for_each_layout(capsys):

@@ -9,6 +9,7 @@ import pytest
 import autotune
 from autotune.paths import bundled
 from autotune.problem.planner import Planner
+from benchmarks import publish
 
 SWEEPS = sorted(bundled("cache").glob("*.json.gz"))
 WINNERS = json.loads((bundled("cache") / "winners.json").read_text())["winners"]
@@ -31,9 +32,8 @@ def test_a_sweep_is_whole_and_from_todays_kernel_and_launches(file):
     entries = json.loads(gzip.decompress(file.read_bytes()))["cache"].values()
     for row, entry in enumerate(entries):
         assert planner.plan(results.config(row)).digest == entry["autotune"]["plan"]
-    case = (facts.problem, facts.device.name, facts.precision, facts.layout, facts.size)
-    keys = ("problem", "device", "precision", "layout", "size")
-    (winner,) = (w for w in WINNERS if tuple(map(w.get, keys)) == case and w["timing"] == "cold")
+    case = publish.identity(publish.winner_of(results))
+    (winner,) = (each for each in WINNERS if publish.identity(each) == case)
     row = next(row for row in results.ranking() if results.config(row) == winner["config"])
     assert winner["time_ms"] == results.settled_time_ms[row]
     assert winner["time_ms"] < 1.025 * results.settled_time_ms[results.ranking()[0]]
