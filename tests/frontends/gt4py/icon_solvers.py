@@ -87,9 +87,17 @@ def stand_in_for_cupy(tuned):
     cupy.cuda, tuned._address = types.SimpleNamespace(runtime=runtime), lambda a: a.ctypes.data
 
 
-def errors(step, device, ways, table):
+def neighbours(table, allocator):
+    return {"C2E": gtx.as_connectivity(dims.C2E.target, dims.EdgeDim, table, allocator=allocator)}
+
+
+def built(step, table):
+    """This only starts the build, so that the two go on side by side."""
     program = getattr(solvers, f"vertically_implicit_solver_at_{step}_step")
-    program = program.with_backend(gtx.gtfn_cpu)
+    return program.with_backend(gtx.gtfn_cpu).compile(offset_provider=neighbours(table, None))
+
+
+def errors(step, program, device, ways, table):
     kinds = {str(each.id): each.type for each in program.past_stage.past_node.params}
     own = gtx.gtfn_cpu if device == "cpu" else gtx.gtfn_gpu
     kernels = [autotune.kernel(f"implicit_{step}", device=device, config=c) for c in CONFIGS]
@@ -99,10 +107,8 @@ def errors(step, device, ways, table):
         numbers = {
             n: gtx.int32(v) if type(v) is int else v for n, v in (NUMBERS | switches).items()
         }
-        c2e = gtx.as_connectivity(dims.C2E.target, dims.EdgeDim, table, allocator=allocator)
-        call(
-            **given, **{n: numbers[n] for n in kinds if n in numbers}, offset_provider={"C2E": c2e}
-        )
+        numbers = {n: numbers[n] for n in kinds if n in numbers}
+        call(**given, **numbers, offset_provider=neighbours(table, allocator))
         return {name: values.asnumpy() for name, values in given.items()}
 
     names = [name for name in SWITCHES if name in kinds]
@@ -159,8 +165,9 @@ def main():
     table = np.ascontiguousarray(sphere(1)["edge_of_cell"].T[:CELLS], np.int32)
     table[:4, 1] = table[71:, 2] = -1
     worst = {}
-    for step in ("predictor", "corrector"):
-        for way, name, error in errors(step, device, ways, table):
+    programs = {step: built(step, table) for step in ("predictor", "corrector")}
+    for step, program in programs.items():
+        for way, name, error in errors(step, program, device, ways, table):
             worst[way] = max(worst.get(way, (0, "")), (float(np.nan_to_num(error, nan=1)), name))
     print(json.dumps(worst))
 
