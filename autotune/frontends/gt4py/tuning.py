@@ -18,6 +18,7 @@ from autotune.sweep.outcome import Sweep
 
 _SHORTEST_S = 0.5
 _BUILDS = 5  # the most that one kernel needs: its finalists and its default
+_BUSY = 3  # the cores that they take on average, since the first is built alone
 
 
 def tune_capture(
@@ -49,7 +50,7 @@ def tune_capture(
         return [first, *first.others]
 
     # With DaCe's headers a build takes seconds, so those go on beside the later searches.
-    with ThreadPoolExecutor(max(1, jobs // _BUILDS)) as builders:
+    with ThreadPoolExecutor(max(1, jobs // _BUSY)) as builders:
         try:
             for file in [*weights]:
                 share = weights[file] / (sum(weights.values()) or 1)
