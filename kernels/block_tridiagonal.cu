@@ -63,6 +63,7 @@ constexpr int kRun = portable::ceil_div(kLevels, kParts);  // levels a thread
 static_assert((kAlgorithm == Algorithm::thomas) == (kParts == 1),
               "thomas has one thread a column, and the hybrid several");
 static_assert(kAlgorithm == Algorithm::hybrid || !kStaged, "only the hybrid is staged");
+static_assert(kLevelFastest || !kAhead, "only columns that lie in one piece are prefetched");
 
 // An array in global memory. A column's values are numbered by level, and then in C order.
 template <typename Value, int Width>
@@ -219,13 +220,11 @@ PORTABLE_INLINE void stage(const Array<const Real, Width>& array, Field field, C
 // the memory. Shared memory has room for too few blocks to hide that wait behind one another.
 template <int Width>
 PORTABLE_INLINE void announce(const Array<const Real, Width>& array, int first) {
-  constexpr int kValues = kLevels * kM * Width, kStep = 128 / sizeof(Real);
-  constexpr int kAlong = portable::ceil_div(kLevelFastest ? kValues : kColumns, kStep);
-  constexpr int kCount = kAlong * (kLevelFastest ? kColumns : kValues);
+  constexpr int kStep = 128 / sizeof(Real),
+                kLines = portable::ceil_div(kLevels * kM * Width, kStep);
 #pragma unroll 4
-  for (unsigned i = threadIdx.y * kColumns + threadIdx.x; i < kCount; i += kThreads) {
-    const int along = i % kAlong * kStep, across = i / kAlong;
-    prefetch::to_l2(kLevelFastest ? &array(first + across, along) : &array(first + along, across));
+  for (unsigned i = threadIdx.y * kColumns + threadIdx.x; i < kLines * kColumns; i += kThreads) {
+    prefetch::to_l2(&array(first + i / kLines, i % kLines * kStep));
   }
 }
 

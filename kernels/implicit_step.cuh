@@ -87,7 +87,7 @@ constexpr Real kCpd = 1004.64, kRdOverCvd = 287.04 / (1004.64 - 287.04);
 constexpr int kKlemp = 2;  // the rayleigh_type that damps w
 
 // The solve turns gamma into its upper coefficients, and the explicit wind into the new one.
-enum Slot { gamma, wind, alpha, beta, rho_explicit, exner_explicit, rho_half, inv_dz };
+enum Slot : int { gamma, wind, alpha, beta, rho_explicit, exner_explicit, rho_half, inv_dz };
 constexpr int kSlots = rho_half + kept_fields;
 // The solve's exchange takes the place of the first two slots, and this many more values.
 constexpr int kAhead = 6 * kParts > 2 * kLevels ? Exchange::kValues - 2 * kLevels * kColumns : 0;

@@ -232,12 +232,13 @@ PORTABLE_INLINE void solve_hybrid(const Column& column, Run run) {
   }
   if (run.at_lid(0)) held.faces[0] = {};
   if (run.at_surface(Length)) held.faces[Length].alpha = 0;
-#pragma unroll
-  for (int j = Length - 1; j >= 0; --j) {
-    if (j == 0 && run.overlaps) break;
+  const auto update = [&](int j) {
     column.update(j, held.layers[j], held.bases[j], held.faces[j], winds[j], held.faces[j + 1],
                   winds[j + 1]);
-  }
+  };
+#pragma unroll
+  for (int j = Length - 1; j > 0; --j) update(j);
+  if (!run.overlaps) update(0);
   if (run.at_surface(Length)) {
     column.tile.store(column.out.w + column.face_at(Length), winds[Length]);
   }

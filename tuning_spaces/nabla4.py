@@ -1,5 +1,6 @@
-"""The fourth-order diffusion term at edges. kernels/unstructured.cuh describes the tunables."""
+"""The fourth-order diffusion term at edges. kernels/nabla4.cu describes the tunables."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,12 @@ ARGUMENTS: dict[str, Any] = {
     "vertex_pitch": icon.pitch_argument("vertices"),
     **icon.range_arguments("horizontal", "vertical"),
 }
+SHARED_BYTES = "(16 + block_size_x * (16 + 2 * unroll_levels * itemsize) if staged else 0)"
+STAGED_RULES = [
+    f"not staged or {mesh.WIDE} and block_size_x <= 512 and 2 <= unroll_levels <= 8"
+    " and resident_threads > 0 and levels_first and prefetch_levels == 0",
+    f"{SHARED_BYTES} <= max_shared_bytes",
+]
 
 
 def diamonds(ends: Array, cells: Array, corners: Array) -> Array:
@@ -87,14 +94,17 @@ problem = Problem(
     named_sizes=mesh.named_sizes("edges", "vertices"),
     files={"grid": None},
     file_size=mesh.file_size(VARIABLES, "edges", "vertices"),
-    parameters=mesh.PARAMETERS,
-    restrictions=mesh.RESTRICTIONS,
+    parameters={**mesh.PARAMETERS, "staged": [0, 1]},
+    restrictions=[*mesh.RESTRICTIONS, *STAGED_RULES],
     default=icon.GT4PY_BLOCK,
-    defines=lambda case, config: {"REAL": case.ctype},
+    defines=lambda case, config: {
+        "REAL": case.ctype,
+        "STAGED_THREADS": config["block_size_x"] if config["staged"] else 1,
+    },
     arguments=ARGUMENTS,
     inputs=inputs,
     reference=reference,
-    launches=mesh.launch("nabla4"),
+    launches=replace(mesh.launch("nabla4"), shared_bytes=SHARED_BYTES),
     signature=signature,
     arithmetic=[],
     bytes_moved=lambda case: mesh.least_bytes(

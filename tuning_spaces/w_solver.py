@@ -130,9 +130,6 @@ problem = Problem(
         "algorithm == 'hybrid' or threads_per_column == 1 and old_state == 'registers'"
         " and early_loads == resident_blocks == 0",
         f"algorithm == 'thomas' or unroll_levels == 1 and {RUN} <= 12",
-        # AMD's compiler leaves longer runs in scratch memory if they may overlap.
-        f"algorithm == 'thomas' or {RUN} <= 8 or levels % threads_per_column == 0"
-        " or 'gfx' not in architecture",
         # Division's slow path splits up the hybrid's loads, so it is offered in one form only.
         "fast_division or early_loads == resident_blocks == 0",
         f"64 <= {THREADS} <= max_threads and resident_blocks * {THREADS} <= 1536",

@@ -20,13 +20,13 @@ PARAMETERS: dict[str, list[Any]] = {
     "prefetch_levels": [0, 8],
 }
 # To keep a sweep short, the finer tunables are tried where neighbours are shared the most.
-_WIDE = "block_size_y == 1 and block_size_x >= 128 and levels_per_thread >= 20"
+WIDE = "block_size_y == 1 and block_size_x >= 128 and levels_per_thread >= 20"
 RESTRICTIONS = [
     f"64 <= {icon.THREADS} <= max(512, resident_threads)",
     "levels_per_thread % unroll_levels == 0",
     # Beyond this a block would have rows of idle threads.
     "levels_per_thread == 1 or (block_size_y - 1) * levels_per_thread < levels",
-    f"{_WIDE} and unroll_levels <= 8 and resident_threads > 0"
+    f"{WIDE} and unroll_levels <= 8 and resident_threads > 0"
     " or prefetch_levels == 0 and resident_threads <= 512 and levels_per_thread <= 40",
 ]
 

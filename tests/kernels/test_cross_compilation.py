@@ -18,11 +18,7 @@ from tests.toolchains import compiler_or_skip
 WARP_SIZES = {"sm_80": 32, "sm_90": 32, "gfx90a": 64, "gfx942": 64, "gfx1100": 32}
 ELF_MACHINES = {"s": 190, "g": 224}  # EM_CUDA, EM_AMDGPU
 # Warnings that are let through, unless they come with arrays in scratch memory.
-HARMLESS = {("gemm", "gfx1100"): "loop not unrolled"} | {
-    (f"implicit_{step}", target): "of type 'Slot' is always true"
-    for step in ("predictor", "corrector")
-    for target in ("gfx90a", "gfx942", "gfx1100")
-}
+HARMLESS = {("gemm", "gfx1100"): "loop not unrolled"}
 
 EVERY_HELPER = """
 #include "portable.cuh"

@@ -11,6 +11,7 @@ import autotune
 from autotune.icon.icosahedron import sphere
 from tests.cli.test_tune import autotune as command
 from tests.kernels import bare
+from tests.kernels.harness import planner_for
 
 STENCILS = ["divergence", "nabla2", "nabla4"]
 PROBLEMS = {name: autotune.load_problem(name) for name in STENCILS}
@@ -72,6 +73,32 @@ def test_missing_neighbours_contribute_nothing(spec):
     assert (c2e < 0).all(axis=0).any()
     got = autotune.kernel("divergence", device=spec)(flux=flux, c2e=c2e, weights=weights)["out"]
     np.testing.assert_allclose(got, expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("numbering", ["the mesh's", "scattered", "crowded", "mixed"])
+def test_staging_keeps_the_bits_however_vertices_are_numbered(spec, numbering):
+    """Scattered ones outnumber a block's threads, and crowded ones collide in its hash table."""
+    case, fields = inputs("nabla4", size={"edges": 300, "vertices": 163_842, "levels": 7})
+    rng, e2c2v = np.random.default_rng(0), fields["e2c2v"]
+    other = {
+        "scattered": rng.integers(163_842, size=e2c2v.shape),
+        "crowded": 32 * 128 * rng.integers(40, size=e2c2v.shape),
+        "mixed": np.where(
+            np.arange(e2c2v.shape[1]) < 128, e2c2v, rng.integers(9000, size=e2c2v.shape)
+        ),
+    }
+    e2c2v[...] = np.where(e2c2v < 0, -1, other.get(numbering, e2c2v))
+    e2c2v[:, 5], e2c2v[1, 200:210] = -1, -1
+    config = {"block_size_x": 128, "block_size_y": 1, "levels_per_thread": 20, "unroll_levels": 4}
+    config |= {"levels_first": 1, "resident_threads": 512, "prefetch_levels": 0}
+    planner = planner_for(spec, PROBLEMS["nabla4"], size=case.size)
+    fields["out"] = np.zeros_like(fields["nabla2"])
+    plain, staged = (
+        bare.run(spec, planner.plan({**config, "staged": n}), fields)["out"] for n in (0, 1)
+    )
+    np.testing.assert_array_equal(staged, plain)
+    expected = PROBLEMS["nabla4"].reference(case, fields)["out"]
+    np.testing.assert_allclose(staged, np.ma.filled(expected, 0), atol=1e-12)
 
 
 @pytest.mark.parametrize(("name", "table"), [("nabla2", "c2e2c"), ("nabla4", "e2c2v")])
