@@ -13,6 +13,9 @@ _UNIFIED_REGISTERS = ("gfx90a", "gfx940", "gfx941", "gfx942", "gfx950")
 # Clang stops at 256 terms in a fold expression, where nvcc has no limit. This changes no binary.
 DEEP_EXPRESSIONS = "-fbracket-depth=1024"
 
+# Division and roots then call real functions, and ptxas gives a kernel other registers.
+RELOCATABLE = "--relocatable-device-code=true"
+
 # These take the next word as their value, unless they have one after = or a space.
 _WITH_VALUE = re.compile(
     r"--?(Xptxas|ptxas-options|Xcompiler|compiler-options|Xcudafe|Xlinker|maxrregcount|gencode|code"
@@ -45,6 +48,7 @@ _AMD = (
         **{theirs: ours for ours, theirs in _NVIDIA[0].items()},
         **dict.fromkeys(("--prec-div=false", "--prec-sqrt=false"), _APPROXIMATE),
         "--generate-line-info": "-gline-tables-only",
+        RELOCATABLE: "-fno-gpu-rdc",  # What CMake sets for CUDA, it does not for HIP.
     },
     re.compile(
         rf"{_IDLE}|--(ptxas-options|diag-suppress)=.*|--ftz=false|--prec-(div|sqrt)=true|-G"

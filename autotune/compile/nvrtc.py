@@ -1,9 +1,10 @@
 """Cubins from NVRTC."""
 
 import re
+from dataclasses import replace
 
-from autotune.compile.compiler import Binary, CompilerInfo
-from autotune.compile.flags import native, nvrtc_flags, target_for
+from autotune.compile.compiler import Binary, CompileError, CompilerInfo
+from autotune.compile.flags import RELOCATABLE, native, nvrtc_flags, target_for
 from autotune.compile.headers import with_stand_ins
 from autotune.compile.rtc import RtcApi
 from autotune.errors import AutotuneError
@@ -45,7 +46,10 @@ class Nvrtc:
 
     def compile(self, unit: CompileUnit) -> Binary:
         unit, _ = native(unit, self._target)
-        return self._api.compile(with_stand_ins(unit, "nvrtc"), self._flags(unit))
+        binary = self._api.compile(with_stand_ins(unit, "nvrtc"), self._flags(unit))
+        if RELOCATABLE not in unit.flags:
+            return binary
+        return replace(binary, image=_linked(binary.image, target_for(self._target, unit)))
 
     def _flags(self, unit: CompileUnit) -> list[str]:
         own = [f"--gpu-architecture={target_for(self._target, unit)}", "--ptxas-options=-v"]
@@ -56,6 +60,27 @@ class Nvrtc:
             return [*flags, *_toolkit_headers()]
         # Leaving out the declarations of textures and the runtime saves 30 ms a compilation.
         return [*flags, "--minimal"] if self._has_minimal else flags
+
+
+def _linked(image: bytes, target: str) -> bytes:
+    try:
+        from cuda.bindings import nvjitlink
+
+        linker = nvjitlink.create(1, [f"-arch={target}"])
+    except (ImportError, RuntimeError, OSError) as error:
+        raise AutotuneError(f"nvJitLink is not available: {error}", INSTALL_HINT) from None
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.CUBIN, image, len(image), "kernel")
+        nvjitlink.complete(linker)
+        nvjitlink.get_linked_cubin(
+            linker, cubin := bytearray(nvjitlink.get_linked_cubin_size(linker))
+        )
+        return bytes(cubin)
+    except nvjitlink.nvJitLinkError:
+        nvjitlink.get_error_log(linker, log := bytearray(nvjitlink.get_error_log_size(linker)))
+        raise CompileError(log.rstrip(b"\0").decode(errors="replace")) from None
+    finally:
+        nvjitlink.destroy(linker)
 
 
 def _toolkit_headers() -> list[str]:

@@ -30,6 +30,7 @@ _MACRO = re.compile(r"-([DU])[ =]?(\w+(?:\([\w, ]*\))?)(?:=(.*))?", re.ASCII)
 _NVCC_FLAG = re.compile(
     r"(-std|--fmad|--ftz|--prec-div|--prec-sqrt|--maxrregcount|--diag-suppress)=[\w+,]+"
     r"|--ptxas-options=(?!.*opt(f|ions-file))[\w=,-]+|-lineinfo|-w|-G"
+    rf"|{flags.RELOCATABLE}"
     r"|--?(use_fast_math|restrict|extra-device-vectorization|generate-line-info|device-debug)",
     re.ASCII,
 )
@@ -60,6 +61,10 @@ class Nvcc:
             ptx = (folder / "kernel.ptx").read_text("latin-1")
             (folder / "kernel.ptx").write_text(_POINTER_IN_PTX.sub("", ptx), "latin-1")
             log += _run([*command, "-cubin", "kernel.ptx"], folder)
+            if flags.RELOCATABLE in given:
+                (folder / "kernel.cubin").rename(folder / "part.cubin")
+                link = [own[0], "-dlink", "-cubin", "part.cubin", "-o", "kernel.cubin"]
+                _run([*self._command, *link], folder)
             symbols = {int(place): symbol for place, symbol in _POINTER_IN_PTX.findall(ptx)}
             return _binary(unit, (folder / "kernel.cubin").read_bytes(), log, symbols)
 

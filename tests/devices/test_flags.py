@@ -1,9 +1,15 @@
 """nvcc's and hipcc's usual flags give the same code under either vendor's compiler."""
 
-import pytest
+from io import BytesIO
 
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from autotune.compile.flags import RELOCATABLE
+from autotune.compile.offline import Nvcc
 from autotune.compile.pool import CompilePool
 from autotune.problem.source import CompileUnit
+from tests.deploy import programs
 from tests.toolchains import compiler_or_skip
 
 SOURCE = """extern "C" __global__ void wave(float* y) {
@@ -18,10 +24,6 @@ def unit(*flags):
 
 def code(target, *flags):
     """The instructions alone: the rest of a binary repeats its flags."""
-    from io import BytesIO
-
-    from elftools.elf.elffile import ELFFile
-
     sections = ELFFile(BytesIO(compiler_or_skip(target).compile(unit(*flags)).image))
     return [s.data() for s in sections.iter_sections() if s.name.startswith(".text")]
 
@@ -58,3 +60,25 @@ def test_what_has_no_effect_is_named_and_changes_nothing(target):
         pytest.warns(UserWarning, match="-Wall.*arch=sm_80.*no eff"),
     ):
         pool.submit(unit(*flags))
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_relocatable_code_is_what_nvcc_builds_and_links(offline, tmp_path):
+    source = 'extern "C" __global__ void ratio(double* y) { y[threadIdx.x] = sqrt(y[0]) / y[1]; }'
+    (tmp_path / "k.cu").write_text(source)
+    nvcc = [programs.tool("nvcc"), "-arch=sm_90", "-cubin"]
+    programs.run(*nvcc, "-rdc=true", "k.cu", "-o", "part.cubin", cwd=tmp_path)
+    programs.run(*nvcc, "-dlink", "part.cubin", "-o", "k.cubin", cwd=tmp_path)
+    compiler = Nvcc("sm_90") if offline else compiler_or_skip("sm_90")
+    whole, linked = (
+        ELFFile(BytesIO(compiler.compile(CompileUnit(source, (), ("ratio",), flags, "")).image))
+        for flags in ((), (RELOCATABLE,))
+    )
+    theirs = ELFFile(BytesIO((tmp_path / "k.cubin").read_bytes()))
+    texts = [each.get_section_by_name(".text.ratio").data() for each in (whole, linked, theirs)]
+    assert texts[0] != texts[1] == texts[2]
+    assert linked["e_type"] == "ET_EXEC"
+
+
+def test_relocatable_code_changes_nothing_for_amd():
+    assert code("gfx942", RELOCATABLE) == code("gfx942")

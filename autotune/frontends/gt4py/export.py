@@ -41,7 +41,7 @@ def _by_program(outcomes: Sequence[KernelOutcome]) -> dict[str, list[dict[str, A
                 "key": kernel.key,
                 "axes": len(extents),
                 "points": math.prod(extents),
-                "levels": literal(kernel.point()[1][-1]) if extents[1:] else 1,
+                "levels": literal(kernel.point[1][-1]) if extents[1:] else 1,
                 "variants": [dict(config) for config in each.variants],
             }
         )

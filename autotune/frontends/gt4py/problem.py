@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.compile.flags import RELOCATABLE
 from autotune.errors import AutotuneError
 from autotune.frontends.gt4py.model.kernels import CannotVary, tiles
 from autotune.frontends.gt4py.model.watching import FLAGS
@@ -30,7 +31,8 @@ _OVER_LEVELS = [
     f"128 <= {_THREADS} <= 256",
     f"levels_per_thread == 1 or {_THREADS} == 128 or block_size_y == 1",
     f"resident_threads == 0 or {_FINE} and block_size_x != 64",
-    "resident_threads < 2048 or levels_per_thread <= 2",
+    "resident_threads <= 1024 or levels_per_thread <= 2",
+    "resident_threads not in (768, 1536) or block_size_y == 1 and streaming == 0",
     f"streaming == 0 or {_FINE} and block_size_y == 1 and unroll_levels == 4",
     f"unroll_levels == 4 or {_FINE} and block_size_y == 1 and levels_per_thread > 4",
 ]
@@ -41,7 +43,7 @@ def problem_of(file: Path) -> Problem:
     if record.reason:
         raise AutotuneError(f"{file.stem} cannot be varied: {record.reason}.")
     try:
-        axes = len(record.kernel.point()[1])
+        axes = len(record.kernel.point[1])
         scalars = {
             name: np.frombuffer(bytes.fromhex(scalar.hex), scalar.type)[0]
             for name, scalar in record.scalars.items()
@@ -57,7 +59,8 @@ def problem_of(file: Path) -> Problem:
         description=f"{record.kernel.name} of {record.program}",
         folder=Path(__file__).parent,
         source=lambda _, config: _STAND_IN + _text(record, config),
-        flags=[flag for flag in record.flags if FLAGS.fullmatch(flag)],
+        # DaCe's CMake project adds the last, whatever the model's flags are.
+        flags=[*filter(FLAGS.fullmatch, record.flags), RELOCATABLE],
         size={name: Dimension(n, n, n) for name, n in record.size.items()},
         precisions=["float64" if double else "float32"],
         parameters=values,
@@ -109,7 +112,7 @@ def _space(record: CapturedKernel) -> tuple[dict[str, list[int]], dict[str, int]
         "block_size_y": [1],
         "levels_per_thread": [1],
         "levels_first": [0],
-        "resident_threads": [0, 512, 1024, 2048],
+        "resident_threads": [0, 512, 768, 1024, 1536, 2048],
         "unroll_levels": [0, 1, 4, 8, 16] if record.kernel.is_scan else [0],
         "streaming": [0],
     }

@@ -164,7 +164,7 @@ def test_a_kernel_of_another_form_is_not_varied(old, new):
     kernel = read_capture(STORED)[kernel_of(STORED, "diffusion")].kernel
     assert old in kernel.definition
     with pytest.raises(CannotVary, match="its threads"):
-        dataclasses.replace(kernel, definition=kernel.definition.replace(old, new)).point()
+        _ = dataclasses.replace(kernel, definition=kernel.definition.replace(old, new)).point
 
 
 def test_a_key_follows_the_formula_and_not_the_range():

@@ -144,7 +144,8 @@ def test_the_example_on_a_gpu(python):
     model = [*python, EXAMPLE, "--size", 200, 203, 61]
     plain = autotune("capture", "-o", "step", "--", *model)[0].splitlines()[0]
     (step,) = json.loads(autotune("tune", "step", "--device=cuda", "--json")[0])["steps"]
-    assert {kernel["remark"] for kernel in step["kernels"]} <= {"", "nothing is faster"}
+    remarks = {kernel["remark"] for kernel in step["kernels"]} - {"too small to tune"}
+    assert remarks in ({""}, {"nothing is faster"}, {"", "nothing is faster"})
     autotune("export", "step", "--format", "gt4py", "-o", "tuned.py")
     tuned, said = output(*model, "--tuned")
     assert (tuned.strip(), "tuned:" in said) == (plain, False)

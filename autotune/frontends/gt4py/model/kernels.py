@@ -6,8 +6,10 @@ and changes only which thread takes which points.
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 # DaCe indents its code, so a brace at the start of a line ends a function.
@@ -61,7 +63,7 @@ class Kernel:
     def declarations(self) -> str:
         return self.definition.partition("\n")[0].partition(f"{self.name}(")[2].rpartition(")")[0]
 
-    @property
+    @cached_property
     def parameters(self) -> list[Parameter]:
         found = []
         for text in self.declarations.split(","):
@@ -70,7 +72,7 @@ class Kernel:
             found.append(Parameter(name, kind, "*" in text, "const" in words))
         return found
 
-    @property
+    @cached_property
     def is_scan(self) -> bool:
         return any(map(_SCAN_LOOP.search, (*self.helpers, self.definition)))
 
@@ -83,6 +85,7 @@ class Kernel:
         words = sorted(re.sub(numbers, r"\1", text) for text in (*steps, *arrays))
         return hashlib.sha256("\n".join(words).encode()).hexdigest()[:12]
 
+    @cached_property
     def point(self) -> tuple[str, list[str]]:
         """The code of the point (x_, y_, z_), counted from 0, and the box's extents as C++."""
         body, extents = self.definition.partition("\n")[2], []
@@ -110,7 +113,7 @@ class Kernel:
 
     def variant(self, config: Mapping[str, int]) -> "Kernel":
         """The same kernel with other tunables. Its grid has one dimension."""
-        body, extents = self.point()
+        body, extents = self.point
         helpers, point = self.helpers, f"{self.name}_point"
         unroll = config["unroll_levels"]
         if self.is_scan and unroll:
@@ -130,8 +133,9 @@ class Kernel:
 
     def _streaming(self, body: str, load: str) -> str:
         """Tell the caches of the fields of which a point reads just its own value."""
+        mentions = Counter(re.findall(r"\w+", body))
         for each in self.parameters:
-            once = len(re.findall(rf"\b{each.name}\b", body)) == 1
+            once = mentions[each.name] == 1
             if once and each.pointer and each.const and each.type in ("float", "double"):
                 access = rf"= ({each.name}\[(?=.*_horizontal)(?=.*_vertical).*\]);"
                 body = re.sub(access, rf"= {load}(&\1);", body)
@@ -223,7 +227,7 @@ def with_variant(
     source: str, kernel: Kernel, launch: re.Match[str], config: Mapping[str, int]
 ) -> str:
     """A generated file with a variant in the place of this kernel."""
-    new, grid = kernel.variant(config), " * ".join(block_counts(kernel.point()[1], config))
+    new, grid = kernel.variant(config), " * ".join(block_counts(kernel.point[1], config))
     for old, text in zip(
         (*kernel.helpers, kernel.definition), (*new.helpers, new.definition), strict=True
     ):

@@ -57,7 +57,7 @@ class _Tuning:
             raise CannotVary
         if not any(each["variants"] for each in alike):
             return None
-        extents = [*map(literal, kernel.point()[1])]
+        extents = [*map(literal, kernel.point[1])]
         if len(extents) != alike[0]["axes"]:
             raise CannotVary
         levels = extents[-1] if extents[1:] else 1

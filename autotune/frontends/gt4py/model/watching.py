@@ -25,7 +25,7 @@ def watched(sdfg: Any, host: str, device: str) -> tuple[str, str, list[dict[str,
     notes, vendor, accesses = [], "cuda", _accesses(sdfg)
     for number, (kernel, launch) in enumerate(list(kernels_in(device))):
         try:
-            extents, reason = kernel.point()[1], None
+            extents, reason = kernel.point[1], None
         except CannotVary as error:
             extents, reason = [], str(error)
         vendor, box = launch[1], ", ".join([*extents, "1", "1", "1"][:3])
