@@ -20,7 +20,7 @@ RELOCATABLE = "--relocatable-device-code=true"
 _WITH_VALUE = re.compile(
     r"--?(Xptxas|ptxas-options|Xcompiler|compiler-options|Xcudafe|Xlinker|maxrregcount|gencode|code"
     r"|generate-code|ccbin|cudart|default-stream|diag-suppress|rdc|x|fmad|ftz|prec-div|prec-sqrt"
-    r"|std)(?:[= ]\s*(.+))?"
+    r"|std|relocatable-device-code)(?:[= ]\s*(.+))?"
 )
 _ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|offload-arch|amdgpu-target)(?:[= ](.*))?")
 # These are for the host's code, the linker or the compiler's own output.
@@ -66,6 +66,8 @@ def native(unit: CompileUnit, target: str) -> tuple[CompileUnit, list[str]]:
     for flag in _joined(given):
         if flag in ("--use_fast_math", "-use_fast_math", "-ffast-math"):
             options = replace(options, fast_math=True)
+        elif flag in ("-dc", "--device-c"):
+            flags.append(synonyms.get(RELOCATABLE, RELOCATABLE))
         elif cap := re.fullmatch(r"--maxrregcount=(\d{1,4})", flag):
             options = replace(options, max_registers=options.max_registers or int(cap[1]))
         elif _ARCHITECTURE.fullmatch(flag):

@@ -49,7 +49,7 @@ class Nvrtc:
         binary = self._api.compile(with_stand_ins(unit, "nvrtc"), self._flags(unit))
         if RELOCATABLE not in unit.flags:
             return binary
-        return replace(binary, image=_linked(binary.image, target_for(self._target, unit)))
+        return _linked(binary, target_for(self._target, unit))
 
     def _flags(self, unit: CompileUnit) -> list[str]:
         own = [f"--gpu-architecture={target_for(self._target, unit)}", "--ptxas-options=-v"]
@@ -62,23 +62,28 @@ class Nvrtc:
         return [*flags, "--minimal"] if self._has_minimal else flags
 
 
-def _linked(image: bytes, target: str) -> bytes:
+def _linked(binary: Binary, target: str) -> Binary:
     try:
         from cuda.bindings import nvjitlink
 
-        linker = nvjitlink.create(1, [f"-arch={target}"])
+        linker = nvjitlink.create(2, [f"-arch={target}", "-verbose"])
     except (ImportError, RuntimeError, OSError) as error:
         raise AutotuneError(f"nvJitLink is not available: {error}", INSTALL_HINT) from None
+
+    def fetch(what: str) -> bytes:
+        data = bytearray(getattr(nvjitlink, f"get_{what}_size")(linker))
+        getattr(nvjitlink, f"get_{what}")(linker, data)
+        return bytes(data)
+
+    def log(kind: str) -> str:
+        return fetch(f"{kind}_log").rstrip(b"\0").decode(errors="replace")
+
     try:
-        nvjitlink.add_data(linker, nvjitlink.InputType.CUBIN, image, len(image), "kernel")
+        nvjitlink.add_data(linker, nvjitlink.InputType.CUBIN, binary.image, len(binary.image), "k")
         nvjitlink.complete(linker)
-        nvjitlink.get_linked_cubin(
-            linker, cubin := bytearray(nvjitlink.get_linked_cubin_size(linker))
-        )
-        return bytes(cubin)
+        return replace(binary, image=fetch("linked_cubin"), log=f"{binary.log}\n{log('info')}")
     except nvjitlink.nvJitLinkError:
-        nvjitlink.get_error_log(linker, log := bytearray(nvjitlink.get_error_log_size(linker)))
-        raise CompileError(log.rstrip(b"\0").decode(errors="replace")) from None
+        raise CompileError(log("error")) from None
     finally:
         nvjitlink.destroy(linker)
 

@@ -12,6 +12,8 @@ from autotune.compile.compiler import Binary, Usage
 from autotune.compile.hip_metadata import kernel_notes
 
 _SIZED_ATTRIBUTE, _MAX_THREADS_ATTRIBUTE = 4, 5
+_LINKED = re.compile(r"properties for '(.+)':\n.*used (\d+) reg.* (\d+) stack, (\d+) bytes smem")
+_RESERVED_BYTES = 1024  # the driver's part of shared memory, which the linker counts from sm_90 on
 
 
 def with_usage(binary: Binary) -> Binary:
@@ -40,6 +42,16 @@ def _from_cubin(elf: ELFFile, binary: Binary) -> dict[str, Usage]:
             barriers=numbers("barriers")[0],
             max_threads=_launch_bound(elf, symbol),
         )
+    # Of relocatable code, only the linker knows what a kernel's callees and its file add.
+    reserved = _RESERVED_BYTES * (b".nv.reservedSmem" in binary.image)
+    for symbol, registers, stack, shared in _LINKED.findall(binary.log):
+        if symbol in found:
+            found[symbol] = replace(
+                found[symbol],
+                registers=int(registers),
+                local_bytes=int(stack),
+                shared_bytes=max(0, int(shared) - reserved),
+            )
     return found
 
 

@@ -1,5 +1,6 @@
 """nvcc's and hipcc's usual flags give the same code under either vendor's compiler."""
 
+import re
 from io import BytesIO
 
 import pytest
@@ -8,6 +9,7 @@ from elftools.elf.elffile import ELFFile
 from autotune.compile.flags import RELOCATABLE
 from autotune.compile.offline import Nvcc
 from autotune.compile.pool import CompilePool
+from autotune.compile.usage import with_usage
 from autotune.problem.source import CompileUnit
 from tests.deploy import programs
 from tests.toolchains import compiler_or_skip
@@ -80,5 +82,24 @@ def test_relocatable_code_is_what_nvcc_builds_and_links(offline, tmp_path):
     assert linked["e_type"] == "ET_EXEC"
 
 
-def test_relocatable_code_changes_nothing_for_amd():
-    assert code("gfx942", RELOCATABLE) == code("gfx942")
+@pytest.mark.parametrize("offline", [False, True])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_relocatable_code_counts_what_a_kernel_calls_and_shares(offline, target):
+    source = """__shared__ double s[4096];
+    extern "C" __global__ void k(double* y) {
+      s[threadIdx.x] = y[1];
+      __syncthreads();
+      y[threadIdx.x] = pow(y[0], s[5]) + sin(y[2]);
+    }"""
+    programs.tool("nvcc")
+    compiler = Nvcc(target) if offline else compiler_or_skip(target)
+    binary = compiler.compile(CompileUnit(source, (), ("k",), (RELOCATABLE,), ""))
+    usage = with_usage(binary).usage["k"]
+    assert (usage.shared_bytes, usage.local_bytes > 0) == (8 * 4096, True)
+    assert usage.registers > int(re.search(r"Used (\d+) registers", binary.log)[1])
+
+
+@pytest.mark.parametrize("words", [["-dc"], ["--relocatable-device-code", "true"], [RELOCATABLE]])
+def test_relocatable_code_has_other_spellings_and_changes_nothing_for_amd(words):
+    assert code("sm_90", *words) == code("sm_90", RELOCATABLE) != code("sm_90")
+    assert code("gfx942", *words) == code("gfx942")
