@@ -13,7 +13,7 @@ from autotune.compile.hip_metadata import kernel_notes
 
 _SIZED_ATTRIBUTE, _MAX_THREADS_ATTRIBUTE = 4, 5
 _LINKED = re.compile(r"properties for '(.+)':\n.*used (\d+) reg.* (\d+) stack, (\d+) bytes smem")
-_RESERVED_BYTES = 1024  # the driver's part of shared memory, which the linker counts from sm_90 on
+_RESERVED_BYTES = 1024  # the driver's part of shared memory, which the linker counts for sm_90 alone
 
 
 def with_usage(binary: Binary) -> Binary:
@@ -43,7 +43,7 @@ def _from_cubin(elf: ELFFile, binary: Binary) -> dict[str, Usage]:
             max_threads=_launch_bound(elf, symbol),
         )
     # Of relocatable code, only the linker knows what a kernel's callees and its file add.
-    reserved = _RESERVED_BYTES * (b".nv.reservedSmem" in binary.image)
+    reserved = _RESERVED_BYTES * ("for 'sm_90" in binary.log)
     for symbol, registers, stack, shared in _LINKED.findall(binary.log):
         if symbol in found:
             found[symbol] = replace(

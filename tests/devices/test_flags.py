@@ -83,7 +83,7 @@ def test_relocatable_code_is_what_nvcc_builds_and_links(offline, tmp_path):
 
 
 @pytest.mark.parametrize("offline", [False, True])
-@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_100"])
 def test_relocatable_code_counts_what_a_kernel_calls_and_shares(offline, target):
     source = """__shared__ double s[4096];
     extern "C" __global__ void k(double* y) {
