@@ -13,7 +13,7 @@ from autotune.compile.hip_metadata import kernel_notes
 
 _SIZED_ATTRIBUTE, _MAX_THREADS_ATTRIBUTE = 4, 5
 _LINKED = re.compile(r"properties for '(.+)':\n.*used (\d+) reg.* (\d+) stack, (\d+) bytes smem")
-_RESERVED_BYTES = 1024  # the driver's part of shared memory, which the linker counts for sm_90 alone
+_RESERVED_BYTES = 1024  # the driver's shared memory, which the linker counts for sm_90 alone
 
 
 def with_usage(binary: Binary) -> Binary:
