@@ -63,16 +63,8 @@ class Nvcc:
             log += _run([*command, "-cubin", "kernel.ptx"], folder)
             if flags.RELOCATABLE in given:
                 (folder / "kernel.cubin").rename(folder / "part.cubin")
-                link = [
-                    own[0],
-                    "-dlink",
-                    "-Xnvlink=-v",
-                    "-cubin",
-                    "part.cubin",
-                    "-o",
-                    "kernel.cubin",
-                ]
-                log += _run([*self._command, *link], folder)
+                link = [*self._command, own[0], "-dlink", "-Xnvlink=-v", "-cubin"]
+                log += _run([*link, "part.cubin", "-o", "kernel.cubin"], folder)
             symbols = {int(place): symbol for place, symbol in _POINTER_IN_PTX.findall(ptx)}
             return _binary(unit, (folder / "kernel.cubin").read_bytes(), log, symbols)
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from elftools.elf.elffile import ELFFile
 
+from autotune.compile.architectures import ARCHITECTURES
 from autotune.compile.compiler import Binary, Usage
 from autotune.compile.hip_metadata import kernel_notes
 
 _SIZED_ATTRIBUTE, _MAX_THREADS_ATTRIBUTE = 4, 5
 _LINKED = re.compile(r"properties for '(.+)':\n.*used (\d+) reg.* (\d+) stack, (\d+) bytes smem")
-_RESERVED_BYTES = 1024  # the driver's shared memory, which the linker counts for sm_90 alone
 
 
 def with_usage(binary: Binary) -> Binary:
@@ -43,7 +43,8 @@ def _from_cubin(elf: ELFFile, binary: Binary) -> dict[str, Usage]:
             max_threads=_launch_bound(elf, symbol),
         )
     # Of relocatable code, only the linker knows what a kernel's callees and its file add.
-    reserved = _RESERVED_BYTES * ("for 'sm_90" in binary.log)
+    # For sm_90 alone, it also counts the driver's part of shared memory.
+    reserved = ARCHITECTURES["sm_90"].reserved_shared_bytes * ("for 'sm_90" in binary.log)
     for symbol, registers, stack, shared in _LINKED.findall(binary.log):
         if symbol in found:
             found[symbol] = replace(
