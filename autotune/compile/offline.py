@@ -20,6 +20,7 @@ from elftools.elf.elffile import ELFFile
 from autotune.compile import flags
 from autotune.compile.compiler import Binary, CompileError, CompilerCrash, CompilerInfo
 from autotune.compile.headers import with_stand_ins, write_files
+from autotune.compile.nvrtc import INSTALL_HINT
 from autotune.errors import AutotuneError
 from autotune.problem.source import CompileUnit
 
@@ -39,7 +40,10 @@ _HIPCC_FLAG = re.compile(r"-(?!.*plugin)(std|[fmgOWRw])[\w+=-]*|--?amdgpu-[\w=-]
 
 class Nvcc:
     def __init__(self, target: str) -> None:
-        from cuda.pathfinder import find_nvidia_binary_utility
+        try:
+            from cuda.pathfinder import find_nvidia_binary_utility
+        except ImportError as error:
+            raise AutotuneError(f"nvcc cannot be used: {error}.", INSTALL_HINT) from None
 
         # A toolkit's has all of its libraries' headers, and the extra's only the core.
         program = shutil.which("nvcc") or find_nvidia_binary_utility("nvcc")

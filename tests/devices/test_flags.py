@@ -7,7 +7,6 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from autotune.compile.flags import RELOCATABLE
-from autotune.compile.offline import Nvcc
 from autotune.compile.pool import CompilePool
 from autotune.compile.usage import with_usage
 from autotune.problem.source import CompileUnit
@@ -71,7 +70,7 @@ def test_relocatable_code_is_what_nvcc_builds_and_links(offline, tmp_path):
     nvcc = [programs.tool("nvcc"), "-arch=sm_90", "-cubin"]
     programs.run(*nvcc, "-rdc=true", "k.cu", "-o", "part.cubin", cwd=tmp_path)
     programs.run(*nvcc, "-dlink", "part.cubin", "-o", "k.cubin", cwd=tmp_path)
-    compiler = Nvcc("sm_90") if offline else compiler_or_skip("sm_90")
+    compiler = compiler_or_skip("sm_90", offline)
     whole, linked = (
         ELFFile(BytesIO(compiler.compile(CompileUnit(source, (), ("ratio",), flags, "")).image))
         for flags in ((), (RELOCATABLE,))
@@ -91,8 +90,7 @@ def test_relocatable_code_counts_what_a_kernel_calls_and_shares(offline, target)
       __syncthreads();
       y[threadIdx.x] = pow(y[0], s[5]) + sin(y[2]);
     }"""
-    programs.tool("nvcc")
-    compiler = Nvcc(target) if offline else compiler_or_skip(target)
+    compiler = compiler_or_skip(target, offline)
     binary = compiler.compile(CompileUnit(source, (), ("k",), (RELOCATABLE,), ""))
     usage = with_usage(binary).usage["k"]
     assert (usage.shared_bytes, usage.local_bytes > 0) == (8 * 4096, True)
