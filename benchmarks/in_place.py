@@ -1,6 +1,6 @@
 """What tuning ICON4Py's programs in place gains. Needs an NVIDIA GPU, nvcc and ICON4Py 0.4.1.
 
-    python -m benchmarks.in_place DIR [--cells 327680 44528] [--start 0] [--programs NAME...]
+    python -m benchmarks.in_place DIR [--cells 327680 44528] [OPTIONS OF icon_step.py]
 
 programs/icon_step.py is captured at the first number of cells, tuned and exported, in DIR, which
 needs 30 GB. At each number a fresh process then times the export beside the untouched programs.

@@ -75,7 +75,7 @@ REALS = {"cfl_w_limit": 1e3}
 
 
 def tables_of(cells):
-    """Those of a sphere's first cells. A neighbour that lies beyond them becomes the last one."""
+    """Those of the smallest sphere with so many cells. A pentagon's sixth edge is -1."""
     grid = {name: values.T for name, values in sphere(bisections_for(cells=cells)).items()}
     c2e, e2c, e2v = grid["edge_of_cell"], grid["adjacent_cell_of_edge"], grid["edge_vertices"]
     edges = np.arange(len(e2c))[:, None]
@@ -84,23 +84,34 @@ def tables_of(cells):
     opposite = grid["vertex_of_cell"][e2c].sum(axis=2) - e2v.sum(axis=1, keepdims=True)
     degrees = np.bincount(e2v.ravel())[:, None]
     slots = degrees.cumsum()[:, None] - degrees + np.minimum(np.arange(6), degrees - 1)
+    v2e = np.argsort(e2v, axis=None, kind="stable")[slots] // 2
     return {
         **{"C2E": c2e, "E2C": e2c, "E2V": e2v, "E2C2V": np.hstack([e2v, opposite])},
         **{"E2C2E": e2c2e, "E2C2EO": np.hstack([edges, e2c2e])},
-        "V2E": np.argsort(e2v, axis=None, kind="stable")[slots] // 2,
+        "V2E": np.where(np.arange(6) < degrees, v2e, -1),
     }
 
 
 class Model:
-    def __init__(self, cells, start, allocator):
+    """On a sphere's first cells. A neighbour that lies beyond them becomes the last one."""
+
+    def __init__(self, cells, start, allocator, regional=False):
         self.start, self.allocator, self.tables = start, allocator, {}
         self.sizes = {"Cell": cells, "Edge": cells * 3 // 2, "Vertex": cells // 2, "K": LEVELS + 1}
         for name, table in tables_of(cells).items():
             offset, self.sizes[name] = getattr(dimension, name), table.shape[1]
             count, last = self.sizes[offset.target[0].value], self.sizes[offset.source.value] - 1
             values = np.minimum(table[:count], last).astype(np.int32)
+            if regional and name.startswith("E2C2E"):  # These are only summed over.
+                values[table[:count] > last] = -1
+            # As ICON4Py's grids declare them.
+            skips = name == "V2E" or (regional and name.startswith("E2C"))
             self.tables[name] = gtx.as_connectivity(
-                offset.target, offset.source, values, allocator=allocator
+                offset.target,
+                offset.source,
+                values,
+                allocator=allocator,
+                skip_value=-1 if skips else None,
             )
 
     def describe(self, name):
@@ -191,11 +202,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=327_680)
     parser.add_argument("--start", type=int, default=0, help="of the horizontal ranges")
+    parser.add_argument("--regional", action="store_true", help="tables as a limited area has")
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=[*EIGHT])
     parser.add_argument("--against", action="store_true", help="the module `tuned`")
     parser.add_argument("--build-only", action="store_true", help="only fill GT4Py's cache")
     options = parser.parse_args()
-    model = Model(options.cells, options.start, model_backends.get_allocator(model_backends.GPU))
+    allocator = model_backends.get_allocator(model_backends.GPU)
+    model = Model(options.cells, options.start, allocator, options.regional)
     built = {name: model.set_up(name) for name in options.programs}
     if not options.against:
         for call, types in () if options.build_only else built.values():

@@ -4,6 +4,8 @@
 #ifndef DACE_CUH
 #define DACE_CUH
 
+#include <cstdint>
+
 #define DACE_DFI __device__ __forceinline__
 #define DACE_ALIGN(bytes) __attribute__((aligned(bytes)))
 #if !defined(__CUDA_ARCH__)
@@ -42,7 +44,8 @@ namespace dace {
 using float64 = double;
 using float32 = float;
 using int32 = int;
-using int64 = long long;
+using int64 = int64_t;
+using uint = unsigned;
 using bool_ = bool;
 
 enum class ReductionType { Sum, Product, Min, Max, Logical_And, Logical_Or };
@@ -84,6 +87,12 @@ struct CopyND {
 namespace math {
 
 using ::cos, ::cosh, ::exp, ::log, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;
+
+// What stands for a skipped neighbour. It takes the type of the other branch.
+struct Nan {
+  DACE_DFI operator float() const { return __int_as_float(0x7fc00000); }
+};
+static __device__ const Nan nan{};
 
 template <typename A, typename B>
 DACE_DFI auto pow(const A& base, const B& exponent) {

@@ -21,6 +21,8 @@ def main():
     model_backends.GPU = model_backends.DeviceType.CUDA  # With no CuPy there would be none.
     vertices, start, rng = int(sys.argv[1]), int(sys.argv[2]), np.random.default_rng(0)
     table = np.asfortranarray(rng.integers(0, 3 * vertices, (vertices, 6), np.int32))
+    table[::9, 5] = -1  # Pentagons, as in ICON4Py's own grids.
+    v2e = gtx.as_connectivity(dims.V2E.target, dims.EdgeDim, table, skip_value=-1)
     call = model_options.setup_program(
         program=mo_intp_rbf_rbf_vec_interpol_vertex,
         backend={"device": model_backends.GPU},
@@ -29,7 +31,7 @@ def main():
             "horizontal_end": np.int32(vertices),
         },
         vertical_sizes={"vertical_start": np.int32(1), "vertical_end": np.int32(LEVELS)},
-        offset_provider={"V2E": gtx.as_connectivity(dims.V2E.target, dims.EdgeDim, table)},
+        offset_provider={"V2E": v2e},
     )
 
     def field(*axes):
