@@ -28,6 +28,7 @@ class KernelTime:
     program: str
     kernel: str
     calls: int
+    program_calls: int = 0
     time_ms: float | None
     tuned_ms: float | None = None
     floor_ms: float | None = None
@@ -94,15 +95,28 @@ def _kernel(header: Sequence[str], cells: Sequence[str]) -> KernelTime:
     if len(cells) < len(header):
         raise ValueError(f"it has {len(cells)} cells, and the header {len(header)}")
     row = dict(zip(header, cells, strict=False))
-    calls = int(next(row[name] for name in _CALLS if name in row))
-    total_ms = next(float(row[name]) * ms for name, ms in _TOTALS.items() if name in row)
-    if calls < 1 or not 0 <= total_ms < math.inf:
-        raise ValueError(f"{calls} calls in {total_ms} ms")
+    count, total = (next(name for name in names if name in row) for names in (_CALLS, _TOTALS))
+    calls, total_ms = _number(row[count]), _number(row[total]) * _TOTALS[total]
+    if not (calls >= 1 and calls.is_integer()):
+        raise ValueError(f"under '{count}', {row[count]!r} is no number of calls")
+    if not 0 <= total_ms < math.inf:
+        raise ValueError(f"under '{total}', {row[total]!r} is no time")
     spread, mean = (
-        next((float(text) for name, text in row.items() if name.startswith(starts)), math.nan)
+        _number(next((text for name, text in row.items() if name.startswith(starts)), ""))
         for starts in ("stddev", ("avg", "average"))
     )
     noise = spread / mean if 0 < mean < math.inf and 0 <= spread < math.inf else None
     return KernelTime(
-        program="", kernel=row["name"].strip(), calls=calls, time_ms=total_ms / calls, noise=noise
+        program="",
+        kernel=row["name"].strip(),
+        calls=int(calls),
+        time_ms=total_ms / calls,
+        noise=noise,
     )
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
