@@ -1,7 +1,7 @@
 """What tuning has made of a capture: the variants that are faster as production builds them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -19,7 +19,8 @@ from autotune.results.table import Results
 # The sweeps of the finalists. Commands that read a folder of results pass over this one.
 PRODUCTION = ".production"
 UNBUILT = "not timed as production builds them"
-LEAST_GAIN = 0.01
+# Less does not last: where a model's arrays lie, or a smaller mesh, turns it into a loss.
+LEAST_GAIN = 0.04
 NEGLIGIBLE_SHARE = 0.02
 
 
@@ -49,7 +50,7 @@ def finalists(results: Results) -> list[Config]:
 def outcomes(folder: Path) -> dict[str, list[KernelOutcome]]:
     """By GPU. Before any tuning, that of the capture has the times that the model took."""
     records = read_capture(folder)
-    searched, built = _newest(folder), _newest(folder / PRODUCTION)
+    searched, built = _newest(folder, records), _newest(folder / PRODUCTION, records)
     gpus = sorted({gpu for _, gpu in searched}) or [next(iter(records.values())).gpu]
     small = negligible(records)
     found: dict[str, list[KernelOutcome]] = {gpu: [] for gpu in gpus}
@@ -77,25 +78,36 @@ def _outcome(
     final: Results | None,
     remark: str,
 ) -> KernelOutcome:
-    known = {"program": record.program, "kernel": record.kernel.name, "calls": record.calls}
+    time = KernelTime(
+        program=record.program,
+        kernel=record.kernel.name,
+        problem=name,
+        calls=record.calls,
+        program_calls=record.program_calls,
+        # A sweep adds an AMD GPU's compute units to its name.
+        time_ms=record.time_ms if record.gpu in (gpu, gpu.rpartition(" (")[0]) else None,
+        remark=remark or "not tuned",
+    )
     if not (results := final or search):
-        time_ms = record.time_ms if gpu == record.gpu else None
-        time = KernelTime(**known, problem=name, time_ms=time_ms, remark=remark or "not tuned")  # type: ignore[arg-type]
         return KernelOutcome(record, [], time)
     rows, times = _faster(final) if final else [], results.settled_time_ms
     default, facts = _default_row(results), results.provenance
     assert facts and default is not None  # noqa: PT018
-    unbuilt = not final and _faster(results)
+    if not final and _faster(results):
+        remark = UNBUILT
+    elif final and len(final.ranking()) == 1:
+        remark = "its faster variants fail as production builds them"
+    else:
+        remark = f"nothing is {LEAST_GAIN:.0%} faster"
     rate = facts.copy_gb_per_s
-    time = KernelTime(
-        **known,  # type: ignore[arg-type]
-        problem=name,
+    time = replace(
+        time,
         time_ms=float(times[default]),
         tuned_ms=float(times[rows[0]]) if rows else None,
         floor_ms=facts.bytes_moved / rate / 1e6 if facts.bytes_moved and rate else None,
         noise=_noise(results, default),
         config=results.config(rows[0]) if rows else None,
-        remark="" if rows else UNBUILT if unbuilt else "nothing is faster",
+        remark="" if rows else remark,
     )
     return KernelOutcome(record, [results.config(row) for row in rows], time)
 
@@ -133,8 +145,7 @@ def _if_current(results: Results, problem: Problem) -> Results | None:
     return results if results.checked_against == "default" and all(same) else None
 
 
-def _newest(folder: Path) -> dict[tuple[str, str], Results]:
-    def sweeps() -> Iterator[Results]:
-        return map(load, sorted(folder.glob("*-*-*.json"), key=lambda file: file.stat().st_mtime))
-
-    return {(results.problem, results.device): results for results in sweeps()}
+def _newest(folder: Path, kernels: Iterable[Path]) -> dict[tuple[str, str], Results]:
+    files = (file for kernel in kernels for file in folder.glob(f"{kernel.stem}-*.json"))
+    sweeps = map(load, sorted(files, key=lambda file: file.stat().st_mtime))
+    return {(results.problem, results.device): results for results in sweeps}

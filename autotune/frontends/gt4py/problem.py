@@ -78,7 +78,9 @@ def as_production_builds(file: Path, configs: Sequence[Config]) -> Problem:
     problem, record = problem_of(file), read_kernel(file)
     assert isinstance(problem.default, dict)
     wanted = {key_of(config) for config in (*configs, problem.default)}
-    names = [*problem.default]
+    names, headers = [*problem.default], file.absolute().parents[1] / "dace/runtime/include"
+    if not headers.is_dir():
+        raise AutotuneError(f"{headers} is missing.", "Copy a capture with all of its folders.")
     reals = {p.name: _REALS[p.type] for p in record.kernel.parameters if p.type in _REALS}
 
     def inputs(_: Case, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
@@ -89,7 +91,7 @@ def as_production_builds(file: Path, configs: Sequence[Config]) -> Problem:
         problem,
         inputs=inputs,
         source=lambda _, config: _DACE + _text(record, config),
-        include_dirs=[file.absolute().parents[1] / "dace/runtime/include"],
+        include_dirs=[headers],
         flags=[*problem.flags, "-std=c++20"],  # type: ignore[misc]
         restrictions=[lambda config: key_of({name: config[name] for name in names}) in wanted],
     )

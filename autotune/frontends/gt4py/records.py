@@ -8,8 +8,8 @@ import msgspec
 from autotune.errors import AutotuneError
 from autotune.files.text import decode
 from autotune.frontends.gt4py.model.kernels import Kernel
+from autotune.frontends.gt4py.model.store import FORMAT
 
-FORMAT = 1
 SUFFIX = ".kernel"
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^\w+\Z")]
@@ -35,12 +35,14 @@ class CapturedKernel(msgspec.Struct, kw_only=True):
     """One kernel over one box of points. ``reason`` says why it cannot be varied.
 
     ``time_ms`` is its median in the model, on ``gpu``. ``arguments`` name arrays and scalars.
+    ``program_calls`` are those of its program, up to its own last.
     """
 
     program: Name
     kernel: Kernel
     gpu: str
     calls: Count
+    program_calls: int = 0
     time_ms: Annotated[float, msgspec.Meta(ge=0)]
     extents: Annotated[list[int], msgspec.Meta(max_length=3)]
     grid: tuple[Count, Count, Count]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import runpy
 import shutil
 import sys
@@ -13,13 +14,18 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.deploy.targets import usual_name
+from autotune.devices import hip_runtime
 from autotune.frontends.gt4py import outcome, tuning
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.model.kernels import CannotVary
+from autotune.frontends.gt4py.model.recorder import TYPES
+from autotune.frontends.gt4py.model.store import Store
 from autotune.frontends.gt4py.problem import as_production_builds
 from autotune.frontends.gt4py.records import read_capture
 from autotune.problem.covering import covering
 from autotune.problem.planner import Planner
+from autotune.problem.source import snapshot
 from tests.frontends.gt4py.test_models import VARIANT
 from tests.toolchains import compiler_or_skip
 
@@ -86,17 +92,67 @@ def test_the_commands_take_a_capture(run, step, tmp_path, monkeypatch):
     assert varied["tuned_ms"] == min(final.settled_time_ms[variants(final)])
     assert tuned["saved_ms"] == pytest.approx(3 * (varied["time_ms"] - varied["tuned_ms"]))
 
+    # The capture is of another GPU, whose time for the kernel that was left says nothing here.
+    (step / "notes-2027-01-02.json").write_text("[]")
+    assert "the 1 of 2 kernels that were timed there" in run("step", step)[0]
+    (step / "notes-2027-01-02.json").unlink()
+    edit(kernel_of(step, "mixing"), gpu=tuned["label"].rpartition(" (")[0] or tuned["label"])
+    assert ": the kernels take" in run("step", step)[0]
+
     assert varied["problem"] in run("top", step)[0]
     assert len(run("analyze", step, "--json")[0]["spaces"]) == 1
     run("report", step, "-o", tmp_path, "--repeats=0")
     assert "<td>it is &lt;odd&gt;</td>" in (tmp_path / "index.html").read_text()
-    run("export", step, "--format=gt4py", "-o", tmp_path, "--device=cpu")
+    export = ["export", step, "--format=gt4py", "--device=cpu", "-o"]
+    assert "not been tuned on MI300A" in run(*export, tmp_path, "--device=MI300A")[1]
+    assert "would hide a module" in run(*export, tmp_path / "gt4py.py", code=2)[1]
+    assert "cannot import" in run(*export, tmp_path / "class.py", code=2)[1]
     assert "'as_built': 0" in (tmp_path / "tuned.py").read_text()
 
     shutil.rmtree(step / outcome.PRODUCTION)
-    said = run("export", step, "--format=gt4py", "-o", tmp_path, "--device=cpu")[1]
-    assert "not timed as production builds" in said
+    assert "not timed as production builds" in run(*export, tmp_path)[1]
     assert "'as_built': 0" not in (tmp_path / "tuned.py").read_text()
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_the_stand_in_for_daces_headers_has_every_type_that_is_captured(target):
+    sizes = (f"sizeof({name}) == {np.dtype(kind).itemsize}" for name, kind in TYPES.items())
+    skipping = (
+        f"sizeof(true ? {name}() : dace::math::nan) == sizeof({name})"
+        for name in ("float", "double")
+    )
+    checks = "".join(f"static_assert({check});\n" for check in (*sizes, *skipping))
+    text = f'#include "dace.cuh"\n{checks}__global__ void f(float* a) {{ *a = dace::math::nan; }}'
+    unit = snapshot(text, "kernel.cu", Path(outcome.__file__).parent).unit({}, ["f"])
+    assert compiler_or_skip(target).compile(unit).symbols
+
+
+def test_every_launch_is_counted_on_disk_at_once_and_a_later_process_counts_on(tmp_path):
+    record = json.loads(kernel_of(STORED, "mixing").read_text())
+    record = {name: value for name, value in record.items() if name not in ("calls", "time_ms")}
+    first = Store(tmp_path, dry_run=False)
+    first.add("a", record)
+    for time_ms in (9.0, 1.5, 0.25) * 40:
+        first.program_calls["mixing"] += 2
+        first.count("a", "mixing", time_ms)
+    (read,) = read_capture(tmp_path).values()
+    assert (read.calls, read.program_calls, read.time_ms) == (120, 240, 1.5)
+    second = Store(tmp_path, dry_run=False)
+    assert "a" in second
+    second.count("a", "mixing", 1.5)
+    (read,) = read_capture(tmp_path).values()
+    assert (read.calls, read.program_calls) == (121, 240)
+
+
+def test_a_programs_variants_have_its_calls_and_can_be_told_apart(run, step):
+    edit(file := kernel_of(step, "mixing"), calls=3, program_calls=8)
+    edit(Path(shutil.copy(file, file.with_stem("mixing_0"))), calls=5, program_calls=9)
+    rows = [line.split() for line in run("step", step)[0].splitlines() if "mixing" in line]
+    assert [rows[0][:2], *(row[1:3] for row in rows[1:])] == [
+        ["mixing", "9"],
+        ["(mixing_0)", "5"],
+        [f"({file.stem})", "3"],
+    ]
 
 
 @pytest.mark.parametrize("target", ["sm_90", "gfx942"])
@@ -203,18 +259,49 @@ def module(tmp_path, monkeypatch):
     return names["_editor_for"].__globals__, kernel
 
 
-@pytest.mark.parametrize(
-    ("extents", "run"),
-    [((1000, 300, 80), 20), ((1000, 40, 80), 1), ((1000, 320, 65), 1), ((32, 8, 80), None)],
-)
-def test_other_meshes_and_levels_get_a_variant_that_suits_them(module, extents, run):
+def built(module, *extents):
+    """The levels that a thread takes, if the kernel is replaced, and why it is not."""
     names, kernel = module
     names["GPU"] = "One"
     launch = f"(void*){kernel.name}, dim3(1, 1, 1), dim3(32, 8, 1), {kernel.name}_args"
     source = f"{compiled_in(kernel, *extents).definition}cudaLaunchKernel({launch}"
-    _, edited, changed = names["_editor_for"]("diffusion", None).edit(None, "", source)
-    assert not changed
-    assert f"l_ < {run};" in edited if run else edited == source
+    _, edited, reasons = names["_editor_for"]("diffusion", None).edit(None, "", source)
+    return None if edited == source else int(re.search(r"l_ < (\d+);", edited)[1]), reasons
+
+
+@pytest.mark.parametrize(
+    ("extents", "run"), [((1000, 300, 80), 20), ((1000, 40, 80), 1), ((1000, 320, 65), 1)]
+)
+def test_other_meshes_and_levels_get_a_variant_that_suits_them(module, extents, run):
+    assert built(module, *extents) == (run, [])
+
+
+@pytest.mark.parametrize("rows", [20, 4000])
+def test_a_distant_mesh_runs_as_built_and_says_so(module, rows):
+    run, (reason,) = built(module, 1000, rows, 80)
+    assert (run, "10 times larger or smaller" in reason) == (None, True)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_several_captures_the_nearest_in_size_serves(module, order):
+    (large,) = (kernels := module[0]["WINNERS"]["One"]["diffusion"])
+    medium = large | {"points": 1000 * 60 * 80, "variants": []}
+    tiny = large | {"points": 1000 * 2 * 80, "variants": [VARIANT]}
+    kernels[:] = [large, medium, tiny][::order]
+    assert [built(module, 1000, rows, 80) for rows in (320, 60, 2)] == [
+        (20, []),
+        (None, []),
+        (4, []),
+    ]
+
+
+@pytest.mark.parametrize("name", ["AMD Instinct MI300A", "AMD Radeon Graphics", ""])
+def test_the_export_names_an_amd_gpu_as_sweeps_do(module, monkeypatch, name):
+    facts = {"name": name.encode(), "gcnArchName": b"gfx942:sramecc+:xnack-"}
+    runtime = types.SimpleNamespace(getDevice=int, getDeviceProperties=lambda _: facts)
+    cupy = types.SimpleNamespace(cuda=types.SimpleNamespace(runtime=runtime))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    assert module[0]["_current_gpu"]() == usual_name(hip_runtime._model(name, "gfx942", 228))
 
 
 def test_uniform_arrays_get_noise_for_the_last_check(step):

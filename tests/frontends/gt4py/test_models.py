@@ -69,6 +69,7 @@ def test_icon4pys_program_keeps_its_bits_on_another_rank(python, monkeypatch):
     ((file, record),) = read_capture(Path("step")).items()
     assert (record.calls, record.extents) == (1, [50, 12])
     assert [a.name for a in record.arrays if not a.content] == ["p_u_out", "p_v_out"]
+    assert "dace::math::nan" in record.kernel.definition
     problem = problem_of(file)
     assert Planner(problem, problem.case()).space.broken_by(VARIANT) is None
 
@@ -94,12 +95,12 @@ def test_icon4pys_program_keeps_its_bits_on_another_rank(python, monkeypatch):
 def test_a_plain_script_from_capture_to_export(python, monkeypatch):
     monkeypatch.setenv("GT4PY_BUILD_JOBS_MODE", "serial")
     model = [*python, HERE / "emulate.py", EXAMPLE, "--size", 12, 37, 9]
-    failing = ["sh", "-c", '"$@"; exit 7', "sh", *model]
-    printed, _ = autotune("capture", "-o", "step", "--", *failing, code=7)
-    plain, summary = printed.splitlines()
+    twice_and_failing = ["sh", "-c", '"$@" --steps 2; "$@"; exit 7', "sh", *model]
+    printed, _ = autotune("capture", "-o", "step", "--", *twice_and_failing, code=7)
+    _, plain, summary = printed.splitlines()
     assert summary.startswith("5 kernels of 2 programs")
     records = read_capture(Path("step")).values()
-    assert {record.calls for record in records} == {5}
+    assert {(record.calls, record.program_calls) for record in records} == {(7, 7)}
     contents = [array.content for record in records for array in record.arrays if array.content]
     assert len([*Path("step/arrays").iterdir()]) == len(set(contents)) < len(contents)
 
@@ -117,7 +118,7 @@ def test_a_plain_script_from_capture_to_export(python, monkeypatch):
     for _ in ("built", "from the cache"):
         tuned, said = output(*model, "--tuned")
         assert tuned.strip() == plain
-        assert said.count("UserWarning: tuned: mixing has kernels that are not those") == 1
+        assert said.count("UserWarning: tuned: mixing has kernels that were not captured") == 1
     counts = {
         file.name: file.read_text().count("_point(int x_") for file in Path("sources").iterdir()
     }
@@ -141,11 +142,11 @@ runpy.run_path({str(EXAMPLE)!r})["mixing"].with_backend(gtx.gtfn_cpu).compile(of
 
 @pytest.mark.gpu
 def test_the_example_on_a_gpu(python):
-    model = [*python, EXAMPLE, "--size", 200, 203, 61]
+    model = [*python, EXAMPLE, "--size", 400, 403, 61]
     plain = autotune("capture", "-o", "step", "--", *model)[0].splitlines()[0]
     (step,) = json.loads(autotune("tune", "step", "--device=cuda", "--json")[0])["steps"]
-    remarks = {kernel["remark"] for kernel in step["kernels"]} - {"too small to tune"}
-    assert remarks in ({""}, {"nothing is faster"}, {"", "nothing is faster"})
+    remarks = {kernel["remark"] for kernel in step["kernels"]}
+    assert remarks - {"too small to tune", "nothing is 4% faster"} == {""}
     autotune("export", "step", "--format", "gt4py", "-o", "tuned.py")
     tuned, said = output(*model, "--tuned")
     assert (tuned.strip(), "tuned:" in said) == (plain, False)

@@ -1,15 +1,11 @@
 """Recording a running model: each kernel's first launch with its arguments, and its calls."""
 
-import atexit
 import ctypes
 import fcntl
 import hashlib
 import json
 import os
 import shutil
-import statistics
-import sys
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,70 +18,17 @@ import numpy as np
 
 from .builds import intercept, wrong_version
 from .kernels import CannotVary, Kernel
+from .store import Store
 from .watching import watched
 
-FORMAT = 1
 TYPES = {
-    **{"double": "f8", "float": "f4", "bool": "?", "int": "i4", "unsigned int": "u4"},
-    **{"long long": "i8", "int64_t": "i8", "short": "i2", "char": "i1", "unsigned char": "u1"},
+    **{"double": "f8", "float": "f4", "bool": "?", "int": "i4", "dace::uint": "u4"},
+    **{f"{name}_t": name for n in (8, 16, 32, 64) for name in (f"int{n}", f"uint{n}")},
 }
 _ALLOCATED, _BEFORE, _AFTER = range(3)
 _Hook = ctypes.CFUNCTYPE(
     None, ctypes.c_int, ctypes.c_void_p, ctypes.POINTER(ctypes.c_longlong), ctypes.c_float
 )
-_SAMPLES = 21
-_SPARE_BYTES = 2**28
-
-
-class Store:
-    """The capture's folder. A file is whole or absent, however the model ends."""
-
-    def __init__(self, folder: Path, dry_run: bool) -> None:
-        self.folder, self._dry_run = folder, dry_run
-        self.records: dict[str, dict[str, Any]] = {}
-        self.samples: dict[str, list[float]] = {}
-        self._sizes: dict[str, int] = {}
-        self._saved = 0.0
-        self._unsaved: set[str] = set()
-        atexit.register(self.save, now=True)
-
-    def keep(self, title: str, arrays: Mapping[str, Any]) -> None:
-        new = {name: array for name, array in arrays.items() if name not in self._sizes}
-        nbytes = sum(array.nbytes for array in new.values())
-        total = nbytes + sum(self._sizes.values())
-        say(f"{title} takes {nbytes / 1e6:,.0f} MB more on disk, {total / 1e6:,.0f} MB in all")
-        if not self._dry_run and nbytes + _SPARE_BYTES > shutil.disk_usage(self.folder).free:
-            raise CannotVary("the disk had no room for its arguments")
-        for name, array in new.items():
-            if not self._dry_run:
-                self._write(f"arrays/{name}.bin", array.data)
-            self._sizes[name] = array.nbytes
-
-    def count(self, name: str, time_ms: float) -> None:
-        record, samples = self.records[name], self.samples.setdefault(name, [])
-        samples += [time_ms] * (len(samples) < _SAMPLES)
-        record.update(calls=record["calls"] + 1, time_ms=statistics.median_low(samples))
-        self._unsaved.add(name)
-        self.save(now=record["calls"] == 1)
-
-    def save(self, now: bool) -> None:
-        if now or time.monotonic() > self._saved + 1:
-            while self._unsaved:
-                name = self._unsaved.pop()
-                self._write(
-                    f"kernels/{name}.kernel", json.dumps(self.records[name], indent=1).encode()
-                )
-            self._saved = time.monotonic()
-
-    def _write(self, name: str, data: Any) -> None:
-        file = self.folder / name
-        file.parent.mkdir(exist_ok=True)
-        part = file.with_name(f".{file.name}.part")
-        try:
-            part.write_bytes(data)
-            part.replace(file)
-        finally:
-            part.unlink(missing_ok=True)
 
 
 class Watcher:
@@ -106,6 +49,8 @@ class Watcher:
 
         class Watched(plain):  # type: ignore[misc, valid-type]
             def __call__(self, *given: Any, offset_provider: Any, out: Any = None) -> Any:
+                if store := _store():
+                    store.program_calls[name] += 1
                 watcher._call = ((*given, out) if out is not None else given, offset_provider)
                 try:
                     return super().__call__(*given, offset_provider=offset_provider, out=out)
@@ -130,7 +75,7 @@ class Watcher:
             elif (store := _store()) and not self._interruption:
                 launch = tuple(numbers[:7])
                 if event == _AFTER:
-                    store.count(self._names[launch], time_ms)
+                    store.count(self._names[launch], self._name, time_ms)
                 elif launch not in self._names:
                     self._names[launch] = self._record(store, launch, data)
         except BaseException as error:  # It cannot pass through the library, so it waits.
@@ -140,11 +85,11 @@ class Watcher:
         note = self._notes[launch[0]]
         mark = hashlib.sha256(json.dumps([self._name, note["kernel"], launch[1:]]).encode())
         name = f"{self._name[:32]}_{mark.hexdigest()[:6]}"
-        if name in store.records:
+        if name in store:
             return name
         self._function("autotune_name", None)(gpu := ctypes.create_string_buffer(256))
         record = {
-            **{"format": FORMAT, "program": self._name, "gpu": gpu.value.decode(), "calls": 0},
+            **{"program": self._name, "gpu": gpu.value.decode()},
             **{"extents": launch[1 : 1 + note["axes"]], "grid": launch[4:]},
             **{key: note[key] for key in ("reason", "flags", "kernel")},
         }
@@ -153,7 +98,7 @@ class Watcher:
                 record |= self._arguments(store, note, arguments)
             except (CannotVary, OSError) as error:
                 record["reason"] = str(error)
-        store.records[name] = record
+        store.add(name, record)
         return name
 
     def _arguments(self, store: Store, note: Mapping[str, Any], address: int) -> dict[str, Any]:
@@ -286,10 +231,6 @@ def _store() -> Store | None:
         unwanted = shutil.ignore_patterns("*.json", "*.py", "__pycache__")
         shutil.copytree(headers, folder / "dace" / part, ignore=unwanted, dirs_exist_ok=True)
     return Store(folder, _request()["dry_run"])
-
-
-def say(text: str) -> None:
-    print(f"autotune: {text}", file=sys.stderr, flush=True)
 
 
 @cache

@@ -21,9 +21,14 @@ ENABLED = True
 GPU: str | None = None  # A name from WINNERS; by default that of the current device.
 
 # A smaller mesh gets a variant with fewer levels per thread, if it would have fewer threads.
-_ENOUGH_THREADS = 400_000
+_ENOUGH_THREADS = 300_000
 # A kernel with this many times more or fewer points than any that was tuned is left as it is.
-_FARTHEST = 64
+_FARTHEST = 10
+_UNKNOWN = "were not captured or have changed since"
+
+
+class _NotTuned(Exception):
+    """The message says why, of several kernels."""
 
 
 @dataclass(frozen=True)
@@ -36,40 +41,43 @@ class _Tuning:
         return hashlib.sha256(repr((RELEASE, self.kernels)).encode()).hexdigest()
 
     def edit(self, sdfg: Any, host: str, device: str) -> tuple[str, str, list[str]]:
-        changed = []
+        reasons = set()
         for kernel, launch in list(kernels_in(device)):
             try:
                 if config := self._choose(kernel):
                     device = with_variant(device, kernel, launch, config)
+            except _NotTuned as error:
+                reasons.add(str(error))
             except CannotVary:
-                changed.append(kernel.name)
-        return host, device, changed
+                reasons.add(_UNKNOWN)
+        return host, device, sorted(reasons)
 
     def loaded(self, program: Any, notes: list[str] | None) -> None:
-        if notes:
-            _tell(
-                f"{self.program} has kernels that are not those that were tuned, and run as built"
-            )
+        for reason in notes or ():
+            _tell(f"{self.program} has kernels that {reason}, and run as built")
 
     def _choose(self, kernel: Kernel) -> Mapping[str, int] | None:
         key = kernel.key
         if not (alike := [each for each in self.kernels if each["key"] == key]):
-            raise CannotVary
+            raise _NotTuned(_UNKNOWN)
         if not any(each["variants"] for each in alike):
             return None
         extents = [*map(literal, kernel.point[1])]
         if len(extents) != alike[0]["axes"]:
-            raise CannotVary
+            raise _NotTuned(_UNKNOWN)
         levels = extents[-1] if extents[1:] else 1
         # One formula may have several kernels. Their levels tell them apart, or else their names.
-        tuned = min(alike, key=lambda e: (e["levels"] != levels, e["name"] != kernel.name))
-        same_levels = [each["levels"] for each in alike].count(levels)
-        if alike[1:] and tuned["name"] != kernel.name and same_levels != 1:
+        alike = [each for each in alike if each["levels"] == levels] or alike
+        alike = [each for each in alike if each["name"] == kernel.name] or alike
+        if len({each["name"] for each in alike}) > 1:
             return None
         known = [extent for extent in extents if extent is not None]
-        points = math.prod(known) if known == extents else tuned["points"]
-        if _ratio(points, tuned["points"]) > _FARTHEST:
-            return None
+        points = math.prod(known) if known == extents else max(each["points"] for each in alike)
+        tuned = min(alike, key=lambda each: _ratio(points, each["points"]))
+        if tuned["variants"] and _ratio(points, tuned["points"]) > _FARTHEST:
+            raise _NotTuned(
+                f"are over {_FARTHEST} times larger or smaller than when they were tuned"
+            )
         for config in tuned["variants"]:
             run = config["levels_per_thread"]
             enough = points >= min(tuned["points"], run * _ENOUGH_THREADS)
@@ -91,9 +99,10 @@ def _tell(text: str) -> None:
 def _current_gpu() -> str:
     import cupy
 
-    return str(
-        cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
-    )
+    facts = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+    if (name := facts["name"].decode()) in ("", "AMD Radeon Graphics"):  # HIP does not know it.
+        name = f"AMD {facts['gcnArchName'].decode().partition(':')[0]}"
+    return str(name)
 
 
 def _editor_for(program: str, other_backend: str | None) -> _Tuning | None:
