@@ -15,7 +15,6 @@ import pytest
 
 import autotune
 from autotune.deploy.targets import usual_name
-from autotune.devices import hip_runtime
 from autotune.frontends.gt4py import outcome, tuning
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.model.kernels import CannotVary
@@ -295,13 +294,20 @@ def test_of_several_captures_the_nearest_in_size_serves(module, order):
     ]
 
 
-@pytest.mark.parametrize("name", ["AMD Instinct MI300A", "AMD Radeon Graphics", ""])
-def test_the_export_names_an_amd_gpu_as_sweeps_do(module, monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "swept_as"),
+    [
+        ("AMD Instinct MI300A", "AMD Instinct MI300A (228 CUs)"),
+        ("AMD Radeon Graphics", "AMD gfx942 (228 CUs)"),
+        ("", "AMD gfx942 (228 CUs)"),
+    ],
+)
+def test_the_export_names_an_amd_gpu_as_sweeps_do(module, monkeypatch, name, swept_as):
     facts = {"name": name.encode(), "gcnArchName": b"gfx942:sramecc+:xnack-"}
     runtime = types.SimpleNamespace(getDevice=int, getDeviceProperties=lambda _: facts)
     cupy = types.SimpleNamespace(cuda=types.SimpleNamespace(runtime=runtime))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    assert module[0]["_current_gpu"]() == usual_name(hip_runtime._model(name, "gfx942", 228))
+    assert module[0]["_current_gpu"]() == usual_name(swept_as)
 
 
 def test_uniform_arrays_get_noise_for_the_last_check(step):
