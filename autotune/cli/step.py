@@ -84,7 +84,7 @@ def show(steps: Sequence[Step], as_json: bool) -> None:
     from autotune.report.step import conclusions, step_table
 
     if as_json:
-        figures = ("total_ms", "saved_ms", "gain")
+        figures = ("total_ms", "saved_ms", "gain", "untimed")
         print_json({"steps": [asdict(s) | {n: getattr(s, n) for n in figures} for s in steps]})
     else:
         print_table(*step_table(steps))

@@ -18,12 +18,13 @@ def conclusions(steps: Sequence[Step]) -> list[str]:
 
 
 def _conclusion(step: Step) -> str:
-    timed, count = sum(kernel.time_ms is not None for kernel in step.kernels), len(step.kernels)
-    which = "kernels" if timed == count else f"{timed} of {count} kernels that were timed there"
-    text = f"{printable(step.label)}: the {which} take {duration(step.total_ms)}"
+    count = len(step.kernels)
+    which = f"{count - step.untimed} of its {count} kernels were timed there, and those alone"
+    text = f"{printable(step.label)}: {which if step.untimed else 'the kernels'}"
+    text += f" take {duration(step.total_ms)}"
     if step.saved_ms:
         text += f", and {duration(step.total_ms - step.saved_ms)} tuned: a gain of {step.gain:.3f}×"
-    return text + ("." if timed == count else ". Its figures leave out the others.")
+    return f"{text}."
 
 
 def step_table(steps: Sequence[Step]) -> tuple[list[str], list[list[str]]]:
@@ -55,7 +56,8 @@ def _common_name(name: str) -> str:
     """Without what profilers spell differently: the result, the parameters, casts and blanks."""
     name = re.sub(r"^void |\.kd$| \[clone .*|\(anonymous namespace\)::|<unnamed>::", "", name)
     name = name.replace("(bool)0", "false").replace("(bool)1", "true")
-    name = re.sub(r"\([\w: ]+\)(?=-?\d)|(?<=\d)[ul]+(?=[,>])| (?=>)", "", name)
+    name = re.sub(r"\([\w: ]+\)(?=-?\d)|(?<=\d)[ul]+(?=[,>])| (?=[>*&])", "", name)
+    name = re.sub(r"\bconst ((?:unsigned |long )*[\w:]+)(?=[*&])", r"\1 const", name)
     return re.sub(r"\((?:[^()]|\([^()]*\))*\)$", "", name)
 
 

@@ -54,6 +54,11 @@ class Step:
     kernels: Sequence[KernelTime]
 
     @property
+    def untimed(self) -> int:
+        """How many kernels have no time on this GPU, and so are in none of its figures."""
+        return sum(kernel.time_ms is None for kernel in self.kernels)
+
+    @property
     def total_ms(self) -> float:
         return sum(kernel.total_ms for kernel in self.kernels)
 

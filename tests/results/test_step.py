@@ -53,6 +53,7 @@ def test_another_file_is_refused(run, tmp_path, text, message):
         ),
         ("void f<(bool)1, (unsigned int)4>()", "void f<true, 4u>()", "f<true, 4>"),
         ("<unnamed>::f(void (*)(int))", "(anonymous namespace)::f(void (*)(int))", "f"),
+        ("f<const double *, int *>()", "f<double const*, int*>()", "f<double const*, int*>"),
         ("step_2l", "step_2l.kd", "step_2l"),
     ],
 )

@@ -14,7 +14,16 @@ from autotune.files.output import OutputKind
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.outcome import UNBUILT, KernelOutcome, outcomes
 
-_TAKEN = {"gt4py", "icon4py", "dace", "cupy", "numpy", *sys.stdlib_module_names}
+_TAKEN = {
+    "gt4py",
+    "icon4py",
+    "dace",
+    "cupy",
+    "numpy",
+    "xxhash",
+    "autotune",
+    *sys.stdlib_module_names,
+}
 
 
 def export_of_captures(

@@ -1,6 +1,6 @@
 """What tuning has made of a capture: the variants that are faster as production builds them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
@@ -12,6 +12,7 @@ from autotune.frontends.gt4py.records import CapturedKernel, read_capture
 from autotune.problem.config import Config
 from autotune.problem.definition import Problem
 from autotune.problem.planner import Planner
+from autotune.results.index import is_named_for
 from autotune.results.load import load
 from autotune.results.step import KernelTime, Step
 from autotune.results.table import Results
@@ -145,7 +146,7 @@ def _if_current(results: Results, problem: Problem) -> Results | None:
     return results if results.checked_against == "default" and all(same) else None
 
 
-def _newest(folder: Path, kernels: Iterable[Path]) -> dict[tuple[str, str], Results]:
-    files = (file for kernel in kernels for file in folder.glob(f"{kernel.stem}-*.json"))
+def _newest(folder: Path, kernels: Collection[Path]) -> dict[tuple[str, str], Results]:
+    files = (f for f in folder.glob("*.json") if any(is_named_for(f, k.stem) for k in kernels))
     sweeps = map(load, sorted(files, key=lambda file: file.stat().st_mtime))
     return {(results.problem, results.device): results for results in sweeps}

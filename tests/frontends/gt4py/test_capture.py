@@ -78,6 +78,8 @@ def test_the_commands_take_a_capture(run, step, tmp_path, monkeypatch):
     assert "not tuned" in run("step", step)[0]
     assert "has not been tuned" in run("export", step, "--format=gt4py", "-o", tmp_path, code=1)[1]
     edit(kernel_of(step, "mixing"), reason="it is <odd>", calls=30)
+    # GT4Py's name for an operator that is called directly. A sweep's file drops the underscores.
+    kernel_of(step, "diffusion").rename(step / "kernels/__field_operator_diffused_0618de.kernel")
 
     # Every variant counts as faster, so that both rounds are held whatever the emulator's times.
     def variants(results):
@@ -93,12 +95,13 @@ def test_the_commands_take_a_capture(run, step, tmp_path, monkeypatch):
 
     # The capture is of another GPU, whose time for the kernel that was left says nothing here.
     (step / "notes-2027-01-02.json").write_text("[]")
-    assert "the 1 of 2 kernels that were timed there" in run("step", step)[0]
+    assert "1 of its 2 kernels were timed there" in run("step", step)[0]
+    assert tuned["untimed"] == 1
     (step / "notes-2027-01-02.json").unlink()
     edit(kernel_of(step, "mixing"), gpu=tuned["label"].rpartition(" (")[0] or tuned["label"])
     assert ": the kernels take" in run("step", step)[0]
 
-    assert varied["problem"] in run("top", step)[0]
+    assert varied["problem"].lstrip("_") in run("top", step)[0]
     assert len(run("analyze", step, "--json")[0]["spaces"]) == 1
     run("report", step, "-o", tmp_path, "--repeats=0")
     assert "<td>it is &lt;odd&gt;</td>" in (tmp_path / "index.html").read_text()
@@ -138,9 +141,9 @@ def test_every_launch_is_counted_on_disk_at_once_and_a_later_process_counts_on(t
     assert (read.calls, read.program_calls, read.time_ms) == (120, 240, 1.5)
     second = Store(tmp_path, dry_run=False)
     assert "a" in second
-    second.count("a", "mixing", 1.5)
+    second.count("a", "mixing", 30.0)
     (read,) = read_capture(tmp_path).values()
-    assert (read.calls, read.program_calls) == (121, 240)
+    assert (read.calls, read.program_calls, read.time_ms) == (121, 240, 1.5)
 
 
 def test_a_programs_variants_have_its_calls_and_can_be_told_apart(run, step):
@@ -292,6 +295,12 @@ def test_of_several_captures_the_nearest_in_size_serves(module, order):
         (None, []),
         (4, []),
     ]
+
+
+def test_a_distant_capture_of_the_same_levels_does_not_hide_a_near_one(module):
+    (large,) = (kernels := module[0]["WINNERS"]["One"]["diffusion"])
+    kernels.append(large | {"points": 1000 * 2 * 65, "levels": 65})
+    assert built(module, 1000, 320, 65) == (1, [])
 
 
 @pytest.mark.parametrize(

@@ -229,7 +229,11 @@ def _store() -> Store | None:
     for part in () if _request()["dry_run"] else ("runtime/include", "external"):
         headers = Path(dace.__file__).parent / part
         unwanted = shutil.ignore_patterns("*.json", "*.py", "__pycache__")
-        shutil.copytree(headers, folder / "dace" / part, ignore=unwanted, dirs_exist_ok=True)
+        try:
+            shutil.copytree(headers, folder / "dace" / part, ignore=unwanted, dirs_exist_ok=True)
+        except OSError:
+            _remark(f"Nothing can be written to {folder}: its disk is full, or it is read-only.")
+            return None
     return Store(folder, _request()["dry_run"])
 
 

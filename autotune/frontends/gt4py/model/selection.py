@@ -67,14 +67,17 @@ class _Tuning:
             raise _NotTuned(_UNKNOWN)
         levels = extents[-1] if extents[1:] else 1
         # One formula may have several kernels. Their levels tell them apart, or else their names.
-        alike = [each for each in alike if each["levels"] == levels] or alike
-        alike = [each for each in alike if each["name"] == kernel.name] or alike
-        if len({each["name"] for each in alike}) > 1:
+        level = [each for each in alike if each["levels"] == levels] or alike
+        if kernel.name not in (names := {each["name"] for each in level}) and len(names) > 1:
             return None
+        name = kernel.name if kernel.name in names else names.pop()
+        own = [each for each in alike if each["name"] == name]
         known = [extent for extent in extents if extent is not None]
-        points = math.prod(known) if known == extents else max(each["points"] for each in alike)
-        tuned = min(alike, key=lambda each: _ratio(points, each["points"]))
-        if tuned["variants"] and _ratio(points, tuned["points"]) > _FARTHEST:
+        points = math.prod(known) if known == extents else max(each["points"] for each in own)
+        own.sort(key=lambda each: _ratio(points, each["points"]))
+        near = [each for each in own if _ratio(points, each["points"]) <= _FARTHEST]
+        tuned = min(near or own, key=lambda each: each["levels"] != levels)
+        if tuned["variants"] and not near:
             raise _NotTuned(
                 f"are over {_FARTHEST} times larger or smaller than when they were tuned"
             )

@@ -34,6 +34,7 @@ class Store:
         for file in folder.glob("kernels/*.kernel"):
             record = json.loads(file.read_bytes())
             self._calls[file.stem] = record["calls"]
+            self._samples[file.stem] = [record["time_ms"]] * min(record["calls"], _SAMPLES)
             self.program_calls |= Counter({record["program"]: record["program_calls"]})
 
     def __contains__(self, name: str) -> bool:
