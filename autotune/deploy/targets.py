@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from autotune.compile.architectures import architecture_of, base_of
 from autotune.errors import AutotuneError
 from autotune.problem.case import Limits
-from autotune.results.naming import printable, vendor_of
+from autotune.results.naming import compute_units, printable, usual_name, vendor_of
 
 CPU = "CPU"
 
@@ -41,7 +41,6 @@ _MODELS = {
 _ARCHITECTURE = re.compile(r"sm_\d+[af]?|gfx[0-9a-f]+(?:[:+][\w:+-]*)?")
 _BRAND = frozenset({"NVIDIA", "AMD", "GEFORCE", "TESLA", "RADEON", "INSTINCT", "PRO", "RTX", "GPU"})
 _PACKAGING = re.compile(r"PCIE|SXM\d?|OAM|NVL|HBM\dE?|\d+GB?")
-_UNITS = re.compile(r" \((\d+) CUs\)$")
 
 
 @dataclass(frozen=True)
@@ -98,11 +97,6 @@ def model_of(name: str) -> frozenset[str]:
     return frozenset(_spaced(name).split()) - _BRAND or frozenset({name})
 
 
-def usual_name(name: str) -> str:
-    """As the driver reports it: without the compute units that sweeps add to an AMD GPU's."""
-    return _UNITS.sub("", name)
-
-
 def meant_by(target: TargetDevice, known: Collection[TargetDevice]) -> set[TargetDevice]:
     """The known devices that a name stands for.
 
@@ -123,11 +117,7 @@ def meant_by(target: TargetDevice, known: Collection[TargetDevice]) -> set[Targe
         short = given <= whole and all(map(_PACKAGING.fullmatch, whole - given))
         return given == whole or (short and not in_full)
 
-    units = {
-        device: int(count[1]) if (count := _UNITS.search(device.name)) else 0
-        for device in kin
-        if fits(model_of(usual_name(device.name)))
-    }
+    units = {d: compute_units(d.name) for d in kin if fits(model_of(usual_name(d.name)))}
     return {device for device in units if units[device] == max(units.values())}
 
 

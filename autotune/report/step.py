@@ -87,13 +87,15 @@ def _groups(steps: Sequence[Step]) -> Iterator[tuple[str, list[list[KernelTime]]
 
 def _cells(step: Step, kernels: Sequence[KernelTime], title: str) -> list[str]:
     """The share of the floor is that of the tuned kernels, among those whose floor is known."""
-    total_ms, saved_ms = sum(k.total_ms for k in kernels), sum(k.saved_ms for k in kernels)
-    if kernels and title == kernels[0].program:
+    if not kernels:
+        return [""] * 7
+    if title == kernels[0].program:
         calls, remark = max(k.program_calls or k.calls for k in kernels), ""
     else:
-        calls, remark = sum(k.calls for k in kernels), "".join(k.remark for k in kernels[:1])
+        calls, remark = sum(k.calls for k in kernels), printable(kernels[0].remark)
+    total_ms, saved_ms = sum(k.total_ms for k in kernels), sum(k.saved_ms for k in kernels)
     if not total_ms:
-        return [f"{calls:,}" if calls else "", *[""] * 5, printable(remark)]
+        return [f"{calls:,}", *[""] * 5, remark]
     noises = [kernel.noise for kernel in kernels if kernel.noise is not None]
     bounded = [kernel for kernel in kernels if kernel.floor_ms]
     floor_ms = sum(kernel.calls * (kernel.floor_ms or 0) for kernel in bounded)
@@ -105,5 +107,5 @@ def _cells(step: Step, kernels: Sequence[KernelTime], title: str) -> list[str]:
         f"{total_ms / step.total_ms:.1%}",
         f"{share:.0%}" if 0 < share <= IMPLAUSIBLE_SHARE else "",
         duration(saved_ms) if saved_ms else "",
-        printable(remark),
+        remark,
     ]

@@ -20,6 +20,7 @@ _PADDING = (
     r"NVIDIA|AMD|GeForce|Radeon|Instinct|Tesla|PRO|GPU|Generation|OAM|PCIE|SXM\d?|HBM\de?|\d+GB"
     r"|RTX(?= A\d)"
 )
+_UNITS = re.compile(r" \((\d+) CUs\)$")
 
 
 def _word(pattern: str) -> re.Pattern[str]:
@@ -49,6 +50,16 @@ def vendor_of(*names: str) -> str:
             if _word(pattern).search(name):
                 return vendor
     return ""
+
+
+def usual_name(name: str) -> str:
+    """As the driver reports it: without the compute units that sweeps add to an AMD GPU's."""
+    return _UNITS.sub("", name)
+
+
+def compute_units(name: str) -> int:
+    """0 if the name has none."""
+    return int(count[1]) if (count := _UNITS.search(name)) else 0
 
 
 def short_name(device: str) -> str:

@@ -8,11 +8,12 @@ from typing import Any
 
 from autotune.deploy.choice import NothingFits
 from autotune.deploy.export.writing import Export
-from autotune.deploy.targets import identify, meant_by, usual_name
+from autotune.deploy.targets import identify, meant_by
 from autotune.errors import AutotuneError
 from autotune.files.output import OutputKind
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.outcome import UNBUILT, KernelOutcome, outcomes
+from autotune.results.naming import usual_name
 
 _TAKEN = {
     "gt4py",

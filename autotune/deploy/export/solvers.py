@@ -11,12 +11,13 @@ import numpy as np
 from autotune.deploy.choice import NothingFits
 from autotune.deploy.export.table import build_table
 from autotune.deploy.loading import open_indexes
-from autotune.deploy.targets import identify, meant_by, usual_name
+from autotune.deploy.targets import identify, meant_by
 from autotune.problem.arguments import Input, Output
 from autotune.problem.config import Config
 from autotune.problem.planner import Planner, shape_of
 from autotune.problem.signature import Call
 from autotune.problem.source import Source
+from autotune.results.naming import usual_name
 
 PROGRAMS = {
     f"implicit_{step}": f"vertically_implicit_solver_at_{step}_step"

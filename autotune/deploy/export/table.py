@@ -15,7 +15,7 @@ from autotune.deploy.choice import Choice, NothingFits
 from autotune.deploy.export.size_range import SizeRange, SizeRanges
 from autotune.deploy.index import LEVELS, Query, ResultIndex
 from autotune.deploy.selection import Chooser
-from autotune.deploy.targets import TargetDevice, identify, meant_by, usual_name
+from autotune.deploy.targets import TargetDevice, identify, meant_by
 from autotune.devices import host
 from autotune.devices.device import DeviceInfo
 from autotune.devices.discovery import kind_of
@@ -23,6 +23,7 @@ from autotune.errors import AutotuneError
 from autotune.problem.case import computed_in
 from autotune.problem.expression import parse
 from autotune.problem.size import read_size
+from autotune.results.naming import usual_name
 from autotune.sweep.identity import file_record
 
 # No driver reports a longer one.

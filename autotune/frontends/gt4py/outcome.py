@@ -14,6 +14,7 @@ from autotune.problem.definition import Problem
 from autotune.problem.planner import Planner
 from autotune.results.index import is_named_for
 from autotune.results.load import load
+from autotune.results.naming import usual_name
 from autotune.results.step import KernelTime, Step
 from autotune.results.table import Results
 
@@ -85,8 +86,7 @@ def _outcome(
         problem=name,
         calls=record.calls,
         program_calls=record.program_calls,
-        # A sweep adds an AMD GPU's compute units to its name.
-        time_ms=record.time_ms if record.gpu in (gpu, gpu.rpartition(" (")[0]) else None,
+        time_ms=record.time_ms if usual_name(gpu) == record.gpu else None,
         remark=remark or "not tuned",
     )
     if not (results := final or search):

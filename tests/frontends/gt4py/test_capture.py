@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.deploy.targets import usual_name
 from autotune.frontends.gt4py import outcome, tuning
 from autotune.frontends.gt4py.export import module_text
 from autotune.frontends.gt4py.model.kernels import CannotVary
@@ -25,6 +24,7 @@ from autotune.frontends.gt4py.records import read_capture
 from autotune.problem.covering import covering
 from autotune.problem.planner import Planner
 from autotune.problem.source import snapshot
+from autotune.results.naming import usual_name
 from tests.frontends.gt4py.test_models import VARIANT
 from tests.toolchains import compiler_or_skip
 
@@ -98,7 +98,7 @@ def test_the_commands_take_a_capture(run, step, tmp_path, monkeypatch):
     assert "1 of its 2 kernels were timed there" in run("step", step)[0]
     assert tuned["untimed"] == 1
     (step / "notes-2027-01-02.json").unlink()
-    edit(kernel_of(step, "mixing"), gpu=tuned["label"].rpartition(" (")[0] or tuned["label"])
+    edit(kernel_of(step, "mixing"), gpu=tuned["label"])
     assert ": the kernels take" in run("step", step)[0]
 
     assert varied["problem"].lstrip("_") in run("top", step)[0]
@@ -144,6 +144,16 @@ def test_every_launch_is_counted_on_disk_at_once_and_a_later_process_counts_on(t
     second.count("a", "mixing", 30.0)
     (read,) = read_capture(tmp_path).values()
     assert (read.calls, read.program_calls, read.time_ms) == (121, 240, 1.5)
+
+
+@pytest.mark.parametrize(
+    ("captured_on", "tuned_on", "same"),
+    [("AMD Instinct MI300A", "AMD Instinct MI300A (228 CUs)", True), ("", "NVIDIA H100", False)],
+)
+def test_a_time_from_the_model_holds_for_its_own_gpu_alone(step, captured_on, tuned_on, same):
+    edit(file := kernel_of(step, "mixing"), gpu=captured_on, time_ms=1.5)
+    untuned = outcome._outcome(file.stem, read_capture(step)[file], tuned_on, None, None, "")
+    assert untuned.time.time_ms == (1.5 if same else None)
 
 
 def test_a_programs_variants_have_its_calls_and_can_be_told_apart(run, step):
